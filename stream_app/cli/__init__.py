@@ -1,0 +1,1 @@
+"""The `treewire` command: one module per subcommand."""

@@ -1,0 +1,1 @@
+"""Talking to Kafka without Faust: connections, topics, clients and the local broker."""

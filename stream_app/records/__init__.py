@@ -1,0 +1,1 @@
+"""Bytes, files and frames in; checked batches of rows out."""

@@ -1,0 +1,1 @@
+"""The immutable tree: its format, and predicting, explaining and exporting from it."""

@@ -1,0 +1,130 @@
+"""A snapshot as it is written: the structure of its JSON.
+
+A tree gives one score per *output*. A regression has an output per target, and a classification
+has one per class of each target. Every list of floats below that has no other note has one entry
+per output. For a record:
+
+1. Walk from the root until a leaf, or until an inner node has no branch for the record.
+2. That node's score is `value` plus, for each term whose input is present, `slope * (x - center)`
+   with x held to the input's `low` and `high`. Hold the sum to the node's `low` and `high`.
+3. Add the `effects` of the record's categories, and the output's `offset`.
+4. Regression: hold that to the output's `low` and `high`; the 90% interval is `margin` either side.
+   Classification: each target's class is its first highest score. The probabilities are
+   softmax(`sharpness` * scores) over its classes or, without `sharpness`, the scores themselves.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from stream_app.records.batch import Kind
+
+FORMAT = 1
+SIZE_LIMIT = 950_000
+"""Bytes of JSON in a published snapshot. Kafka's clients stop at a million by default."""
+
+Task = Literal["regression", "classification"]
+Class = bool | int | float | str
+
+
+class Input(Struct, omit_defaults=True):
+    """One kind of value read from one feature."""
+
+    name: str
+    kind: Kind
+    low: float | None = None
+    high: float | None = None
+    effects: dict[str, list[float]] | None = None
+    importance: float = 0.0
+    """Its share of what the model explains; the shares add up to 1."""
+
+
+class Output(Struct, omit_defaults=True):
+    target: str
+    label: Class | None = None
+    offset: float = 0.0
+    low: float | None = None
+    high: float | None = None
+
+
+class Node(Struct, omit_defaults=True):
+    """A leaf, or an inner node if it has a `feature`. Children come after their parent."""
+
+    records: float
+    """The weight of the records that reached it."""
+    value: list[float]
+    margin: list[float] | None = None
+
+    feature: str | None = None
+    input: int | None = None
+    cuts: list[float] | None = None
+    """Rising. Child i takes numbers up to and including cut i; the last child takes the rest."""
+    groups: list[list[str]] | None = None
+    """Child i takes the categories of group i."""
+    children: list[int] | None = None
+    other: int | None = None
+    """The node that takes a category in no group."""
+    missing: int | None = None
+    """The node that takes a missing value: one of the above, or a node of its own."""
+
+    terms: list[int] | None = None
+    """The inputs of the leaf's linear model."""
+    centers: list[float] | None = None
+    """One per term."""
+    slopes: list[list[float]] | None = None
+    """A list per output, with one entry per term."""
+    low: list[float] | None = None
+    high: list[float] | None = None
+
+
+class Score(Struct, omit_defaults=True):
+    """Error on records that were predicted before they were learned, averaged over targets."""
+
+    records: int = 0
+    mae: float | None = None
+    error_rate: float | None = None
+    baseline: float | None = None
+    """The same error for the running mean, or for the most frequent class."""
+    last_value_baseline: float | None = None
+    """The same error for repeating the previous target."""
+    coverage: float | None = None
+    """The share of targets inside the 90% interval."""
+
+
+class Metrics(Score, omit_defaults=True):
+    """The score over all records, and over parts of them."""
+
+    recent: Score | None = None
+    published: Score | None = None
+    """How the previous published snapshot did on a sample of the records that followed it."""
+    history: list[Score] | None = None
+    """Consecutive stretches of the stream; each one's `records` is where it ends."""
+    expired: int = 0
+    """Records that stopped waiting for their label."""
+
+
+class Drift(Struct):
+    """A subtree that was replaced by one grown from newer records."""
+
+    records: int
+    where: str
+    """The conditions that lead to it, in words; empty for the whole tree."""
+    error_before: float
+    error_after: float
+
+
+class Document(Struct, kw_only=True):
+    format: int = FORMAT
+    model: str
+    learner: Literal["stream", "id3"]
+    task: Task
+    targets: list[str]
+    version: int
+    records: int
+    metrics: Metrics
+    warnings: list[str] = []
+    drifts: list[Drift] = []
+    sharpness: float | None = None
+    inputs: list[Input]
+    outputs: list[Output]
+    nodes: list[Node]

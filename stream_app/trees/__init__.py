@@ -1,0 +1,1 @@
+"""The learning algorithms, compiled with numba. Arrays only: no names, no bytes."""

@@ -1,0 +1,36 @@
+"""The learner's settings, shared by the worker, `learn` and the Python classes."""
+
+from dataclasses import dataclass
+
+from stream_app.errors import InputError
+
+DEPTH_LIMIT = 64
+LEAST_MEMORY = 256 * 1024
+
+
+@dataclass(frozen=True)
+class LearnerSettings:
+    grace_period: int = 200
+    """Records that a leaf sees between two split attempts."""
+    delta: float = 1e-7
+    """The accepted chance of a split that the data does not support."""
+    tie_threshold: float = 0.05
+    """A Hoeffding bound below this settles a tie between two splits."""
+    max_depth: int = DEPTH_LIMIT
+    memory_budget: int = 32 * 1024 * 1024
+    """Logical bytes per model."""
+    textbook: bool = False
+    """Mean leaves, variance reduction and FIMT-DD's split and prune rules."""
+
+    def __post_init__(self) -> None:
+        rules = {
+            "grace_period": (1 <= self.grace_period <= 1_000_000, "from 1 to 1,000,000"),
+            "delta": (0 < self.delta < 1, "between 0 and 1"),
+            "tie_threshold": (0 <= self.tie_threshold <= 1, "from 0 to 1"),
+            "max_depth": (0 <= self.max_depth <= DEPTH_LIMIT, f"from 0 to {DEPTH_LIMIT}"),
+            "memory_budget": (self.memory_budget >= LEAST_MEMORY, f"{LEAST_MEMORY} bytes or more"),
+        }
+        for name, (holds, allowed) in rules.items():
+            if not holds:
+                label = name.replace("_", " ")
+                raise InputError(f"The {label} must be {allowed}, not {getattr(self, name)}.")

@@ -1,0 +1,1 @@
+"""The prediction API and the dashboard, fed by the snapshots topic alone."""
