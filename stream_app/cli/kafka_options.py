@@ -1,0 +1,46 @@
+"""The options of every command that talks to Kafka."""
+
+from pathlib import Path
+
+import click
+
+from stream_app.cli.options import option_group
+from stream_app.cluster.connection import MECHANISMS, Connection
+
+PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+kafka_options = option_group(
+    "connection",
+    Connection,
+    click.option(
+        "--bootstrap-servers",
+        default=Connection.bootstrap_servers,
+        help="Kafka brokers as host:port, with commas between them.",
+    ),
+    click.option(
+        "--app-id", default=Connection.app_id, help="The prefix of the app's topics and groups."
+    ),
+    click.option(
+        "--tls/--no-tls",
+        default=None,
+        help="Encrypt the connection. On once any TLS or SASL option is given.",
+    ),
+    click.option("--tls-ca", type=PEM_FILE, help="Authorities to trust in place of the system's."),
+    click.option("--tls-cert", type=PEM_FILE, help="The client's certificate, for mutual TLS."),
+    click.option("--tls-key", type=PEM_FILE, help="Its key, unless the certificate holds it."),
+    click.option("--tls-key-password", help="The key's password. Prefer the variable."),
+    click.option(
+        "--sasl-mechanism",
+        type=click.Choice(MECHANISMS, case_sensitive=False),
+        help="How to log in.",
+    ),
+    click.option("--sasl-username", help="Whom to log in as."),
+    click.option("--sasl-password", help="That user's password. Prefer the variable."),
+)
+
+partitions_option = click.option(
+    "--partitions",
+    type=click.IntRange(1, 1024),
+    default=6,
+    help="Partitions of each topic that has to be created.",
+)

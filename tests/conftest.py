@@ -1,0 +1,82 @@
+"""A real Kafka for the tests: a container where a Docker engine answers, else Apache's jars."""
+
+import os
+import time
+import uuid
+
+import pytest
+
+from stream_app.cluster.broker import LocalKafka
+from stream_app.cluster.connection import Connection
+from stream_app.cluster.java import KAFKA_VERSION
+
+IMAGE = "confluentinc/cp-kafka:7.9.0"
+BROKER_USED = pytest.StashKey[str]()
+
+
+def docker_answers():
+    import docker
+
+    try:
+        return docker.from_env(timeout=5).ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@pytest.fixture(scope="session")
+def kafka(request):
+    """The bootstrap servers of a broker that all tests share. Start a LocalKafka to harm one."""
+    if docker_answers():
+        from testcontainers.community.kafka import KafkaContainer
+
+        request.config.stash[BROKER_USED] = f"testcontainers' KafkaContainer, {IMAGE}"
+        container = KafkaContainer(IMAGE).with_kraft()
+        container.with_env("KAFKA_AUTO_CREATE_TOPICS_ENABLE", "false")
+        container.with_env("KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR", "1")
+        container.with_env("KAFKA_TRANSACTION_STATE_LOG_MIN_ISR", "1")
+        request.addfinalizer(container.stop)
+        yield container.start(timeout=120).get_bootstrap_server()
+    else:
+        request.config.stash[BROKER_USED] = f"Apache's {KAFKA_VERSION} jars (no Docker engine)"
+        with LocalKafka() as local:
+            yield local.bootstrap_servers
+
+
+@pytest.fixture
+def app_id():
+    return f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def connection(kafka, app_id):
+    return Connection(kafka, app_id)
+
+
+@pytest.fixture
+def kafka_arguments(kafka, app_id):
+    return ["--bootstrap-servers", kafka, "--app-id", app_id]
+
+
+@pytest.fixture(scope="session")
+def wait_for():
+    """Calls a function until it gives something true, and returns that."""
+
+    def wait(condition, seconds=90):
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            assert time.monotonic() < deadline, f"still not so after {seconds} s"
+            time.sleep(0.05)
+        return result
+
+    return wait
+
+
+def pytest_configure():
+    # A developer's own settings must not point the tests at a cluster that matters.
+    for name in [name for name in os.environ if name.startswith("TREEWIRE_")]:
+        del os.environ[name]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if used := config.stash.get(BROKER_USED, None):
+        terminalreporter.write_line(f"Kafka: {used}")
