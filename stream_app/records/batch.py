@@ -1,5 +1,6 @@
 """The one shape in which rows reach a model, whatever they were read from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -52,6 +53,83 @@ class Cells:
         columns = np.tile(np.arange(width, dtype=np.int32), rows)
         return cls(fields, labels, starts, columns, np.ascontiguousarray(matrix).ravel())
 
+    @classmethod
+    def empty(cls, rows: int) -> "Cells":
+        return cls.from_matrix((), [], np.empty((rows, 0)))
+
+    def slice(self, start: int, stop: int) -> "Cells":
+        """Consecutive rows, sharing their values with these."""
+        starts = self.starts[start : stop + 1]
+        span = slice(starts[0], starts[-1])
+        return Cells(
+            self.fields, self.labels, starts - starts[0], self.columns[span], self.values[span]
+        )
+
+    def take(self, rows: NDArray[np.integer]) -> "Cells":
+        """The rows at these indices, in their order."""
+        counts = self.starts[rows + 1] - self.starts[rows]
+        starts = starts_of(counts)
+        cells = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
+        return Cells(self.fields, self.labels, starts, self.columns[cells], self.values[cells])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Cells"]) -> "Cells":
+        if len(parts) <= 1:
+            return parts[0] if parts else cls.empty(0)
+        fields: dict[Field, int] = {}
+        labels: dict[str, int] = {}
+        columns, values = [], []
+        for part in parts:
+            places = [fields.setdefault(field, len(fields)) for field in part.fields]
+            codes = [labels.setdefault(label, len(labels)) for label in part.labels]
+            columns.append(np.array(places, np.int32)[part.columns])
+            values.append(part._relabelled(np.array(codes)))
+        starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
+        return cls(
+            tuple(fields), list(labels), starts, np.concatenate(columns), np.concatenate(values)
+        )
+
+    def compact(self) -> "Cells":
+        """The same rows, without the fields and labels that none of them uses."""
+        used = np.zeros(len(self.fields), bool)
+        used[self.columns] = True
+        named = np.zeros(len(self.labels), bool)
+        named[self.values[self.category_cells()].astype(np.intp)] = True
+        return Cells(
+            tuple(self.fields[column] for column in np.flatnonzero(used).tolist()),
+            [self.labels[code] for code in np.flatnonzero(named).tolist()],
+            self.starts,
+            self.columns if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[self.columns],
+            self.values if named.all() else self._relabelled(np.cumsum(named) - 1),
+        )
+
+    def counts(self) -> NDArray[np.int64]:
+        """How many values each row really holds."""
+        gaps = np.flatnonzero(np.isnan(self.values))
+        return np.diff(self.starts - np.searchsorted(gaps, self.starts))
+
+    def category_cells(self) -> NDArray[np.intp]:
+        """The places in `values` that hold an index into `labels`."""
+        categories = np.array([field.kind == "category" for field in self.fields], bool)
+        if not categories.any():
+            return np.empty(0, np.intp)
+        return np.flatnonzero(categories[self.columns] & ~np.isnan(self.values))
+
+    def row(self, index: int) -> dict[Field, float | str]:
+        """One row's values, with labels in place of their indices."""
+        span = slice(self.starts[index], self.starts[index + 1])
+        fields = [self.fields[column] for column in self.columns[span].tolist()]
+        return {
+            field: self.labels[int(value)] if field.kind == "category" else value
+            for field, value in zip(fields, self.values[span].tolist(), strict=True)
+            if value == value
+        }
+
+    def _relabelled(self, codes: NDArray[np.integer]) -> NDArray[np.float64]:
+        cells, values = self.category_cells(), self.values.copy()
+        values[cells] = codes[values[cells].astype(np.intp)]
+        return values
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -64,3 +142,28 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.weights)
+
+    def slice(self, start: int, stop: int) -> "Batch":
+        features, targets = self.features.slice(start, stop), self.targets.slice(start, stop)
+        return Batch(features, targets, self.weights[start:stop])
+
+    def take(self, rows: NDArray[np.integer]) -> "Batch":
+        return Batch(self.features.take(rows), self.targets.take(rows), self.weights[rows])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Batch"]) -> "Batch":
+        return cls(
+            Cells.concatenate([part.features for part in parts]),
+            Cells.concatenate([part.targets for part in parts]),
+            np.concatenate([np.empty(0), *(part.weights for part in parts)]),
+        )
+
+    def compact(self) -> "Batch":
+        return Batch(self.features.compact(), self.targets.compact(), self.weights)
+
+
+def starts_of(counts: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Where consecutive runs of these lengths start, and where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts

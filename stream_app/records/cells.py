@@ -1,0 +1,164 @@
+"""Types a whole grid by the rules of `values`, and finds the rows that break a limit."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_app.records import limits
+from stream_app.records.batch import Cells, Field, Kind
+from stream_app.records.grid import Grid
+from stream_app.records.limits import RecordError, check_name
+from stream_app.records.reading import covers
+from stream_app.records.values import (
+    TIME_KINDS,
+    Moment,
+    category_label,
+    number_label,
+    too_many,
+    type_target,
+    type_value,
+    unusable,
+)
+
+Faults = dict[int, RecordError]
+"""Why rows cannot be used, by row. The first reason found stands."""
+
+_KINDS: tuple[Kind, ...] = ("number", "category", "boolean", *TIME_KINDS)
+_NUMBER, _CATEGORY, _BOOLEAN, _HOUR = range(4)
+
+
+def type_features(grid: Grid, faults: Faults, categorical: Collection[str] = ()) -> Cells:
+    typing = _Typing(grid, faults)
+    _, at, codes, _ = grid.values
+    if categorical:
+        forced = np.array([covers(categorical, name) for name in grid.names], bool)[grid.columns]
+        typing.label_numbers(np.flatnonzero(forced & ~np.isnan(typing.values)))
+        typing.apply(category_label, at[forced[at]], codes[forced[at]])
+        at, codes = at[~forced[at]], codes[~forced[at]]
+    typing.apply(type_value, at, codes)
+    return typing.finish("features", limits.FEATURES)
+
+
+def type_targets(grid: Grid, faults: Faults) -> Cells:
+    typing = _Typing(grid, faults)
+    typing.apply(type_target, grid.values.at, grid.values.codes)
+    return typing.finish("targets", limits.TARGETS)
+
+
+class _Typing:
+    """A grid on its way to cells. Each value starts as a number or a gap."""
+
+    def __init__(self, grid: Grid, faults: Faults) -> None:
+        self.grid, self.faults = grid, faults
+        self.values = grid.values.numbers
+        too_large = np.abs(self.values) > limits.LARGEST_NUMBER
+        self.values = np.where(too_large, np.nan, self.values)
+        self.kinds = np.zeros(len(self.values), np.int8)
+        self.labels: dict[str, int] = {}
+        self.moments: tuple[NDArray[np.intp], NDArray[np.float64]] | None = None
+        self.unusable: list[tuple[int, str, RecordError]] = []
+
+    def label_numbers(self, at: NDArray[np.intp]) -> None:
+        numbers, codes = np.unique(self.values[at], return_inverse=True)
+        labels = [self._code(number_label(number)) for number in numbers.tolist()]
+        self.values[at], self.kinds[at] = np.array(labels)[codes], _CATEGORY
+
+    def apply(
+        self, rule: Callable[[Any], Any], at: NDArray[np.intp], codes: NDArray[np.intp]
+    ) -> None:
+        """Type the values at these places, each distinct one once."""
+        if not len(at):
+            return
+        others = self.grid.values.others
+        kinds, values = [_NUMBER] * len(others), [np.nan] * len(others)
+        moments: list[float] = []
+        errors: dict[int, RecordError] = {}
+        for code in np.flatnonzero(np.bincount(codes)).tolist():
+            try:
+                typed = rule(others[code])
+            except RecordError as error:
+                errors[code] = error.with_traceback(None)
+                continue
+            if type(typed) is str:
+                kinds[code], values[code] = _CATEGORY, self._code(typed)
+            elif type(typed) is Moment:
+                kinds[code], values[code] = _HOUR, len(moments) // len(typed)
+                moments += typed
+            elif typed is not None:
+                kinds[code], values[code] = _BOOLEAN if type(typed) is bool else _NUMBER, typed
+        self.kinds[at] = np.array(kinds, np.int8)[codes]
+        self.values[at] = np.array(values, np.float64)[codes]
+        if moments:
+            places = at[self.kinds[at] == _HOUR]
+            parts = np.reshape(moments, (-1, len(TIME_KINDS)))
+            self.moments = places, parts[self.values[places].astype(np.intp)]
+        if errors:
+            bad = np.isin(codes, list(errors))
+            rows, columns = self.grid.rows_of(at[bad]), self.grid.columns[at[bad]]
+            for row, column, code in zip(rows.tolist(), columns, codes[bad], strict=True):
+                name = self.grid.names[column]
+                self.unusable.append((row, name, unusable(name, errors[code])))
+
+    def finish(self, what: str, most: int) -> Cells:
+        self._check_names()
+        for row, _, error in sorted(self.unusable, key=lambda found: found[:2]):
+            self.faults.setdefault(row, error)
+        self._check_sizes(what, most)
+        names, starts, columns, _ = self.grid
+        if not self.kinds.any():
+            fields = tuple(Field(name, "number") for name in names)
+            return Cells(fields, [], starts, columns, self.values)
+        ids, values = columns * len(_KINDS) + self.kinds, self.values
+        if self.moments:
+            # A timestamp's cell becomes its hour, and its other parts go in after it.
+            places, parts = self.moments
+            values[places] = parts[:, 0]
+            later = np.arange(1, len(TIME_KINDS))
+            after = np.repeat(places + 1, len(later))
+            ids = np.insert(ids, after, (ids[places, None] + later).ravel())
+            values = np.insert(values, after, parts[:, 1:].ravel())
+            starts = starts + len(later) * np.searchsorted(np.sort(places), starts)
+        used = np.zeros(len(names) * len(_KINDS), bool)
+        used[ids] = True
+        pairs = (divmod(field, len(_KINDS)) for field in np.flatnonzero(used).tolist())
+        fields = tuple(Field(names[name], _KINDS[kind]) for name, kind in pairs)
+        columns = (np.cumsum(used, dtype=np.int32) - 1)[ids]
+        return Cells(fields, list(self.labels), starts, columns, values)
+
+    def _code(self, label: str) -> int:
+        return self.labels.setdefault(label, len(self.labels))
+
+    def _check_names(self) -> None:
+        names = self.grid.names
+        if max(map(len, names), default=0) <= limits.NAME_LENGTH:
+            return
+        too_long = np.array([len(name) > limits.NAME_LENGTH for name in names])
+        places = np.flatnonzero(too_long[self.grid.columns] & ~np.isnan(self.values))
+        self.values[places] = np.nan
+        for row, column in zip(self.grid.rows_of(places), self.grid.columns[places], strict=True):
+            try:
+                check_name(names[column], "name")
+            except RecordError as error:
+                self.unusable.append((int(row), names[column], error.with_traceback(None)))
+
+    def _check_sizes(self, what: str, most: int) -> None:
+        names, starts, columns, _ = self.grid
+        width = int(np.diff(starts).max(initial=0))
+        if width > most:
+            for row in np.flatnonzero(self._row_sums(1) > most).tolist():
+                self.faults.setdefault(row, too_many(what, most))
+        longest = max(map(len, names), default=0) + max(map(len, self.labels), default=0)
+        if 4 * longest * width > limits.RECORD_BYTES:  # a character takes up to four bytes
+            sizes = np.array([len(name.encode(errors="replace")) for name in names])[columns]
+            label_sizes = np.array([len(label.encode(errors="replace")) for label in self.labels])
+            at = np.flatnonzero((self.kinds == _CATEGORY) & ~np.isnan(self.values))
+            sizes[at] += label_sizes[self.values[at].astype(np.intp)].astype(sizes.dtype)
+            message = f"The record has more than {limits.RECORD_BYTES:,} bytes of names and text."
+            for row in np.flatnonzero(self._row_sums(sizes) > limits.RECORD_BYTES).tolist():
+                self.faults.setdefault(row, RecordError(message, "too_large"))
+
+    def _row_sums(self, amounts: Any) -> NDArray[np.int64]:
+        totals = np.concatenate([[0], np.cumsum(amounts * ~np.isnan(self.values))])
+        return np.diff(totals[self.grid.starts])

@@ -1,0 +1,185 @@
+"""Python's tables as batches: dicts, arrays, and pandas, Polars and Arrow frames."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_app.errors import InputError
+from stream_app.records.batch import Batch, Cells
+from stream_app.records.cells import Faults, type_features, type_targets
+from stream_app.records.grid import Grid, Values
+from stream_app.records.limits import LARGEST_NUMBER, shown
+from stream_app.records.reading import DEFAULT_TARGET, covers, nearest
+from stream_app.records.values import flatten
+
+
+def feature_cells(
+    X: Any, categorical: Collection[str] = (), only: Collection[str] | None = None
+) -> Cells:
+    """Rows of features, or of `only` some. An array's columns are called x0, x1 and so on."""
+    if only is not None and _library(X) == "pandas" and not _is_series(X):
+        X = X.loc[:, [str(name) in only for name in X.columns]]
+    grid = _grid(X, "x")
+    if only is not None and any(name not in only for name in grid.names):
+        grid = grid.select([name if name in only else None for name in grid.names])
+    faults: Faults = {}
+    cells = type_features(grid, faults, categorical)
+    _raise_first(faults)
+    return cells
+
+
+def target_cells(y: Any) -> Cells:
+    """One target as a sequence, called `target` unless it is a named series, or a table of them."""
+    if _is_series(y):
+        name = y.name if isinstance(getattr(y, "name", None), str) else None
+        grid = Grid.from_columns({name or DEFAULT_TARGET: _column(y)}, len(y))
+    else:
+        grid = _grid(y, "y")
+    faults: Faults = {}
+    cells = type_targets(grid, faults)
+    _raise_first(faults)
+    return cells
+
+
+def to_batch(
+    X: Any, y: Any = None, weights: Any = None, categorical: Collection[str] = ()
+) -> Batch:
+    features = feature_cells(X, categorical)
+    targets = Cells.empty(len(features)) if y is None else target_cells(y)
+    if len(targets) != len(features):
+        raise InputError(f"There are {len(features)} rows of features but {len(targets)} targets.")
+    return Batch(features, targets, _weights(weights, len(features)))
+
+
+def table_batch(rows: Any, targets: Sequence[str], categorical: Collection[str] = ()) -> Batch:
+    """A table that holds its targets among its columns."""
+    grid = _grid(rows, "x")
+    for target in targets:
+        if grid.names and not any(covers([target], name) for name in grid.names):
+            near = shown(nearest(target, grid.names))
+            raise InputError(f"There is no column {shown(target)}; the nearest is {near}.")
+    features = grid.select([None if covers(targets, name) else name for name in grid.names])
+    answers = grid.select([name if covers(targets, name) else None for name in grid.names])
+    faults: Faults = {}
+    cells = type_features(features, faults, categorical), type_targets(answers, faults)
+    _raise_first(faults)
+    return Batch(*cells, np.ones(len(grid.starts) - 1))
+
+
+def _raise_first(faults: Faults) -> None:
+    if faults:
+        raise InputError(f"Row {min(faults)}: {faults[min(faults)]}")
+
+
+def _weights(weights: Any, rows: int) -> NDArray[np.float64]:
+    try:
+        checked = np.array(np.broadcast_to(1.0 if weights is None else weights, rows), np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"The weights must be {rows} numbers, one for each row.") from None
+    if not ((checked >= 0) & (checked <= LARGEST_NUMBER)).all():
+        raise InputError("A weight must be a finite number, and not negative.")
+    return checked
+
+
+def _library(value: Any) -> str:
+    """Whose object this is, told without importing anything."""
+    packages = [base.__module__.partition(".")[0] for base in type(value).__mro__]
+    return next((name for name in packages if name in ("pandas", "polars", "pyarrow", "scipy")), "")
+
+
+def _is_series(y: Any) -> bool:
+    if hasattr(y, "shape"):
+        return len(y.shape) == 1
+    if isinstance(y, Mapping):
+        return False
+    return _library(y) == "pyarrow" or not any(
+        isinstance(first, Mapping | list | tuple | np.ndarray) for first in y[:1]
+    )
+
+
+def _grid(table: Any, prefix: str) -> Grid:
+    library = _library(table)
+    if library == "scipy":
+        table = table.toarray()
+    elif library and not _is_series(table):
+        return _from_columns(_frame_columns(table, library), len(table))
+    if isinstance(table, Mapping):
+        if not all(np.ndim(column) == 1 for column in table.values()):
+            raise InputError("Expected many rows, not one record: put it in a list.")
+        rows = max(map(len, table.values()), default=0)
+        return _from_columns([(name, _column(column)) for name, column in table.items()], rows)
+    if not hasattr(table, "__array__"):
+        table = list(table)
+        if all(isinstance(row, Mapping) for row in table):
+            return _from_dicts(table)
+        table = np.array(table, object)
+    return _from_array(np.asarray(table), prefix)
+
+
+def _from_dicts(records: list[Any]) -> Grid:
+    if set(map(type, records)) <= {dict}:
+        grid = Grid.from_dicts(records)
+        nested = any(isinstance(value, dict) for value in grid.values.others)
+        if not nested and all(type(name) is str for name in grid.names):
+            return grid
+    return Grid.from_dicts([flatten(record) for record in records])
+
+
+def _from_array(array: np.ndarray, prefix: str) -> Grid:
+    if array.dtype.names:
+        columns = [(name, _column(array[name])) for name in array.dtype.names]
+        return _from_columns(columns, len(array))
+    if array.ndim == 1 and len(array) and all(isinstance(row, Mapping) for row in array):
+        return _from_dicts(array.tolist())
+    if array.ndim != 2:
+        raise InputError(
+            "Expected a list of dicts, a data frame or a 2-D array with rows of one length, "
+            f"not an array of shape {array.shape}."
+        )
+    names = [f"{prefix}{place}" for place in range(array.shape[1])]
+    if array.dtype.kind in "fiu":
+        return Grid.from_matrix(names, array.astype(np.float64, copy=False))
+    return _from_columns(list(zip(names, map(_column, array.T), strict=True)), len(array))
+
+
+def _from_columns(columns: list[tuple[Any, Values]], rows: int) -> Grid:
+    for name, times in Counter(str(name) for name, _ in columns).items():
+        if times > 1:
+            raise InputError(f"There are {times} columns called {shown(name)}.")
+    if any(len(column.numbers) != rows for _, column in columns):
+        raise InputError("The columns differ in length.")
+    return Grid.from_columns({str(name): column for name, column in columns}, rows)
+
+
+def _frame_columns(frame: Any, library: str) -> list[tuple[Any, Values]]:
+    if library == "pandas":
+        return [(name, _column(series)) for name, series in frame.items()]
+    from stream_app.records.arrow import arrow_values, flat_columns
+
+    table = frame.to_arrow() if library == "polars" else frame
+    return [(name, arrow_values(array)) for name, array in flat_columns(table)]
+
+
+def _column(series: Any) -> Values:
+    library = _library(series)
+    if library in ("polars", "pyarrow"):
+        from stream_app.records.arrow import arrow_values
+
+        array = series.to_arrow() if library == "polars" else series
+        return arrow_values(array.combine_chunks() if hasattr(array, "chunks") else array)
+    if library == "pandas":
+        if series.dtype.kind in "fiu":
+            return Values(series.to_numpy(np.float64, na_value=np.nan))
+        if series.dtype != object:  # among objects, pandas takes True for 1
+            codes, distinct = series.factorize()
+            return Values.from_codes(codes, distinct.tolist())
+    elif isinstance(series, np.ndarray):
+        if series.dtype.kind in "fiu":
+            return Values(series.astype(np.float64, copy=False))
+        if series.dtype.kind in "mM":
+            distinct, codes = np.unique(series, return_inverse=True)
+            return Values.from_codes(codes, list(distinct))
+    return Values.from_list(series.tolist() if hasattr(series, "tolist") else list(series))

@@ -1,0 +1,122 @@
+"""Many values that are not yet typed, held so that each distinct text is looked at only once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, count, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_app.records.batch import starts_of
+
+_NOWHERE = np.empty(0, np.intp)
+_NUMBER, _TEXT, _BOOLEAN, _OTHER = range(4)
+_SORTS = {float: _NUMBER, np.float64: _NUMBER, int: _NUMBER, type(None): _NUMBER}
+_SORTS |= {str: _TEXT, bool: _BOOLEAN}
+
+
+def factorize(items: Iterable[Any], size: int) -> tuple[NDArray[np.intp], list[Any]]:
+    """Each item's index among the distinct ones, and those in order of appearance."""
+    index: dict[Any, int] = defaultdict(count().__next__)
+    return np.fromiter(map(index.__getitem__, items), np.intp, size), list(index)
+
+
+class Values(NamedTuple):
+    """A run of values: `numbers`, but that place `at[i]` holds `others[codes[i]]`."""
+
+    numbers: NDArray[np.float64]
+    at: NDArray[np.intp] = _NOWHERE
+    codes: NDArray[np.intp] = _NOWHERE
+    others: Sequence[Any] = ()
+
+    @classmethod
+    def from_codes(cls, codes: NDArray[np.integer], others: Sequence[Any]) -> "Values":
+        """A negative code is a gap."""
+        at = np.flatnonzero(codes >= 0)
+        return cls(np.full(len(codes), np.nan), at, codes[at].astype(np.intp), others)
+
+    @classmethod
+    def from_list(cls, items: Sequence[Any]) -> "Values":
+        size = len(items)
+        sorts = np.frombuffer(bytes(map(_SORTS.get, map(type, items), repeat(_OTHER))), np.uint8)
+        try:
+            if not sorts.any():
+                return cls(np.fromiter(items, np.float64, size))
+            objects = np.fromiter(items, object, size)
+            numbers = np.full(size, np.nan)
+            numbers[sorts == _NUMBER] = objects[sorts == _NUMBER]
+        except OverflowError:  # an integer beyond any float
+            return cls.from_codes(np.arange(size), items)
+        text, boolean, other = (np.flatnonzero(sorts == sort) for sort in (_TEXT, _BOOLEAN, _OTHER))
+        text_codes, texts = factorize(objects[text].tolist(), len(text))
+        boolean_codes = objects[boolean].astype(np.intp) + len(texts)
+        codes = np.concatenate([text_codes, boolean_codes, np.arange(len(other)) + len(texts) + 2])
+        others = [*texts, False, True, *objects[other].tolist()]
+        return cls(numbers, np.concatenate([text, boolean, other]), codes, others)
+
+    def where(self, keep: NDArray[np.bool_]) -> "Values":
+        if not len(self.at):
+            return Values(self.numbers[keep])
+        kept = keep[self.at]
+        at = (np.cumsum(keep) - 1)[self.at[kept]]
+        return Values(self.numbers[keep], at, self.codes[kept], self.others)
+
+    def tolist(self) -> list[Any]:
+        objects = self.numbers.astype(object)
+        objects[np.isnan(self.numbers)] = None
+        objects[self.at] = np.fromiter(self.others, object, len(self.others))[self.codes]
+        return objects.tolist()
+
+
+class Grid(NamedTuple):
+    """Rows of named values. Row `r` holds places `starts[r]` to `starts[r + 1]` of `values`."""
+
+    names: Sequence[Any]
+    starts: NDArray[np.int64]
+    columns: NDArray[np.int32]
+    """Each value's index into `names`."""
+    values: Values
+
+    @classmethod
+    def from_matrix(cls, names: Sequence[str], matrix: NDArray[np.float64]) -> "Grid":
+        rows, width = matrix.shape
+        starts = np.arange(rows + 1, dtype=np.int64) * width
+        columns = np.tile(np.arange(width, dtype=np.int32), rows)
+        return cls(names, starts, columns, Values(matrix.ravel()))
+
+    @classmethod
+    def from_columns(cls, columns: Mapping[str, Values], rows: int) -> "Grid":
+        matrix = np.empty((rows, len(columns)))
+        at, codes = [_NOWHERE], [_NOWHERE]
+        others: list[Any] = []
+        for place, column in enumerate(columns.values()):
+            matrix[:, place] = column.numbers
+            if len(column.at):
+                at.append(column.at * len(columns) + place)
+                codes.append(column.codes + len(others))
+                others += column.others
+        values = Values(matrix.ravel(), np.concatenate(at), np.concatenate(codes), others)
+        return cls.from_matrix(list(columns), matrix)._replace(values=values)
+
+    @classmethod
+    def from_dicts(cls, records: Sequence[dict[Any, Any]]) -> "Grid":
+        starts = starts_of(np.fromiter(map(len, records), np.int64, len(records)))
+        columns, names = factorize(chain.from_iterable(records), starts[-1])
+        values = Values.from_list(list(chain.from_iterable(map(dict.values, records))))
+        return cls(names, starts, columns.astype(np.int32), values)
+
+    def select(self, names: Sequence[str | None]) -> "Grid":
+        """The same rows under new names, one for each old one. None leaves a column out."""
+        wanted = np.array([name is not None for name in names], bool)
+        keep = wanted[self.columns]
+        places = np.flatnonzero(keep)
+        return Grid(
+            [name for name in names if name is not None],
+            np.searchsorted(places, self.starts),
+            (np.cumsum(wanted, dtype=np.int32) - 1)[self.columns[places]],
+            self.values.where(keep),
+        )
+
+    def rows_of(self, places: NDArray[np.intp]) -> NDArray[np.intp]:
+        return np.searchsorted(self.starts, places, side="right") - 1

@@ -1,0 +1,41 @@
+"""How large a record may be, and the error that refuses one."""
+
+from stream_app.errors import InputError
+
+MESSAGE_BYTES = 16_000_000
+"""One message, which may hold an array of records."""
+RECORD_BYTES = 500_000
+"""The names and text of one record, so that it always fits a block."""
+NESTING = 16
+FEATURES = 2_000
+"""Per record, not counting missing ones. A timestamp counts once."""
+TARGETS = 100
+NAME_LENGTH = 250
+"""Characters in the name of a feature, target or model, and in an id."""
+LABEL_LENGTH = 10_000
+"""Characters in a category or class."""
+LARGEST_NUMBER = 1e100
+"""Beyond this size a number counts as missing: sums of its square would overflow."""
+
+
+class RecordError(InputError):
+    """A record that cannot be used. `cause` is one of a few slugs, for counting."""
+
+    def __init__(self, message: str, cause: str = "bad_value") -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+def shown(value: object) -> str:
+    """A user's value as it appears in a message: quoted, escaped and short."""
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "an array"
+    text = repr(value[:61] if isinstance(value, str | bytes) else value)
+    return text if len(text) <= 62 else f"{text[:59]}..."
+
+
+def check_name(name: str, what: str) -> str:
+    if len(name) > NAME_LENGTH:
+        message = f"The {what} {shown(name)} is longer than {NAME_LENGTH} characters."
+        raise RecordError(message, "too_long")
+    return name
