@@ -1,6 +1,8 @@
 """A real Kafka for the tests: a container where a Docker engine answers, else Apache's jars."""
 
 import os
+import subprocess
+import sys
 import time
 import uuid
 
@@ -9,7 +11,9 @@ import pytest
 from stream_app.cluster.broker import LocalKafka
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.java import KAFKA_VERSION
+from stream_app.cluster.processes import Child
 
+TREEWIRE = [sys.executable, "-m", "stream_app"]
 IMAGE = "confluentinc/cp-kafka:7.9.0"
 BROKER_USED = pytest.StashKey[str]()
 
@@ -69,6 +73,37 @@ def wait_for():
         return result
 
     return wait
+
+
+@pytest.fixture(scope="session")
+def treewire():
+    """Runs the command to its end, as a user would, with any more environment variables."""
+
+    def run(*arguments, **variables):
+        return subprocess.run(
+            [*TREEWIRE, *map(str, arguments)],
+            env=os.environ | variables,
+            capture_output=True,
+            encoding="utf-8",
+        )
+
+    return run
+
+
+@pytest.fixture
+def start_treewire(tmp_path):
+    """Starts the command as a Child, which is killed when the test ends."""
+    children = []
+
+    def start(*arguments, **variables):
+        log = tmp_path / f"{arguments[0]}-{len(children)}.log"
+        children.append(Child([*TREEWIRE, *map(str, arguments)], log, os.environ | variables))
+        return children[-1]
+
+    yield start
+    for child in children:
+        child.kill()
+        print(f"--- {child.log.name}\n{child.output[-4000:]}")  # shown if the test failed
 
 
 def pytest_configure():

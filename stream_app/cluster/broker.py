@@ -6,7 +6,7 @@ import re
 import socket
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -55,10 +55,9 @@ class Node:
         self._properties.write_text("".join(lines), encoding="ascii")
         if not (self.folder / "data" / "meta.properties").exists():
             arguments = ["format", f"--cluster-id={cluster_id}", f"--config={self._properties}"]
-            child = self._run("kafka.tools.StorageTool", *arguments)
-            if child.process.wait():
+            self._run("kafka.tools.StorageTool", *arguments)
+            if self.wait_until_stopped():
                 raise self.failure()
-            child.kill()
 
     def start(self, wait: bool = True) -> None:
         self._run("kafka.Kafka", str(self._properties))
@@ -72,6 +71,12 @@ class Node:
             if not self.child.running or time.monotonic() > deadline:
                 raise self.failure()
             time.sleep(0.05)
+
+    def wait_until_stopped(self) -> int:
+        assert self.child
+        status = self.child.process.wait()
+        self.child.kill()
+        return status
 
     def stop(self) -> None:
         if self.child:
@@ -87,16 +92,16 @@ class Node:
         cause = causes[-1] if causes else output.strip().rpartition("\n")[2] or "it gave no reason"
         return TreewireError(f"The local Kafka failed: {cause.rstrip('.')}.")
 
-    def _run(self, *arguments: str) -> Child:
+    def _run(self, *arguments: str) -> None:
         self.child = Child([*self._java, *arguments], self.folder / "kafka.log")
-        return self.child
 
 
 class LocalKafka:
     """A cluster that runs for the length of a `with` block.
 
     Without a `folder` its data is temporary. `properties` override the broker's settings, and
-    `listeners` adds listeners, as a name and its security protocol.
+    `listeners` adds listeners, as a name and its security protocol. `on_fetch` is called if the
+    jars have to be fetched first.
     """
 
     def __init__(
@@ -107,7 +112,9 @@ class LocalKafka:
         nodes: int = 1,
         properties: Mapping[str, object] | None = None,
         listeners: Mapping[str, str] | None = None,
+        on_fetch: Callable[[], None] | None = None,
     ) -> None:
+        self._on_fetch = on_fetch
         self._port, self._folder, self._size = port, folder, nodes
         self._properties = properties or {}
         self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
@@ -118,7 +125,7 @@ class LocalKafka:
         return ",".join(node.address() for node in self.nodes)
 
     def __enter__(self) -> Self:
-        java = [find_java(), *JAVA_OPTIONS, "-cp", kafka_classpath()]
+        java = [find_java(), *JAVA_OPTIONS, "-cp", kafka_classpath(self._on_fetch)]
         ports = iter(free_ports(self._size * len(self._protocols)))
         with ExitStack() as stack:
             folder = self._folder or stack.enter_context(scratch_folder())

@@ -18,7 +18,7 @@ class UnreachableError(TreewireError):
     """Kafka does not answer. Unlike a refused login or a missing right, it may pass by itself."""
 
 
-def explain(connection: Connection, error: Exception) -> TreewireError:
+def explain(connection: Connection, error: errors.KafkaError) -> TreewireError:
     """The sentence for one of kafka-python's errors."""
     where = f"Kafka at {', '.join(connection.servers)}"
     if isinstance(error, errors.SaslAuthenticationFailedError):
@@ -30,7 +30,7 @@ def explain(connection: Connection, error: Exception) -> TreewireError:
         return TreewireError(
             f"{where} denied a right ({error}): `treewire check` lists those that are missing."
         )
-    if not isinstance(error, errors.KafkaTimeoutError | errors.KafkaConnectionError):
+    if not error.retriable:
         return TreewireError(f"{where} reported {error}.")
 
     failures = []

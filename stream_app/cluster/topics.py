@@ -82,10 +82,7 @@ def ensure_topics(
     with open_admin(connection) as admin:
         found = find_topics(admin, names.values())
         missing = {
-            name: {
-                "num_partitions": 1 if role in UNPARTITIONED else partitions,
-                "configs": SETTINGS[role],
-            }
+            name: topic_request(role, partitions)
             for role, name in names.items()
             if name not in found
         }
@@ -97,6 +94,10 @@ def ensure_topics(
             admin.wait_for_topics(missing, timeout_ms=30_000)
             found = find_topics(admin, names.values())
     return {role: found[name] for role, name in names.items()}
+
+
+def topic_request(role: Role, partitions: int) -> dict[str, object]:
+    return {"num_partitions": 1 if role in UNPARTITIONED else partitions, "configs": SETTINGS[role]}
 
 
 def _check_created(name: str, code: int, message: str | None) -> None:

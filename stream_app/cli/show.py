@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from stream_app.cli.kafka_options import kafka_options
+from stream_app.cluster.connection import Connection
+
+if TYPE_CHECKING:
+    from stream_app.snapshots.snapshot import Snapshot
+
+
+@click.command()
+@click.argument("source", metavar="[MODEL | SNAPSHOT]", required=False)
+@click.option(
+    "--learner",
+    type=click.Choice(["stream", "id3"]),
+    default="stream",
+    help="Which of the model's trees.",
+)
+@click.option("--lines", type=click.IntRange(0), default=60, help="The most to draw; 0 for all.")
+@click.option("--json", "as_json", is_flag=True, help="Print the snapshot itself.")
+@kafka_options
+def command(
+    source: str | None, learner: str, lines: int, as_json: bool, connection: Connection
+) -> None:
+    """Print the tree in a SNAPSHOT file, or a MODEL's current tree from Kafka.
+
+    The model can be left out if it is "default" or the only one.
+    """
+    from stream_app.snapshots.text import draw_tree, summarize
+
+    snapshot = _find(source, learner, connection)
+    if as_json:
+        click.echo(snapshot.to_json())
+        return
+    click.echo(summarize(snapshot))
+    click.echo(draw_tree(snapshot, max_lines=lines or None))
+    for warning in snapshot.warnings:
+        click.echo(f"Warning: {warning}")
+
+
+def _find(source: str | None, learner: str, connection: Connection) -> "Snapshot":
+    from stream_app.snapshots.snapshot import Snapshot
+
+    if source and (source.endswith(".json") or _is_file(Path(source))):
+        return Snapshot.read(Path(source))
+
+    from stream_app.cluster.catalogue import find_snapshot
+
+    return find_snapshot(connection, source, learner)
+
+
+def _is_file(path: Path) -> bool:
+    return path.exists() and not path.is_dir()  # is_file() would miss a pipe, such as /dev/stdin

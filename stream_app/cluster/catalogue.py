@@ -1,0 +1,45 @@
+"""The app's models, as its snapshots topic shows them: finding one, and deleting one."""
+
+import difflib
+from collections.abc import Collection
+
+from stream_app.cluster.clients import open_producer
+from stream_app.cluster.connection import Connection
+from stream_app.cluster.subscription import current_snapshots
+from stream_app.cluster.topics import describe_topics
+from stream_app.errors import TreewireError
+from stream_app.records.blocks import Deletion, partition_for
+from stream_app.records.reading import DEFAULT_MODEL
+from stream_app.snapshots.snapshot import Snapshot
+
+
+def find_snapshot(connection: Connection, model: str | None, learner: str) -> Snapshot:
+    """The model's current tree. Without a name, that of the default model or the only one."""
+    trees = {tree.model: tree for tree in current_snapshots(connection, learner=learner).values()}
+    if not trees:
+        raise TreewireError(f"{connection.topic('snapshots')} holds no {learner} tree yet.")
+    if model is None:
+        if len(trees) > 1 and DEFAULT_MODEL not in trees:
+            raise TreewireError(f"Name one of the {len(trees)} models of `treewire models list`.")
+        model = min(trees) if len(trees) == 1 else DEFAULT_MODEL
+    require_model(model, trees)
+    return trees[model]
+
+
+def require_model(model: str, known: Collection[str]) -> None:
+    if model not in known:
+        nearest = difflib.get_close_matches(model, known, n=1)
+        ending = f"; did you mean {nearest[0]!r}?" if nearest else "."
+        raise TreewireError(f"No tree of a model {model!r} is published{ending}")
+
+
+def delete_models(connection: Connection, models: Collection[str]) -> None:
+    """Puts each deletion in line behind its model's records, where the workers will find it."""
+    name = connection.topic("blocks")
+    blocks = describe_topics(connection, [name]).get(name)
+    if not blocks:
+        raise TreewireError(f"There is no topic {name}: check --app-id.")
+    with open_producer(connection) as producer:
+        for model in models:
+            partition = partition_for(model, blocks.partitions)
+            producer.send(name, Deletion(model).encode(), partition=partition).get()

@@ -1,0 +1,207 @@
+"""Reading the snapshots topic: the trees as they are now, and each change from then on."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from kafka import KafkaConsumer, TopicPartition
+
+from stream_app.cluster.clients import open_admin, open_consumer
+from stream_app.cluster.connection import Connection
+from stream_app.cluster.failures import UnreachableError
+from stream_app.cluster.topics import Topic, describe_topics, find_topics
+from stream_app.errors import InputError, TreewireError
+from stream_app.snapshots.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+LEARNERS = ("stream", "id3")
+POLL_MS = 250
+RETRY_SECONDS = 1.0
+CHECK_SECONDS = 3.0
+"""A consumer says nothing when its brokers or its topic have gone, so they are asked this often."""
+
+
+@dataclass(frozen=True)
+class Published:
+    key: str
+    snapshot: Snapshot
+
+
+@dataclass(frozen=True)
+class Deleted:
+    key: str
+
+
+@dataclass(frozen=True)
+class CaughtUp:
+    """The changes so far add up to the whole topic. Comes again after each reconnection."""
+
+
+@dataclass(frozen=True)
+class Disconnected:
+    error: TreewireError
+
+
+Change = Published | Deleted
+Event = Change | CaughtUp | Disconnected
+
+
+def subscribe(
+    bootstrap_servers: str = Connection.bootstrap_servers,
+    app_id: str = Connection.app_id,
+    *,
+    model: str | None = None,
+    learner: str | None = None,
+    timeout: float | None = None,
+    on_delete: Callable[[str], object] | None = None,
+    **security: Any,
+) -> Iterator[Snapshot]:
+    """Yields each model's current snapshot, then every newer one.
+
+    `model` and `learner` ("stream" or "id3") narrow the choice. With a `timeout`, the iteration
+    ends that many seconds after the current snapshots. `on_delete` is called with the key of a
+    deleted tree. `security` takes the commands' TLS and SASL options, as in `tls_ca="ca.pem"`.
+
+    Raises TreewireError if Kafka cannot be used at the start, and waits out any later outage.
+    """
+    connection = Connection(bootstrap_servers, app_id, **security)
+    stop = threading.Event()
+    timer = threading.Timer(timeout or 0, stop.set)
+    timer.daemon = True
+    try:
+        for event in follow(connection, stop, model=model, learner=learner, patient=False):
+            match event:
+                case Published(_, snapshot):
+                    yield snapshot
+                case Deleted(key) if on_delete:
+                    on_delete(key)
+                case CaughtUp() if timeout is not None and timer.ident is None:
+                    timer.start()
+    finally:
+        timer.cancel()
+
+
+def current_snapshots(
+    connection: Connection, model: str | None = None, learner: str | None = None
+) -> dict[str, Snapshot]:
+    """The highest version under each key."""
+    name = connection.topic("snapshots")
+    if not describe_topics(connection, [name]):
+        raise TreewireError(f"There is no topic {name}: check --app-id, or start a worker.")
+    snapshots = {}
+    with closing(follow(connection, model=model, learner=learner, patient=False)) as events:
+        for event in events:
+            if not isinstance(event, Published):
+                break
+            snapshots[event.key] = event.snapshot
+    return snapshots
+
+
+def follow(
+    connection: Connection,
+    stop: threading.Event | None = None,
+    *,
+    model: str | None = None,
+    learner: str | None = None,
+    patient: bool = True,
+) -> Generator[Event, None, None]:
+    """Yields events until `stop` is set, through outages and while the topic is missing.
+
+    Before the first CaughtUp, a refused login raises. So does an outage, unless `patient`.
+    """
+    if learner not in (None, *LEARNERS):
+        raise InputError(f'The learner must be "stream" or "id3", not {learner!r}.')
+    stop = stop or threading.Event()
+    follower = _Follower(connection, stop, model, learner)
+    while not stop.is_set():
+        try:
+            yield from follower.read()
+        except TreewireError as error:
+            if not follower.has_caught_up and not (patient and isinstance(error, UnreachableError)):
+                raise
+            yield Disconnected(error)
+            stop.wait(RETRY_SECONDS)
+
+
+class _Follower:
+    def __init__(
+        self, connection: Connection, stop: threading.Event, model: str | None, learner: str | None
+    ) -> None:
+        self._connection, self._stop = connection, stop
+        self._model, self._learner = model, learner
+        self._topic_id = ""
+        self._versions: dict[str, int] = {}
+        self.has_caught_up = False
+
+    def read(self) -> Iterator[Event]:
+        """Reads from the topic's start, and ends if it is made, deleted or given partitions."""
+        name = self._connection.topic("snapshots")
+        with open_admin(self._connection) as admin, open_consumer(self._connection) as consumer:
+            topic = find_topics(admin, [name]).get(name)
+            if topic:
+                if topic.rights and "READ" not in topic.rights:
+                    raise TreewireError(f"This Kafka user may not read the topic {name}.")
+                yield from self._catch_up(consumer, topic)
+            if self._stop.is_set():
+                return
+            self.has_caught_up = True
+            yield CaughtUp()
+            while find_topics(admin, [name]).get(name) == topic and not self._stop.is_set():
+                if not topic:
+                    self._stop.wait(RETRY_SECONDS)
+                    continue
+                deadline = time.monotonic() + CHECK_SECONDS
+                while time.monotonic() < deadline and not self._stop.is_set():
+                    yield from _news(self._poll(consumer), self._versions)
+
+    def _catch_up(self, consumer: KafkaConsumer, topic: Topic) -> Iterator[Change]:
+        """What differs from the last reading. A tombstone may have been compacted away since."""
+        partitions = [TopicPartition(topic.name, number) for number in range(topic.partitions)]
+        consumer.assign(partitions)
+        ends = consumer.end_offsets(partitions, timeout_ms=15_000)
+        versions: dict[str, int] = {}
+        latest: dict[str, Change] = {}
+        while any((consumer.position(part, POLL_MS) or 0) < end for part, end in ends.items()):
+            if self._stop.is_set():
+                return
+            changes = self._poll(consumer)
+            latest.update((change.key, change) for change in _news(changes, versions))
+            if not changes:
+                consumer.end_offsets(partitions, timeout_ms=15_000)  # raises if Kafka has gone
+
+        replaced, self._topic_id = topic.id != self._topic_id, topic.id
+        gone = [Deleted(key) for key in self._versions if replaced or key not in versions]
+        yield from _news([*gone, *latest.values()], self._versions)
+
+    def _poll(self, consumer: KafkaConsumer) -> list[Change]:
+        changes: list[Change] = []
+        for messages in consumer.poll(POLL_MS).values():
+            for message in messages:
+                key = (message.key or b"").decode(errors="replace")
+                learner, _, model = key.partition("/")
+                if self._model not in (None, model) or self._learner not in (None, learner):
+                    continue
+                if message.value is None:
+                    changes.append(Deleted(key))
+                    continue
+                try:
+                    changes.append(Published(key, Snapshot.from_json(message.value)))
+                except InputError as error:
+                    log.warning("Skipped offset %d of %s: %s", message.offset, message.topic, error)
+        return changes
+
+
+def _news(changes: Iterable[Change], versions: dict[str, int]) -> Iterator[Change]:
+    """The changes that go beyond `versions`, which it updates. Snapshots come at least once."""
+    for change in changes:
+        if isinstance(change, Deleted):
+            if versions.pop(change.key, None) is not None:
+                yield change
+        elif change.snapshot.version > versions.get(change.key, -1):
+            versions[change.key] = change.snapshot.version
+            yield change
