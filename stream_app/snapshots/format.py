@@ -8,11 +8,13 @@ per output. For a record:
 2. That node's score is `value` plus, for each term whose input is present, `slope * (x - center)`
    with x held to the input's `low` and `high`. Hold the sum to the node's `low` and `high`.
 3. Add the `effects` of the record's categories, and the output's `offset`.
-4. Regression: hold that to the output's `low` and `high`; the 90% interval is `margin` either side.
+   Hold that to the output's `low` and `high`.
+4. Regression: the score is the answer, and the 90% interval is the node's `margin` either side.
    Classification: each target's class is its first highest score. The probabilities are
    softmax(`sharpness` * scores) over its classes or, without `sharpness`, the scores themselves.
 """
 
+import math
 from typing import Literal
 
 from msgspec import Struct
@@ -47,6 +49,12 @@ class Output(Struct, omit_defaults=True):
     high: float | None = None
 
 
+def limits(bounded: Input | Output) -> tuple[float, float]:
+    """Its `low` and `high`, infinite where it has none."""
+    low, high = bounded.low, bounded.high
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
 class Node(Struct, omit_defaults=True):
     """A leaf, or an inner node if it has a `feature`. Children come after their parent."""
 
@@ -75,6 +83,25 @@ class Node(Struct, omit_defaults=True):
     """A list per output, with one entry per term."""
     low: list[float] | None = None
     high: list[float] | None = None
+
+    def below(self) -> list[int]:
+        """The nodes directly below this one, each once."""
+        found = dict.fromkeys([*(self.children or []), self.other, self.missing])
+        return [index for index in found if index is not None]
+
+    def routes(self) -> dict[str, int]:
+        """The child for each category that is in a group."""
+        groups = zip(self.groups or [], self.children or [], strict=False)
+        return {label: child for group, child in groups for label in group}
+
+    def line(self, output: int) -> list[tuple[int, float, float]]:
+        """Each term's input, slope and center, for one output."""
+        slopes = self.slopes[output] if self.slopes and self.terms else []
+        return list(zip(self.terms or [], slopes, self.centers or [], strict=True))
+
+    def limits(self, output: int) -> tuple[float, float]:
+        low, high = self.low, self.high
+        return low[output] if low else -math.inf, high[output] if high else math.inf
 
 
 class Score(Struct, omit_defaults=True):
@@ -128,3 +155,26 @@ class Document(Struct, kw_only=True):
     inputs: list[Input]
     outputs: list[Output]
     nodes: list[Node]
+
+    def outputs_by_target(self) -> dict[str, list[int]]:
+        """The indices of each target's outputs, for the targets that have any."""
+        found: dict[str, list[int]] = {target: [] for target in self.targets}
+        for index, output in enumerate(self.outputs):
+            found[output.target].append(index)
+        return {target: indices for target, indices in found.items() if indices}
+
+    def answers_are_constant(self) -> bool:
+        """Whether a node's `value` is the score of every record that ends there, as in ID3."""
+        return not (
+            any(node.terms or node.low or node.high for node in self.nodes)
+            or any(source.effects for source in self.inputs)
+            or any(o.offset or o.low is not None or o.high is not None for o in self.outputs)
+        )
+
+    def labels(self) -> dict[str, set[str]]:
+        """The categories that the tree knows, by feature."""
+        found = {x.name: set(x.effects or ()) for x in self.inputs if x.kind == "category"}
+        for node in self.nodes:
+            if node.feature is not None and node.groups:
+                found[node.feature].update(*node.groups)
+        return found

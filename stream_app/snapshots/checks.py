@@ -1,0 +1,138 @@
+"""Everything that prediction and the exports take for granted about a snapshot."""
+
+from collections.abc import Mapping, Sized
+from itertools import chain, pairwise
+from typing import Any
+
+import msgspec
+
+from stream_app.errors import InputError
+from stream_app.snapshots.format import FORMAT, Document, Input, Node
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def decode(value: bytes | str | Mapping[str, Any]) -> Document:
+    """The checked document in a snapshot's JSON."""
+    try:
+        if isinstance(value, Mapping):
+            value = msgspec.json.encode(value)
+        # Read apart, since a later format may not fit today's structure at all.
+        version = msgspec.json.decode(value, type=_Versioned).format
+        document = msgspec.json.decode(value, type=Document) if version == FORMAT else None
+    except (msgspec.DecodeError, TypeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"This is not a snapshot: {error}.") from None
+    if document is None:
+        raise InputError(
+            f"The snapshot has format {version}, but this release reads format {FORMAT}."
+        )
+    check(document)
+    return document
+
+
+def check(document: Document) -> None:
+    """Raises InputError unless every index and length in the document is sound."""
+    _check_outputs(document)
+    width = len(document.outputs)
+    fields = {(source.name, source.kind) for source in document.inputs}
+    _require(len(fields) == len(document.inputs), "an input is listed twice")
+    for source in document.inputs:
+        _check_input(source, width)
+    _require(bool(document.nodes), "it has no nodes")
+    parented = []
+    for index, node in enumerate(document.nodes):
+        _check_scores(document, node, f"node {index}")
+        _check_split(document, node, f"node {index}")
+        below = node.below()
+        if not all(index < child < len(document.nodes) for child in below):
+            raise _damage(f"node {index} leads to a node that does not come after it")
+        parented += below
+    one_each = len(set(parented)) == len(parented) == len(document.nodes) - 1
+    _require(one_each, "its nodes do not form one tree")
+
+
+def _check_outputs(document: Document) -> None:
+    targets, outputs = set(document.targets), document.outputs
+    _require(len(targets) == len(document.targets), "a target is listed twice")
+    _require(all(output.target in targets for output in outputs), "an output has no target")
+    labelled = document.task == "classification"
+    _require(
+        all((output.label is not None) == labelled for output in outputs),
+        "its outputs do not suit its task",
+    )
+    distinct = {(output.target, isinstance(output.label, bool), output.label) for output in outputs}
+    _require(len(distinct) == len(outputs), "an output is listed twice")
+    _require(all(_ordered(o.low, o.high) for o in outputs), "an output's low is above its high")
+    _require(document.sharpness is None or document.sharpness >= 0, "its sharpness is negative")
+
+
+def _check_input(source: Input, width: int) -> None:
+    name = f"input {source.name!r}"
+    _require(source.kind != "boolean", f"{name} has a kind that only targets have")
+    _require(_ordered(source.low, source.high), f"{name} has its low above its high")
+    if source.effects:
+        _require(source.kind == "category", f"{name} has effects but no categories")
+        _require(_all_sized(width, *source.effects.values()), f"{name} lacks an effect per output")
+
+
+def _check_scores(document: Document, node: Node, name: str) -> None:
+    width, terms = len(document.outputs), node.terms or []
+    _require(node.records >= 0, f"{name} has a negative number of records")
+    _require(
+        _all_sized(width, node.value, node.margin, node.low, node.high),
+        f"{name} lacks a number per output",
+    )
+    if node.low and node.high:
+        _require(all(map(_ordered, node.low, node.high)), f"{name} has its low above its high")
+    if terms:
+        inputs = document.inputs
+        _require(
+            all(0 <= term < len(inputs) and inputs[term].kind != "category" for term in terms),
+            f"{name} has a term that is no numeric input",
+        )
+        _require(len(node.slopes or []) == width, f"{name} lacks slopes for an output")
+    _require(
+        _all_sized(len(terms), node.centers or [], *node.slopes or []),
+        f"{name} lacks a center and slopes for each term",
+    )
+
+
+def _check_split(document: Document, node: Node, name: str) -> None:
+    if node.feature is None:
+        is_leaf = node.input is None and not (node.below() or node.cuts or node.groups)
+        _require(is_leaf, f"{name} has branches but no feature")
+        return
+    if node.input is None or not 0 <= node.input < len(document.inputs):
+        raise _damage(f"{name} names no input")
+    source, children = document.inputs[node.input], node.children or []
+    _require(source.name == node.feature, f"{name} and its input name different features")
+    _require(len(set(children)) == len(children), f"{name} has a child twice")
+    if source.kind == "category":
+        fits = node.groups is not None and len(node.groups) == len(children) and not node.cuts
+        _require(fits, f"{name} lacks a group per child")
+        labels = list(chain.from_iterable(node.groups or []))
+        _require(len(set(labels)) == len(labels), f"{name} has a category in two groups")
+    else:
+        cuts = node.cuts or []
+        fits = len(children) == len(cuts) + 1 and node.groups is None and node.other is None
+        _require(fits, f"{name} lacks a cut between each two children")
+        _require(all(a < b for a, b in pairwise(cuts)), f"{name} has cuts that do not rise")
+
+
+def _all_sized(length: int, *lists: Sized | None) -> bool:
+    return all(entries is None or len(entries) == length for entries in lists)
+
+
+def _ordered(low: float | None, high: float | None) -> bool:
+    return low is None or high is None or low <= high
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise _damage(fault)
+
+
+def _damage(fault: str) -> InputError:
+    return InputError(f"The snapshot is damaged: {fault}.")

@@ -1,0 +1,1 @@
+"""A snapshot written for other tools: rules, DOT, SVG and SQL."""

@@ -1,0 +1,123 @@
+"""The tree as people read it: which nodes to show, and what to say about each."""
+
+import heapq
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from stream_app.snapshots.conditions import Condition, branches, input_name
+from stream_app.snapshots.format import Class, Document
+
+
+@dataclass(eq=False)
+class Line:
+    """One node of an outline."""
+
+    index: int
+    depth: int
+    parent: "Line | None"
+    condition: Condition | None
+    below: list["Line"] = field(default_factory=list)
+    """Empty for a leaf, and for a node whose subtree is left out."""
+
+    def path(self) -> list[Condition]:
+        conditions, line = [], self
+        while line.parent is not None and line.condition is not None:
+            conditions.append(line.condition)
+            line = line.parent
+        return conditions[::-1]
+
+
+class Outline:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+
+    def lines(self, limit: int | None = None) -> list[Line]:
+        """At most `limit` nodes, depth first. Those that most records reach are opened first."""
+        nodes = self.document.nodes
+        root = Line(0, 0, None, None)
+        room = len(nodes) if limit is None else limit - 1
+        waiting = [(0.0, 0, root)]
+        while waiting and room > 0:
+            line = heapq.heappop(waiting)[-1]
+            below = branches(self.document, nodes[line.index])
+            if len(below) > room and line is not root:
+                continue
+            shown = set(heapq.nlargest(room, below, key=lambda index: nodes[index].records))
+            line.below = [Line(i, line.depth + 1, line, c) for i, c in below.items() if i in shown]
+            room -= len(shown)
+            for child in line.below:
+                heapq.heappush(waiting, (-nodes[child.index].records, child.index, child))
+        ordered, stack = [], [root]
+        while stack:
+            ordered.append(stack.pop())
+            stack += reversed(ordered[-1].below)
+        return ordered
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """The number of nodes in each node's subtree, itself included."""
+        nodes = self.document.nodes
+        sizes = [1] * len(nodes)
+        for index in reversed(range(len(nodes))):
+            sizes[index] += sum(sizes[child] for child in nodes[index].below())
+        return sizes
+
+    def hidden(self, line: Line) -> int:
+        """The number of nodes left out directly below this line."""
+        return self.sizes[line.index] - 1 - sum(self.sizes[child.index] for child in line.below)
+
+    def answer(self, index: int) -> str:
+        """A node's typical answer, before its terms and the effects of categories."""
+        document, value = self.document, self.document.nodes[index].value
+        answers = {}
+        for target, outputs in document.outputs_by_target().items():
+            best = max(outputs, key=value.__getitem__)
+            label = document.outputs[best].label
+            if label is None:
+                answers[target] = spell_number(value[best])
+            else:
+                answers[target] = f"{spell_class(label)} ({min(max(value[best], 0), 1):.0%})"
+        if len(document.targets) > 1:
+            return ", ".join(f"{target} {answer}" for target, answer in answers.items())
+        return next(iter(answers.values()), "nothing learned yet")
+
+    def details(self, line: Line) -> str:
+        node = self.document.nodes[line.index]
+        notes = [count(round(node.records), "record")]
+        if node.terms:
+            notes.append(f"linear in {count(len(node.terms), 'input')}")
+        if hidden := self.hidden(line):
+            notes.append(count(hidden, "more node"))
+        return ", ".join(notes)
+
+    def formula(self, index: int, output: int) -> str:
+        """A node's linear model for one output."""
+        node = self.document.nodes[index]
+        text = f"{node.value[output]:.6g}"
+        for term, slope, center in node.line(output):
+            source = self.document.inputs[term]
+            name = input_name(source.name, source.kind)
+            if slope:
+                text += f" {signed(slope)} × ({name} {signed(-center, digits=12)})"
+        return text
+
+
+def signed(number: float, digits: int = 6) -> str:
+    return f"{'-' if number < 0 else '+'} {abs(number):.{digits}g}"
+
+
+def spell_number(number: float) -> str:
+    return f"{number:,.0f}" if 1e3 <= abs(number) < 1e15 else f"{number:.4g}"
+
+
+def spell_class(label: Class) -> str:
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """With escapes for what would steer a terminal, start a line or break an XML document."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,94 @@
+"""A snapshot packed into the kernel's arrays, to predict many records at once."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_app.records.batch import Cells
+from stream_app.snapshots import kernel
+from stream_app.snapshots.format import Document, Node, limits
+
+
+class PackedTree:
+    def __init__(self, document: Document) -> None:
+        self._inputs = {(source.name, source.kind): i for i, source in enumerate(document.inputs)}
+        self._codes: dict[str, float] = {}
+        self._width = len(document.outputs)
+        nodes, unbounded = document.nodes, [math.inf] * self._width
+        self._tree = kernel.Tree(
+            *self._pack_splits(nodes),
+            self._matrix(node.value for node in nodes),
+            self._matrix(node.low or [-bound for bound in unbounded] for node in nodes),
+            self._matrix(node.high or unbounded for node in nodes),
+            *self._pack_terms(document),
+            *self._pack_effects(document),
+            np.array([(o.offset, *limits(o)) for o in document.outputs], kernel.OUTPUT),
+        )
+
+    def score(self, cells: Cells) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+        """Each row's node, and its (rows, outputs) scores."""
+        spare = len(self._inputs)
+        rows = kernel.Rows(
+            # One layout for every caller, or numba would compile once more for each.
+            np.require(cells.starts, np.int64, "CW"),
+            np.require(cells.columns, np.int32, "CW"),
+            np.require(cells.values, np.float64, "CW"),
+            np.array([self._inputs.get(field, spare) for field in cells.fields], np.int32),
+            np.array([field.kind == "category" for field in cells.fields], np.bool_),
+            np.array([self._codes.get(x, kernel.UNKNOWN_LABEL) for x in cells.labels], float),
+        )
+        reached, scores = np.empty(len(cells), np.int32), np.empty((len(cells), self._width))
+        kernel.score_rows(self._tree, rows, np.empty((kernel.BLOCK, spare + 1)), reached, scores)
+        return reached, scores
+
+    def _matrix(self, rows: Iterable[list[float]]) -> NDArray[np.float64]:
+        listed = list(rows)
+        return np.array(listed, float).reshape(len(listed), self._width)
+
+    def _code(self, label: str) -> float:
+        return self._codes.setdefault(label, float(len(self._codes)))
+
+    def _pack_splits(self, nodes: list[Node]) -> tuple[NDArray, NDArray, NDArray]:
+        packed, terms = [], 0
+        branches: list[tuple[float, int]] = []
+        for node in nodes:
+            first = len(branches)
+            branches += self._branches(node)
+            missing = kernel.STOP if node.missing is None else node.missing
+            first_term, terms = terms, terms + len(node.terms or [])
+            is_category, last = node.groups is not None, len(branches) - 1
+            packed.append((node.input or 0, is_category, first, last, missing, first_term, terms))
+        keys, children = zip(*branches, strict=True)
+        return np.array(packed, kernel.NODE), np.array(keys, float), np.array(children, np.int32)
+
+    def _branches(self, node: Node) -> list[tuple[float, int]]:
+        if node.groups is None:
+            cuts = [*(node.cuts or []), math.inf]
+            return list(zip(cuts, node.children or [kernel.STOP], strict=True))
+        known = sorted((self._code(label), child) for label, child in node.routes().items())
+        return [*known, (math.inf, kernel.STOP if node.other is None else node.other)]
+
+    def _pack_terms(self, document: Document) -> tuple[NDArray, NDArray]:
+        linear = [node for node in document.nodes if node.terms]
+        inputs = np.array([term for node in linear for term in node.terms or []], int)
+        ranges = np.array([limits(source) for source in document.inputs]).reshape(-1, 2)
+        terms = np.empty(len(inputs), kernel.TERM)
+        terms["input"], (terms["low"], terms["high"]) = inputs, ranges[inputs].T
+        terms["center"] = [center for node in linear for center in node.centers or []]
+        slopes = [
+            [slope for node in linear if node.slopes for slope in node.slopes[output]]
+            for output in range(self._width)
+        ]
+        return terms, np.array(slopes, float).reshape(self._width, len(terms))
+
+    def _pack_effects(self, document: Document) -> tuple[NDArray, NDArray, NDArray]:
+        spans = []
+        effects: list[tuple[float, list[float]]] = []
+        for index, source in enumerate(document.inputs):
+            if source.effects:
+                spans.append((index, len(effects), len(effects) + len(source.effects)))
+                effects += sorted((self._code(x), effect) for x, effect in source.effects.items())
+        keys = np.array([code for code, _ in effects], float)
+        return np.array(spans, kernel.EFFECTS), keys, self._matrix(row for _, row in effects)

@@ -1,0 +1,125 @@
+"""The format's rules for one record, in plain Python. `kernel` is its twin for many."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from stream_app.errors import InputError
+from stream_app.records.limits import LARGEST_NUMBER, RecordError
+from stream_app.records.values import Moment, category_label, flatten, type_value, unusable
+from stream_app.snapshots.format import Document, Node, limits
+
+Inputs = list[Any]
+"""A record as the tree sees it: per input a number, a label, or None if it is missing."""
+
+
+class Walker:
+    """Looks things up in the document itself, so a new snapshot costs next to nothing."""
+
+    def __init__(self, document: Document, categorical: Collection[str]) -> None:
+        self._nodes, self._categorical = document.nodes, categorical
+        self._slots: dict[str, dict[str, int]] = {}
+        for index, source in enumerate(document.inputs):
+            self._slots.setdefault(source.name, {})[source.kind] = index
+        self._number_slots = {
+            name: slots["number"]
+            for name, slots in self._slots.items()
+            if "number" in slots and name not in categorical
+        }
+        self._routes: dict[int, dict[str, int]] = {}
+        self._models: dict[int, list[_LinearModel]] = {}
+        self._outputs = [(output.offset, *limits(output)) for output in document.outputs]
+        self.ranges = [limits(source) for source in document.inputs]
+        self.effects = [(i, x.effects) for i, x in enumerate(document.inputs) if x.effects]
+
+    def read(self, record: Mapping[Any, Any]) -> Inputs:
+        """Types the fields that the tree reads. Others may hold anything."""
+        inputs: Inputs = [None] * len(self.ranges)
+        number_slots = self._number_slots
+        try:
+            fields = record.items()
+        except AttributeError:
+            given = type(record).__name__
+            raise InputError(f"A record must be a dict of features, not {given}.") from None
+        for name, value in fields:
+            if type(value) is float and name in number_slots:
+                if abs(value) <= LARGEST_NUMBER:
+                    inputs[number_slots[name]] = value
+            elif isinstance(value, dict) or type(name) is not str:
+                for dotted, inner in flatten({name: value}).items():
+                    if dotted in self._slots:
+                        self._read_field(dotted, inner, inputs)
+            elif name in self._slots:
+                self._read_field(name, value, inputs)
+        return inputs
+
+    def _read_field(self, name: str, value: Any, inputs: Inputs) -> None:
+        try:
+            typed = category_label(value) if name in self._categorical else type_value(value)
+        except RecordError as error:
+            raise unusable(name, error) from None
+        slots = self._slots[name]
+        if type(typed) is Moment:
+            for kind, slot in slots.items():
+                inputs[slot] = getattr(typed, kind, None)
+        elif (kind := "category" if type(typed) is str else "number") in slots:
+            inputs[slots[kind]] = typed
+
+    def descend(self, inputs: Inputs) -> int:
+        """The node at which the record ends."""
+        nodes: list[Any] = self._nodes
+        index, node = 0, nodes[0]
+        while node.input is not None:
+            value = inputs[node.input]
+            if value is None:
+                child = node.missing
+            elif node.groups is None:
+                child = node.children[bisect_left(node.cuts or (), value)]
+            else:
+                if index not in self._routes:
+                    self._routes[index] = node.routes()
+                child = self._routes[index].get(value, node.other)
+            if child is None:
+                break
+            index, node = child, nodes[child]
+        return index
+
+    def score(self, inputs: Inputs, index: int) -> list[float]:
+        """The final score of each output, for a record that ends at this node."""
+        if index not in self._models:
+            self._models[index] = self._linear_models(self._nodes[index])
+        scores = []
+        for output, (score, terms, least, most) in enumerate(self._models[index]):
+            # Conditional expressions, since min() and max() would double the time.
+            for term, slope, center, low, high in terms:
+                if (x := inputs[term]) is not None:
+                    score += slope * ((low if x < low else high if x > high else x) - center)
+            score = least if score < least else most if score > most else score
+            for source, effects in self.effects:
+                if (effect := effects.get(inputs[source])) is not None:
+                    score += effect[output]
+            offset, least, most = self._outputs[output]
+            score += offset
+            scores.append(least if score < least else most if score > most else score)
+        return scores
+
+    def _linear_models(self, node: Node) -> list["_LinearModel"]:
+        models = []
+        for output, value in enumerate(node.value):
+            terms = [(t, slope, center, *self.ranges[t]) for t, slope, center in node.line(output)]
+            models.append((value, terms, *node.limits(output)))
+        return models
+
+
+_LinearModel = tuple[float, list[tuple[int, float, float, float, float]], float, float]
+"""The value, the terms (input, slope, center, low, high), and the low and high of their sum."""
+
+
+def probabilities(scores: list[float], sharpness: float | None) -> list[float]:
+    if sharpness is None:
+        return scores
+    highest = max(scores)
+    weights = [math.exp(sharpness * (score - highest)) for score in scores]
+    total = sum(weights)
+    return [weight / total for weight in weights]

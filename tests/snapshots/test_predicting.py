@@ -1,0 +1,125 @@
+import copy
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from stream_app.errors import InputError
+from stream_app.snapshots.format import Input, Node, Output
+from stream_app.snapshots.snapshot import Snapshot
+from tests.snapshots.made_up import KINDS_OF_TREE, document, random_records, random_snapshot, trips
+
+BY_HAND = [
+    ({"km": 6.0}, 10 + 2 * 1 + 0.5),
+    ({"km": "6", "city": "Oslo"}, 10 + 2 * 1 + 1.5 + 0.5),
+    ({"km": 10}, 19 + 0.5),  # on the cut, and held to the leaf's high
+    ({"km": -100}, 2 + 0.5),
+    ({}, 10.5),
+    ({"km": math.inf}, 10.5),
+    ({"km": 1e200}, 10.5),
+    ({"km": "far"}, 10.5),
+    ({"km": 25, "city": "Oslo"}, 30 + 1.5 + 0.5),
+    ({"km": 25, "city": "Bodø"}, 45 + 5 + 0.5),
+    ({"km": 1000, "city": "Bergen"}, 60),  # held to the output's high
+    ({"km": 25, "city": "Atlantis"}, 35.5),  # no branch, so the inner node answers
+    ({"km": 25, "tags": ["not", "read"]}, 35.5),
+]
+
+
+@pytest.mark.parametrize(("record", "expected"), BY_HAND)
+def test_predictions_follow_the_rules_of_the_format(record, expected):
+    assert trips().predict_one(record) == expected
+    assert trips().predict([record]).tolist() == [expected]
+
+
+def test_the_interval_is_the_margin_of_the_node_reached():
+    assert trips().interval_one({"km": 6}) == (10.5, 14.5)
+    assert trips().intervals([{"km": 6}, {"km": 25}]).tolist() == [[10.5, 14.5], [27.5, 43.5]]
+    assert trips().probabilities_one({"km": 6}) is None
+
+
+@pytest.mark.parametrize("kind", KINDS_OF_TREE)
+def test_many_records_get_what_each_gets_alone(kind):
+    snapshot, records = random_snapshot(1, **KINDS_OF_TREE[kind]), random_records(2, 300)
+
+    def of(answer, target):
+        return answer[target] if len(snapshot.targets) > 1 else answer
+
+    table = snapshot.predict(records).reshape(len(records), -1)
+    for column, target in zip(table.T.tolist(), snapshot.targets, strict=True):
+        alone = [of(snapshot.predict_one(x), target) for x in records]
+        assert repr(column) == repr(alone)
+        assert len(set(alone)) > 1
+        if snapshot.task == "classification":
+            shares = [list(of(snapshot.probabilities_one(x), target).values()) for x in records]
+            np.testing.assert_allclose(of(snapshot.probabilities(records), target), shares)
+        elif snapshot.learner == "stream":
+            intervals = [of(snapshot.interval_one(x), target) for x in records]
+            np.testing.assert_allclose(of(snapshot.intervals(records), target), intervals)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_frame_gets_what_its_rows_get(frame):
+    snapshot, records = random_snapshot(3), random_records(4, 200)
+    assert snapshot.predict(frame(records)).tolist() == list(map(snapshot.predict_one, records))
+
+
+def test_nested_objects_are_read_under_dotted_names():
+    snapshot = random_snapshot(5)
+    for record in random_records(6, 30):
+        expected = snapshot.predict_one(record)
+        record["pickup"] = {"zone": record.pop("pickup.zone")}
+        assert snapshot.predict_one(record) == expected
+
+
+def test_a_feature_learned_as_categorical_takes_numbers_as_its_categories():
+    nodes = [
+        Node(9, [0], None, "zip", 0, groups=[["10001"]], children=[1], other=2, missing=3),
+        *(Node(3, [value]) for value in (1, 2, 3)),
+    ]
+    inputs, outputs = [Input("zip", "category")], [Output("minutes")]
+    snapshot = Snapshot(document(inputs=inputs, outputs=outputs, nodes=nodes))
+    records = [{"zip": value} for value in (10001, 10001.0, "10001", 7, None)]
+    assert list(map(snapshot.predict_one, records)) == [1, 1, 1, 2, 3]
+    assert snapshot.predict(records).tolist() == [1, 1, 1, 2, 3]
+
+
+def test_a_tie_goes_to_the_first_class_and_classes_keep_their_type():
+    outputs = [Output("minutes", label) for label in ("a", True, 1)]
+    tied = document(task="classification", outputs=outputs, nodes=[Node(5, [0.2, 0.4, 0.4])])
+    assert Snapshot(tied).predict_one({}) is True
+    assert Snapshot(tied).predict([{}])[0] is True
+
+
+def test_a_model_that_has_learned_nothing_predicts_none():
+    snapshot = Snapshot.from_json(Snapshot(document(targets=[])).to_json())
+    assert snapshot.predict_one({"km": 1}) is None
+    assert snapshot.interval_one({}) is None
+    assert snapshot.explain({}).prediction is None
+    assert np.isnan(snapshot.predict([{"km": 1}, {}])).tolist() == [True, True]
+    assert Snapshot(document(task="classification")).predict([{}]).tolist() == [None]
+
+
+def test_a_value_that_is_no_feature_is_refused_by_name():
+    with pytest.raises(InputError, match="'km' holds an array"):
+        trips().predict_one({"km": [1, 2]})
+    with pytest.raises(InputError, match="dict of features, not list"):
+        trips().predict_one([1, 2])
+
+
+def test_a_snapshot_that_was_used_can_be_copied():
+    snapshot = trips()
+    snapshot.predict([{"km": 1}])
+    assert copy.deepcopy(snapshot) == snapshot
+
+
+def test_predicting_one_record_loads_no_compiler():
+    code = (
+        "import sys; from tests.snapshots.made_up import trips; trips().explain({'km': 3}); "
+        "sys.exit('numba' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
