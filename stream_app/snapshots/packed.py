@@ -32,9 +32,9 @@ class PackedTree:
         spare = len(self._inputs)
         rows = kernel.Rows(
             # One layout for every caller, or numba would compile once more for each.
-            np.require(cells.starts, np.int64, "CW"),
-            np.require(cells.columns, np.int32, "CW"),
-            np.require(cells.values, np.float64, "CW"),
+            np.require(cells.starts, np.int64, ["C", "W"]),
+            np.require(cells.columns, np.int32, ["C", "W"]),
+            np.require(cells.values, np.float64, ["C", "W"]),
             np.array([self._inputs.get(field, spare) for field in cells.fields], np.int32),
             np.array([field.kind == "category" for field in cells.fields], np.bool_),
             np.array([self._codes.get(x, kernel.UNKNOWN_LABEL) for x in cells.labels], float),

@@ -197,7 +197,7 @@ class Snapshot:
         return self.task == "regression" and len(self.targets) == len(self.outputs) == 1
 
     def _cells(self, X: Any) -> Cells:
-        return feature_cells(X, self.categorical)
+        return feature_cells(X, self.categorical, only=set(self.features))
 
     def _predictions(self, scores: list[float]) -> Any:
         if self.task == "regression":
