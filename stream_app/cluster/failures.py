@@ -12,6 +12,11 @@ PROBE_SECONDS = 2
 # The one request that a broker answers before any login: ApiVersions, version 0.
 GREETING = bytes.fromhex("0000000a 0012 0000 00000001 ffff")
 TLS_ALERT = b"\x15"
+LOGIN_ERRORS = (
+    errors.SaslAuthenticationFailedError,
+    errors.UnsupportedSaslMechanismError,
+    errors.IllegalSaslStateError,
+)
 
 
 class UnreachableError(TreewireError):
@@ -25,6 +30,11 @@ def explain(connection: Connection, error: errors.KafkaError) -> TreewireError:
         return TreewireError(
             f"{where} refused the user {connection.sasl_username!r}: check --sasl-username, "
             "--sasl-password and --sasl-mechanism."
+        )
+    if isinstance(error, LOGIN_ERRORS):
+        return TreewireError(
+            f"{where} takes no {connection.sasl_mechanism} login on that port: check "
+            "--sasl-mechanism."
         )
     if isinstance(error, errors.AuthorizationError):
         return TreewireError(
@@ -42,13 +52,9 @@ def explain(connection: Connection, error: errors.KafkaError) -> TreewireError:
 
 
 def _explain_silence(connection: Connection, where: str) -> TreewireError:
-    login = (
-        f"that it offers {connection.sasl_mechanism}"
-        if connection.sasl_mechanism
-        else "whether it needs a login (--sasl-mechanism)"
-    )
+    login = "" if connection.sasl_mechanism else "whether it needs a login (--sasl-mechanism) and "
     return UnreachableError(
-        f"{where} accepts connections but did not answer in time: check {login}, and that its "
+        f"{where} accepts connections but did not answer in time: check {login}that its "
         "advertised addresses can be reached from here."
     )
 
