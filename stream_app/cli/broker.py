@@ -1,10 +1,7 @@
+from functools import partial
 from pathlib import Path
 
 import click
-
-
-def announce_fetch() -> None:
-    click.echo("Fetching Apache Kafka from Maven Central; this happens once.", err=True)
 
 
 @click.command()
@@ -18,8 +15,9 @@ def command(port: int, kafka_dir: Path | None) -> None:
     """Run a local Apache Kafka in the foreground, for development. Needs Java 17 or later."""
     from stream_app.cluster.broker import LocalKafka
 
-    with LocalKafka(port, kafka_dir, on_fetch=announce_fetch) as kafka:
-        click.echo(f"Kafka listens on {kafka.bootstrap_servers}. Ctrl-C stops it.", err=True)
+    say = partial(click.echo, err=True)
+    with LocalKafka(port, kafka_dir, say=say) as kafka:
+        say(f"Kafka listens on {kafka.bootstrap_servers}. Ctrl-C stops it.")
         click.echo("ready")
         (node,) = kafka.nodes
         node.wait_until_stopped()

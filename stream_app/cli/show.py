@@ -43,13 +43,14 @@ def command(
 def _find(source: str | None, learner: str, connection: Connection) -> "Snapshot":
     from stream_app.snapshots.snapshot import Snapshot
 
-    if source and (source.endswith(".json") or _is_file(Path(source))):
-        return Snapshot.read(Path(source))
+    if source and (source == "-" or source.endswith(".json") or _is_file(source)):
+        return Snapshot.read(source)
 
     from stream_app.cluster.catalogue import find_snapshot
 
     return find_snapshot(connection, source, learner)
 
 
-def _is_file(path: Path) -> bool:
+def _is_file(source: str) -> bool:
+    path = Path(source)
     return path.exists() and not path.is_dir()  # is_file() would miss a pipe, such as /dev/stdin

@@ -100,8 +100,7 @@ class LocalKafka:
     """A cluster that runs for the length of a `with` block.
 
     Without a `folder` its data is temporary. `properties` override the broker's settings, and
-    `listeners` adds listeners, as a name and its security protocol. `on_fetch` is called if the
-    jars have to be fetched first.
+    `listeners` adds listeners, as a name and its security protocol. `say` is told of a download.
     """
 
     def __init__(
@@ -112,9 +111,9 @@ class LocalKafka:
         nodes: int = 1,
         properties: Mapping[str, object] | None = None,
         listeners: Mapping[str, str] | None = None,
-        on_fetch: Callable[[], None] | None = None,
+        say: Callable[[str], None] = print,
     ) -> None:
-        self._on_fetch = on_fetch
+        self._say = say
         self._port, self._folder, self._size = port, folder, nodes
         self._properties = properties or {}
         self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
@@ -125,7 +124,7 @@ class LocalKafka:
         return ",".join(node.address() for node in self.nodes)
 
     def __enter__(self) -> Self:
-        java = [find_java(), *JAVA_OPTIONS, "-cp", kafka_classpath(self._on_fetch)]
+        java = [find_java(), *JAVA_OPTIONS, "-cp", kafka_classpath(self._say)]
         ports = iter(free_ports(self._size * len(self._protocols)))
         with ExitStack() as stack:
             folder = self._folder or stack.enter_context(scratch_folder())

@@ -1,5 +1,6 @@
 """Where Kafka is and how to log in: one set of settings for kafka-python and aiokafka."""
 
+import logging
 import re
 import ssl
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from typing import Any, Literal
 from stream_app.errors import InputError
 
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+WIRE_LOGS = ("kafka.protocol.parser", "kafka.net.connection", "aiokafka.conn")
+"""At debug level these write out every request, and so the login."""
 
 Role = Literal[
     "records",
@@ -59,6 +62,8 @@ class Connection:
             raise InputError("SASL needs --sasl-mechanism, --sasl-username and --sasl-password.")
         if self.sasl_mechanism and self.sasl_mechanism not in MECHANISMS:
             raise InputError(f"The SASL mechanism must be one of {', '.join(MECHANISMS)}.")
+        for name in WIRE_LOGS if self.sasl_mechanism else ():
+            logging.getLogger(name).addFilter(_is_above_debug)
         if self.tls_key and not self.tls_cert:
             raise InputError("--tls-key needs its certificate, --tls-cert.")
         if self.tls is False and (self.tls_ca or self.tls_cert):
@@ -110,6 +115,10 @@ class Connection:
             options["sasl_plain_username"] = self.sasl_username
             options["sasl_plain_password"] = self.sasl_password
         return options
+
+
+def _is_above_debug(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.DEBUG
 
 
 def _address(server: str) -> tuple[str, int]:

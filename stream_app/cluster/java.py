@@ -30,8 +30,8 @@ def find_java() -> str:
     return java
 
 
-def kafka_classpath(on_fetch: Callable[[], None] | None = None) -> str:
-    """Fetches the jars from Maven Central on first use, after calling `on_fetch`."""
+def kafka_classpath(say: Callable[[str], None] = print) -> str:
+    """Fetches the jars from Maven Central on first use."""
     listing = user_cache_path("treewire") / f"kafka-{KAFKA_VERSION}.classpath"
     if listing.exists():
         classpath = listing.read_text(encoding="utf-8")
@@ -40,8 +40,7 @@ def kafka_classpath(on_fetch: Callable[[], None] | None = None) -> str:
 
     import jgo
 
-    if on_fetch:
-        on_fetch()
+    say(f"Fetching Apache Kafka {KAFKA_VERSION} from Maven Central; this happens once.")
     try:
         classpath = os.pathsep.join(map(str, jgo.build(ARTIFACTS).all_jars))
     except (OSError, RuntimeError, ValueError) as error:

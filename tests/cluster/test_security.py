@@ -222,9 +222,7 @@ def test_check_names_missing_rights_and_the_topics_to_make(guarded, app_id, wait
         next(stream_app.subscribe(**asdict(connection)))
 
 
-def test_each_wrong_way_in_is_one_sentence_that_names_the_cause(
-    guarded, start_treewire, tmp_path
-):
+def test_each_wrong_way_in_is_one_sentence_that_names_the_cause(guarded, start_treewire, tmp_path):
     stranger, other_ca = trustme.CA(), tmp_path / "other-ca.pem"
     stranger.cert_pem.write_to_path(other_ca)
     forged = write_identity(tmp_path / "forged.pem", stranger, "watch")

@@ -69,7 +69,8 @@ def test_a_follower_tracks_a_topic_that_appears_and_is_made_again(connection, pu
         assert [next_change(events), next_change(events)] == [("stream/a", None), ("stream/a", 1)]
 
 
-def test_a_follower_outlasts_outages_and_leaves_no_threads(publish):
+def test_a_follower_outlasts_outages_and_leaves_no_threads(publish, monkeypatch):
+    monkeypatch.setattr("stream_app.cluster.clients.CONNECT_MS", 2_000)
     (port,) = free_ports(1)
     connection, threads = Connection(f"127.0.0.1:{port}"), threading.active_count()
     with closing(follow(connection)) as events:

@@ -1,0 +1,1 @@
+"""`treewire demo`: every part of Treewire on one machine, fed with real flights."""
