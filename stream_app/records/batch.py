@@ -90,7 +90,13 @@ class Cells:
         )
 
     def compact(self) -> "Cells":
-        """The same rows, without the fields and labels that none of them uses."""
+        """The same rows, without gaps, and without the fields and labels that none of them uses."""
+        held = ~np.isnan(self.values)
+        if not held.all():
+            starts = starts_of(self.counts())
+            return Cells(
+                self.fields, self.labels, starts, self.columns[held], self.values[held]
+            ).compact()
         used = np.zeros(len(self.fields), bool)
         used[self.columns] = True
         named = np.zeros(len(self.labels), bool)

@@ -2,10 +2,11 @@
 
 from stream_app.errors import InputError
 
-MESSAGE_BYTES = 16_000_000
+MESSAGE_BYTES = 8_000_000
 """One message, which may hold an array of records."""
-RECORD_BYTES = 500_000
-"""The names and text of one record, so that it always fits a block."""
+MESSAGE_RECORDS = 100_000
+RECORD_BYTES = 300_000
+"""The names and text of one record's features, so that it always fits a block."""
 NESTING = 16
 FEATURES = 2_000
 """Per record, not counting missing ones. A timestamp counts once."""

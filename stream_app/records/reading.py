@@ -1,6 +1,6 @@
 """How records are read: which fields are targets, features, or say whose record it is."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -73,14 +73,20 @@ class Reading:
         return "feature" if not self.features or covers(self.features, name) else "ignored"
 
 
-def covers(names: Iterable[str], field: str) -> bool:
+def covers(names: Collection[str], field: str) -> bool:
     """Whether the field is one of the names, or lies inside an object that is."""
+    if "." not in field:
+        return field in names
     return any(field == name or field.startswith(f"{name}.") for name in names)
 
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:
     """The candidate most like the name, to show a typo."""
-    return max(sorted(candidates), key=lambda other: _likeness(name, other), default=None)
+    return next(iter(ranked_by_likeness(name, candidates)), None)
+
+
+def ranked_by_likeness(name: str, candidates: Iterable[str]) -> list[str]:
+    return sorted(candidates, key=lambda other: (-_likeness(name[:60], other[:60]), other))
 
 
 @lru_cache(maxsize=8192)

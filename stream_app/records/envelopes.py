@@ -1,0 +1,80 @@
+"""Brings a decoded record of any form to one: a flat dict of names and slots."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from stream_app.records.connect import is_wrapped, unwrap
+from stream_app.records.limits import RecordError, shown
+from stream_app.records.reading import DEFAULT_TARGET, Reading, Role, covers
+from stream_app.records.values import flatten
+
+ENVELOPE_KEYS = frozenset({"features", "target", "model", "id", "weight"})
+
+
+class Slot(Struct, frozen=True, cache_hash=True):
+    """The key of a value whose role its envelope gave. No feature's name can equal it."""
+
+    role: Role
+    name: str = ""
+
+
+_TARGET = Slot("target", DEFAULT_TARGET)
+_SLOTS = {"model": Slot("model"), "id": Slot("id"), "weight": Slot("weight")}
+
+
+def role_of(key: str | Slot, reading: Reading) -> tuple[Role, str]:
+    return (key.role, key.name) if isinstance(key, Slot) else (reading.role(key), key)
+
+
+def is_envelope(record: dict[Any, Any], reading: Reading) -> bool:
+    """Where records are flat, so is all but an envelope that names the reading's own targets.
+
+    That lets `send --target` write one form for every worker.
+    """
+    if not reading.targets:
+        return True
+    return (
+        type(record.get("features")) is dict
+        and type(record.get("target")) is dict
+        and record.keys() <= ENVELOPE_KEYS
+        and all(covers(reading.targets, str(name)) for name in record["target"])
+    )
+
+
+def flat_record(record: Any, reading: Reading, labels: bool = False) -> dict[Any, Any]:
+    """Leaves the record as it is. The result may be the same object."""
+    if type(record) is dict and is_wrapped(record):
+        record = unwrap(record)
+    if type(record) is not dict:
+        raise RecordError(f"A record must be an object, not {shown(record)}.", "not_an_object")
+    if not is_envelope(record, reading):
+        return _flat(record)
+    if not labels and not record.keys() <= ENVELOPE_KEYS:
+        unknown = next(key for key in record if key not in ENVELOPE_KEYS)
+        raise RecordError(
+            f"The key {shown(unknown)} is none of features, target, model, id and weight; "
+            "flat records need --target.",
+            "unknown_key",
+        )
+    features, target = record.get("features"), record.get("target")
+    if features is not None and type(features) is not dict:
+        raise RecordError(f"The features must be an object, not {shown(features)}.")
+    flat = dict(_flat(features)) if features else {}
+    if type(target) is dict:
+        for name, value in flatten(target).items():
+            flat[name if reading.targets else Slot("target", name)] = value
+    elif target is not None:
+        flat[_TARGET] = target
+    for key, slot in _SLOTS.items():
+        if (value := record.get(key)) is not None:
+            flat[getattr(reading, f"{key}_field") or slot] = value
+    return flat
+
+
+def _flat(record: dict[Any, Any]) -> dict[Any, Any]:
+    try:
+        "".join(record)  # the quickest way to learn that every key is text
+    except TypeError:
+        return flatten(record)
+    return flatten(record) if dict in map(type, record.values()) else record

@@ -1,0 +1,167 @@
+"""The message values of one fetch, as checked rows."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_app.records import limits
+from stream_app.records.decoding import decode, is_packed
+from stream_app.records.drafts import Draft
+from stream_app.records.envelopes import flat_record
+from stream_app.records.limits import RecordError
+from stream_app.records.reading import Reading
+from stream_app.records.rows import Refusal, Rows, places_in
+from stream_app.records.shapes import Outline, Shape, widen
+
+if TYPE_CHECKING:
+    from stream_app.records.avro import Registry
+
+Part = tuple[Draft, NDArray[np.int64], NDArray[np.int32]]
+"""Some of a fetch's records, with each one's message and its element in that message."""
+
+
+class MessageReader:
+    """Remembers what a topic's records look like, for speed alone: results never depend on it."""
+
+    def __init__(
+        self, reading: Reading, keep_questions: bool = False, registry: "Registry | None" = None
+    ) -> None:
+        self.reading, self.keep_questions, self.registry = reading, keep_questions, registry
+        self._habits = {labels: _Habit(reading, labels) for labels in (False, True)}
+
+    def read(
+        self,
+        values: Sequence[bytes | None],
+        keys: Sequence[bytes | None] | None = None,
+        *,
+        labels: bool = False,
+    ) -> tuple[Rows, list[Refusal]]:
+        """Rows and refusals, both in input order. `labels` says that this is a label topic."""
+        messages: Any = values if all(values) else [value or b"" for value in values]
+        refusals: list[Refusal] = []
+        checked = []
+        for draft, positions, elements in self._parts(messages, labels, refusals):
+            if self.reading.model_from_key:
+                names = self._key_names(keys or [None] * len(values))
+                draft.marks["model"] = [names[position] for position in positions.tolist()]
+            rows, refused = draft.check(
+                self.reading, positions, elements, keep_questions=self.keep_questions, labels=labels
+            )
+            checked.append(rows)
+            refusals += refused
+        rows = Rows.concatenate(checked)
+        if len(checked) > 1:
+            rows = rows.take(np.argsort(rows.positions, kind="stable"))
+        return rows, sorted(refusals, key=lambda refusal: (refusal.position, refusal.element or 0))
+
+    def _parts(self, values: Sequence[bytes], labels: bool, refusals: list[Refusal]) -> list[Part]:
+        parts: list[Part] = []
+        left: Sequence[int] = range(len(values))
+        habit = self._habits[labels]
+        if not values:
+            return parts
+        middle = values[len(values) // 2]
+        if self.registry and self.registry.holds(middle):
+            tables, left = self.registry.decode_columns(values, self.reading, labels)
+            for columns, positions in tables:
+                draft = Draft.from_columns(columns, len(positions), self.reading)
+                parts.append((draft, positions, np.zeros(len(positions), np.int32)))
+        elif habit.shape and (decoded := habit.shape.decode(values, is_packed(middle))):
+            positions, elements = places_in(decoded.counts)
+            draft = Draft.from_columns(decoded.columns, len(positions), self.reading)
+            parts.append((draft, positions, elements))
+            habit.taken += len(positions)
+            left = decoded.missed
+        if left:
+            parts += self._read_any(values, left, labels, refusals)
+        return parts
+
+    def _read_any(
+        self, values: Sequence[bytes], left: Sequence[int], labels: bool, refusals: list[Refusal]
+    ) -> list[Part]:
+        """The general path."""
+        records, flats, positions, elements = [], [], [], []
+        for position in left:
+            try:
+                decoded = self._decode(values[position])
+            except RecordError as error:
+                refusals.append(Refusal(position, None, error.cause, str(error)))
+                continue
+            for element, record in enumerate(decoded):
+                try:
+                    flats.append(flat_record(record, self.reading, labels))
+                except RecordError as error:
+                    refusals.append(Refusal(position, element, error.cause, str(error)))
+                else:
+                    records.append(record)
+                    positions.append(position)
+                    elements.append(element)
+        if not records:
+            return []
+        draft = Draft.from_dicts(flats, self.reading)
+        self._habits[labels].notice(records, len(draft.features.columns) / len(records))
+        return [(draft, np.array(positions, np.int64), np.array(elements, np.int32))]
+
+    def _decode(self, value: bytes) -> list[Any]:
+        avro = self.registry and self.registry.holds(value)
+        decoded = self.registry.decode(value) if self.registry and avro else decode(value)
+        if type(decoded) is not list:
+            return [decoded]
+        if len(decoded) > limits.MESSAGE_RECORDS:
+            message = f"The message holds more than {limits.MESSAGE_RECORDS:,} records."
+            raise RecordError(message, "too_large")
+        return decoded
+
+    def _key_names(self, keys: Sequence[bytes | None]) -> list[Any]:
+        names = {key: self._key_name(key) for key in set(keys)}
+        return list(map(names.__getitem__, keys))
+
+    def _key_name(self, key: bytes | None) -> Any:
+        """A key is text, or one value in Avro or JSON, which may be a record of one field."""
+        try:
+            if self.registry and key and self.registry.holds(key):
+                name = self.registry.decode(key)
+            elif key and key[:1] in b'{"':
+                name = decode(key)
+            else:
+                return (key or b"").decode()
+            if type(name) is dict and name.keys() == {"schema", "payload"}:
+                name = name["payload"]
+        except (RecordError, UnicodeDecodeError):
+            return None
+        return next(iter(name.values())) if type(name) is dict and len(name) == 1 else name
+
+
+class _Habit:
+    """Decides when the records that took the general path deserve a new shape."""
+
+    SAMPLE = 100
+    LONGEST_WAIT = 20_000
+
+    def __init__(self, reading: Reading, labels: bool) -> None:
+        self.reading, self.labels = reading, labels
+        self.outline: Outline = {}
+        self.shape: Shape | None = None
+        self.taken = self.missed = 0
+        self.wait = 16
+
+    def notice(self, records: list[dict[Any, Any]], features_each: float) -> None:
+        self.missed += len(records)
+        if self.missed < self.wait:
+            return
+        rare = self.missed * 50 < self.taken
+        self.taken = self.missed = 0
+        if rare:  # a few odd records must not slow the others down
+            return
+        self.wait = min(4 * self.wait, self.LONGEST_WAIT)
+        try:
+            for record in records[:: len(records) // self.SAMPLE + 1]:
+                widen(self.outline, record)
+            self.shape = Shape(self.outline, self.reading, self.labels)
+        except (ValueError, RecursionError):
+            self.shape = None
+        # Where most fields are absent from most records, dicts are quicker.
+        if not self.shape or self.shape.width > 32 + 4 * features_each:
+            self.outline, self.shape = {}, None

@@ -1,0 +1,91 @@
+"""A batch, with whose each row is and where it came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_app.records.batch import Batch, starts_of
+
+Id = str | int | None
+
+
+class Refusal(NamedTuple):
+    """A record that became no row."""
+
+    position: int
+    element: int | None
+    """None if the whole message was unreadable."""
+    cause: str
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    batch: Batch
+    models: list[str]
+    model_codes: NDArray[np.int32]
+    """Each row's index into `models`."""
+    positions: NDArray[np.int64]
+    """Each row's message within a fetch, offset within a partition, or line within a file."""
+    elements: NDArray[np.int32]
+    """Its place in that message's array of records, else 0."""
+    ids: list[Id] | None = None
+    """None if no row has one."""
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def take(self, rows: NDArray[np.integer]) -> "Rows":
+        consecutive = len(rows) and (np.diff(rows) == 1).all()
+        return Rows(
+            self.batch.slice(rows[0], rows[-1] + 1) if consecutive else self.batch.take(rows),
+            self.models,
+            self.model_codes[rows],
+            self.positions[rows],
+            self.elements[rows],
+            self.ids and [self.ids[row] for row in rows.tolist()],
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Rows"]) -> "Rows":
+        parts = [part for part in parts if len(part)]
+        if len(parts) == 1:
+            return parts[0]
+        models: dict[str, int] = {}
+        codes = [np.empty(0, np.int32)]
+        for part in parts:
+            places = [models.setdefault(name, len(models)) for name in part.models]
+            codes.append(np.array(places, np.int32)[part.model_codes])
+        ids: list[Id] | None = None
+        if any(part.ids for part in parts):
+            ids = list(chain.from_iterable(part.ids or [None] * len(part) for part in parts))
+        return cls(
+            Batch.concatenate([part.batch for part in parts]),
+            list(models),
+            np.concatenate(codes),
+            np.concatenate([np.empty(0, np.int64), *(part.positions for part in parts)]),
+            np.concatenate([np.empty(0, np.int32), *(part.elements for part in parts)]),
+            ids,
+        )
+
+    def grouped(self) -> "Rows":
+        """Each model's rows together, and still in their order."""
+        return self.take(np.argsort(self.model_codes, kind="stable"))
+
+    def spans(self) -> list[tuple[str, int, int]]:
+        """The model, start and stop of each run of one model's rows."""
+        if not len(self):
+            return []
+        starts = np.flatnonzero(np.diff(self.model_codes, prepend=-1))
+        names = [self.models[code] for code in self.model_codes[starts].tolist()]
+        return list(zip(names, starts.tolist(), [*starts[1:].tolist(), len(self)], strict=True))
+
+
+def places_in(counts: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    """For messages that hold these numbers of records, each record's message and element."""
+    messages = np.repeat(np.arange(len(counts), dtype=np.int64), counts)
+    return messages, (np.arange(len(messages)) - starts_of(counts)[messages]).astype(np.int32)
