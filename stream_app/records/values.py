@@ -33,7 +33,7 @@ _TIMESTAMP = re.compile(
     rf"(\d{{4}}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?|\d{{8}}T\d{{4}}(?:\d\d)?)(?:[.,]\d+)?{_ZONE}",
     re.ASCII,
 )
-_NOT_FINITE = frozenset(
+NOT_FINITE = frozenset(
     sign + word
     for sign in ("", "+", "-")
     for word in ("nan", "NaN", "NAN", "inf", "Inf", "infinity", "Infinity")
@@ -73,7 +73,7 @@ def type_target(value: Any) -> float | str | bool | None:
     if type(value) is not str and type(value) is not float:
         value = plain(value)
     if type(value) is str:
-        if not value or value in _NOT_FINITE:
+        if not value or value in NOT_FINITE:
             return None
         if len(value) > limits.LABEL_LENGTH:
             raise RecordError(f"text of over {limits.LABEL_LENGTH:,} characters", "too_long")

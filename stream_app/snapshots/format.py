@@ -89,6 +89,10 @@ class Node(Struct, omit_defaults=True):
         found = dict.fromkeys([*(self.children or []), self.other, self.missing])
         return [index for index in found if index is not None]
 
+    def can_end(self) -> bool:
+        """Whether it is a leaf, or lacks a branch for some record."""
+        return self.missing is None or (self.groups is not None and self.other is None)
+
     def routes(self) -> dict[str, int]:
         """The child for each category that is in a group."""
         groups = zip(self.groups or [], self.children or [], strict=False)

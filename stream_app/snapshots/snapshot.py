@@ -1,10 +1,10 @@
 """The tree that users hold: read it, predict with it, ask it why."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -19,6 +19,7 @@ from stream_app.snapshots.column import Column
 from stream_app.snapshots.explanation import Explanation, Trace
 from stream_app.snapshots.exports.dot import to_dot
 from stream_app.snapshots.exports.rules import to_rules
+from stream_app.snapshots.exports.sql import to_sql
 from stream_app.snapshots.exports.svg import to_svg
 from stream_app.snapshots.format import Class, Document
 from stream_app.snapshots.walk import Walker, probabilities
@@ -156,12 +157,26 @@ class Snapshot:
             for target in self.targets
         }
 
-    def export(self, to: Literal["rules", "dot", "svg", "sql"], **options: Any) -> str:
-        """The options are `max_nodes` for a picture; `table`, `dialect` and `keep` for SQL."""
-        writers: dict[str, Callable[..., str]] = {"rules": to_rules, "dot": to_dot, "svg": to_svg}
-        if to not in writers:
-            raise InputError(f"A snapshot exports to {', '.join(writers)}, not to {to!r}.")
-        return writers[to](self.document, **options)
+    def export(
+        self,
+        to: str,
+        *,
+        table: str = "records",
+        dialect: str = "sqlite",
+        keep: Sequence[str] = (),
+        max_nodes: int | None = None,
+    ) -> str:
+        """As "sql" (see `table`, `dialect`, `keep`), "dot" or "svg" (`max_nodes`), or "rules"."""
+        match to:
+            case "sql":
+                return to_sql(self.document, self.categorical, table, dialect, keep)
+            case "dot":
+                return to_dot(self.document, max_nodes)
+            case "svg":
+                return to_svg(self.document, max_nodes)
+            case "rules":
+                return to_rules(self.document)
+        raise InputError(f"A snapshot exports to sql, dot, svg or rules, not to {to!r}.")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Snapshot) and self.document == other.document

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from stream_app.snapshots.conditions import merge
-from stream_app.snapshots.format import Document, Node, Output, limits
+from stream_app.snapshots.format import Document, Output, limits
 from stream_app.snapshots.outline import Line, Outline, count, printable, signed, spell_class
 
 
@@ -12,7 +12,7 @@ def to_rules(document: Document) -> str:
     paragraphs = [
         list(_rule(outline, line))
         for line in _children_first(outline.lines())
-        if _can_end(document.nodes[line.index])
+        if document.nodes[line.index].can_end()
     ]
     paragraphs += [
         [f"AFTER any rule, for {_name(output)}:", *steps]
@@ -30,10 +30,6 @@ def _children_first(lines: list[Line]) -> Iterator[Line]:
             yield open_lines.pop()
         open_lines.append(line)
     yield from reversed(open_lines)
-
-
-def _can_end(node: Node) -> bool:
-    return node.missing is None or (node.groups is not None and node.other is None)
 
 
 def _rule(outline: Outline, line: Line) -> Iterator[str]:

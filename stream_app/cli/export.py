@@ -1,0 +1,41 @@
+"""`treewire export`"""
+
+import click
+
+
+@click.command()
+@click.argument("snapshot", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@click.option(
+    "--to", type=click.Choice(["sql", "dot", "svg", "rules"]), required=True, help="What to write."
+)
+@click.option("--table", default="records", help="SQL: the table to read, or schema.table.")
+@click.option(
+    "--dialect",
+    type=click.Choice(["sqlite", "duckdb", "postgresql"], case_sensitive=False),
+    default="sqlite",
+    help="SQL: the database that will run it.",
+)
+@click.option(
+    "--keep",
+    multiple=True,
+    metavar="COLUMN",
+    help="SQL: a column to put before the predictions, such as an id. Repeat it for more.",
+)
+@click.option(
+    "--max-nodes",
+    type=click.IntRange(min=1),
+    help="DOT and SVG: draw only this many nodes, those that most records reach.",
+)
+def command(
+    snapshot: str, to: str, table: str, dialect: str, keep: tuple[str, ...], max_nodes: int | None
+) -> None:
+    """Write SNAPSHOT as SQL, rules, DOT or SVG on standard output.
+
+    SNAPSHOT is a JSON file, as `learn --json` and `show --json` print it, or - for standard input.
+    """
+    from stream_app.snapshots.snapshot import Snapshot
+
+    text = Snapshot.read(snapshot).export(
+        to, table=table, dialect=dialect, keep=keep, max_nodes=max_nodes
+    )
+    click.echo(text.encode(), nl=False)

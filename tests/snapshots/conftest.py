@@ -1,0 +1,83 @@
+"""Real databases, each as a function that loads a table and runs a query on it."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import duckdb
+import psycopg
+import pytest
+
+from tests.conftest import docker_answers
+
+
+class Database:
+    def __init__(self, dialect, connection):
+        self.dialect, self._connection = dialect, connection
+
+    def predict(self, snapshot, records, types, table="records"):
+        """The exported query's column names and rows, for a table of these records."""
+        names = ", ".join(f"{_quote(name)} {kind}" for name, kind in types.items())
+        self._connection.execute(f"DROP TABLE IF EXISTS {_quote(table)}")
+        self._connection.execute(f"CREATE TABLE {_quote(table)} (place INTEGER, {names})")
+        rows = [[place, *map(record.get, types)] for place, record in enumerate(records)]
+        marks = ", ".join(["%s" if self.dialect == "postgresql" else "?"] * len(rows[0]))
+        self._connection.cursor().executemany(f"INSERT INTO {_quote(table)} VALUES ({marks})", rows)
+        query = snapshot.export("sql", table=table, dialect=self.dialect, keep=["place"])
+        cursor = self._connection.execute(query)
+        found = [column[0] for column in cursor.description]
+        return found[1:], [row[1:] for row in sorted(cursor.fetchall(), key=lambda row: row[0])]
+
+
+def _quote(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+@contextmanager
+def _local_postgresql(programs):
+    """A server of our own, reached through a socket in a private folder."""
+    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [programs / program, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--username=tests", "--auth=trust", "--encoding=UTF8", "--no-locale", "-N")
+        options = f"-k {folder} -c listen_addresses='' -c fsync=off"
+        run("pg_ctl", "--log=log", f"--options={options}", "start")
+        try:
+            yield f"host={folder} user=tests dbname=postgres"
+        finally:
+            run("pg_ctl", "--mode=immediate", "stop")
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    if initdb := shutil.which("initdb") or next(reversed(installed), None):
+        with _local_postgresql(Path(initdb).resolve().parent) as address:
+            yield address
+    elif docker_answers():
+        from testcontainers.community.postgres import PostgresContainer
+
+        with PostgresContainer("postgres:17", driver=None) as container:
+            yield container.get_connection_url()
+    else:
+        pytest.fail("These tests need PostgreSQL's server programs (initdb) or a Docker engine.")
+
+
+@pytest.fixture(params=["sqlite", "duckdb", pytest.param("postgresql", marks=pytest.mark.outside)])
+def database(request):
+    if request.param == "postgresql":
+        connection = psycopg.connect(request.getfixturevalue("postgresql"), autocommit=True)
+    else:
+        connection = {"sqlite": sqlite3, "duckdb": duckdb}[request.param].connect(":memory:")
+    with closing(connection):
+        yield Database(request.param, connection)
