@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -28,8 +28,15 @@ if TYPE_CHECKING:
     from stream_app.snapshots.packed import PackedTree
 
 Record = Mapping[Any, Any]
-Answer = TypeVar("Answer")
 NOTEBOOK_NODES = 31
+
+
+class Answer(NamedTuple):
+    prediction: Any
+    interval: Any
+    """For a regression, the (low, high) that holds 90% of targets."""
+    probabilities: Any
+    """For a classification, a dict by class."""
 
 
 class Snapshot:
@@ -91,25 +98,30 @@ class Snapshot:
         scores = walker.score(inputs, walker.descend(inputs))
         return scores[0] if self._is_one_number else self._predictions(scores)
 
-    def interval_one(self, x: Record) -> Any:
-        """The (low, high) that holds 90% of targets, or None if the tree has none to give."""
+    def answer_one(self, x: Record) -> Answer:
+        """The prediction with its interval or its probabilities."""
         inputs = self._walker.read(x)
         end = self._walker.descend(inputs)
-        scores, margin = self._walker.score(inputs, end), self.nodes[end].margin
-        if self.task != "regression" or margin is None:
-            return self._by_target(lambda _: None)
-        return self._by_target(lambda o: (scores[o[0]] - margin[o[0]], scores[o[0]] + margin[o[0]]))
+        scores, margin = self._walker.score(inputs, end), self.nodes[end].margin or []
 
-    def probabilities_one(self, x: Record) -> Any:
-        """A dict by class, or None for a regression."""
-        inputs = self._walker.read(x)
-        scores = self._walker.score(inputs, self._walker.descend(inputs))
+        def interval(outputs: list[int]) -> tuple[float, float]:
+            return scores[outputs[0]] - margin[outputs[0]], scores[outputs[0]] + margin[outputs[0]]
 
-        def by_class(outputs: list[int]) -> dict[Class | None, float] | None:
+        def by_class(outputs: list[int]) -> dict[Class | None, float]:
             shares = probabilities([scores[output] for output in outputs], self.sharpness)
             return {self.outputs[o].label: share for o, share in zip(outputs, shares, strict=True)}
 
-        return self._by_target(by_class if self.task == "classification" else lambda _: None)
+        if self.task == "classification":
+            return Answer(self._predictions(scores), None, self._by_target(by_class))
+        return Answer(
+            self._predictions(scores), self._by_target(interval) if margin else None, None
+        )
+
+    def interval_one(self, x: Record) -> Any:
+        return self.answer_one(x).interval
+
+    def probabilities_one(self, x: Record) -> Any:
+        return self.answer_one(x).probabilities
 
     def explain(self, x: Record) -> Explanation:
         trace = Trace(self.document, self._walker, self._walker.read(x))
@@ -219,7 +231,7 @@ class Snapshot:
             return self._by_target(lambda outputs: scores[outputs[0]])
         return self._by_target(lambda o: self.outputs[max(o, key=scores.__getitem__)].label)
 
-    def _by_target(self, answer: Callable[[list[int]], Answer]) -> Any:
+    def _by_target(self, answer: Callable[[list[int]], Any]) -> Any:
         """Calls `answer` with each target's outputs."""
         answers = {target: answer(outputs) for target, outputs in self._outputs.items()}
         if len(self.targets) > 1 and answers:

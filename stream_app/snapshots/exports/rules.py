@@ -10,7 +10,7 @@ from stream_app.snapshots.outline import Line, Outline, count, printable, signed
 def to_rules(document: Document) -> str:
     outline = Outline(document)
     paragraphs = [
-        list(_rule(outline, line))
+        list(rule(outline, line))
         for line in _children_first(outline.lines())
         if document.nodes[line.index].can_end()
     ]
@@ -32,10 +32,10 @@ def _children_first(lines: list[Line]) -> Iterator[Line]:
     yield from reversed(open_lines)
 
 
-def _rule(outline: Outline, line: Line) -> Iterator[str]:
+def rule(outline: Outline, line: Line, labels_shown: int | None = None) -> Iterator[str]:
     document = outline.document
     node = document.nodes[line.index]
-    conditions = [condition.words(labels_shown=None) for condition in merge(line.path())]
+    conditions = [condition.words(labels_shown) for condition in merge(line.path())]
     first, *rest = conditions or ["any record"]
     yield f"{'OTHERWISE IF' if line.below else 'IF'} {first}"
     yield from (f"  AND {condition}" for condition in rest)

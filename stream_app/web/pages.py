@@ -1,0 +1,59 @@
+"""The dashboard and the OpenAPI page. What is under /dashboard is theirs, and no stable API."""
+
+import asyncio
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from stream_app.web.openapi import describe_api
+from stream_app.web.requests import RefusedError, find_snapshot, respond, whole_number
+from stream_app.web.views import rule_view, tree_view
+
+_ASSETS = Path(__file__).parent / "assets"
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+routes = web.RouteTableDef()
+
+
+def _asset(path: Path) -> Handler:
+    async def send(request: web.Request) -> web.StreamResponse:
+        content_type = {"Content-Type": f"{_TYPES[path.suffix]}; charset=utf-8"}
+        return web.FileResponse(path, headers=_HEADERS | content_type)
+
+    return send
+
+
+routes.get("/")(_asset(_ASSETS / "dashboard.html"))
+routes.get("/docs")(_asset(_ASSETS / "api.html"))
+for asset in _ASSETS.iterdir():
+    routes.get(f"/assets/{asset.name}")(_asset(asset))
+
+
+@routes.get("/openapi.json")
+async def openapi(request: web.Request) -> web.Response:
+    return respond(describe_api())
+
+
+@routes.get("/dashboard/tree")
+async def tree(request: web.Request) -> web.Response:
+    return respond(await asyncio.to_thread(tree_view, find_snapshot(request).document))
+
+
+@routes.get("/dashboard/rule")
+async def node_rule(request: web.Request) -> web.Response:
+    document, index = find_snapshot(request).document, whole_number(request, "node", 0)
+    if index >= len(document.nodes):
+        raise RefusedError(404, f"The tree has no node {index}.")
+    lines = await asyncio.to_thread(rule_view, document, index)
+    return respond({"version": document.version, "lines": lines})

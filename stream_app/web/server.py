@@ -1,0 +1,81 @@
+"""The web application, and the thread that keeps it current."""
+
+import asyncio
+import ipaddress
+import logging
+import signal
+import threading
+from collections.abc import Collection
+
+from aiohttp import web
+
+from stream_app.cluster.connection import Connection
+from stream_app.cluster.subscription import follow
+from stream_app.errors import TreewireError
+from stream_app.web import api, pages
+from stream_app.web.requests import BODY_LIMIT, SHELF, refusals
+from stream_app.web.shelf import Shelf
+
+log = logging.getLogger(__name__)
+
+
+async def listen(
+    shelf: Shelf, host: str, port: int, allowed_hosts: Collection[str] = ()
+) -> web.AppRunner:
+    """Starts answering from the shelf, until the runner is cleaned up."""
+    names = {"localhost", "127.0.0.1", *(name.lower() for name in [host, *allowed_hosts])}
+    is_private = bool(allowed_hosts) or _is_loopback(host)
+    app = web.Application(
+        client_max_size=BODY_LIMIT, middlewares=[refusals(names if is_private else None)]
+    )
+    app[SHELF] = shelf
+    app.add_routes([*api.routes, *pages.routes])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port).start()
+    except OSError as error:
+        await runner.cleanup()
+        raise TreewireError(f"Cannot listen on {host} port {port}: {error.strerror}.") from None
+    return runner
+
+
+async def serve(
+    connection: Connection, host: str, port: int, allowed_hosts: Collection[str] = ()
+) -> None:
+    """Runs until SIGTERM or Ctrl-C, or until Kafka refuses the first login."""
+    loop, shelf, stop = asyncio.get_running_loop(), Shelf(), threading.Event()
+    runner = await listen(shelf, host, port, allowed_hosts)
+    ended = loop.create_future()
+
+    def end(error: Exception | None = None) -> None:
+        if not ended.done():
+            ended.set_result(error)
+
+    def keep_current() -> None:
+        try:
+            for event in follow(connection, stop):
+                loop.call_soon_threadsafe(shelf.apply, event)
+        except Exception as error:
+            if not stop.is_set():
+                loop.call_soon_threadsafe(end, error)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, end)
+    # A daemon, so that stopping never waits for a broker that does not answer.
+    threading.Thread(target=keep_current, daemon=True).start()
+    address = f"[{host}]" if ":" in host else host
+    log.info("Dashboard: http://%s:%d/  API: /docs", address, runner.addresses[0][1])
+    try:
+        if error := await ended:
+            raise error
+    finally:
+        stop.set()
+        await runner.cleanup()
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,66 @@
+"""The web application on a free port, fed by hand in place of Kafka, and a browser for it."""
+
+import asyncio
+import json
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+
+from stream_app.cluster.subscription import Published
+from stream_app.web.server import listen
+from stream_app.web.shelf import Shelf
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+def call(port, path, body=None, headers=None, method=None):
+    """The status and the parsed answer. A body that is not yet bytes is sent as JSON."""
+    if isinstance(body, dict | list):
+        body = json.dumps(body).encode()
+    with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as link:
+        link.request(method or ("GET" if body is None else "POST"), path, body, headers or {})
+        response = link.getresponse()
+        return response.status, json.loads(response.read())
+
+
+class Site:
+    def __init__(self, **options):
+        self._shelf, self._loop = Shelf(), asyncio.new_event_loop()
+        self._runner = self._loop.run_until_complete(listen(self._shelf, "127.0.0.1", 0, **options))
+        self.port = self._runner.addresses[0][1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+
+    def apply(self, event):
+        self._loop.call_soon_threadsafe(self._shelf.apply, event)
+
+    def publish(self, *snapshots):
+        for snapshot in snapshots:
+            self.apply(Published(snapshot.key, snapshot))
+
+    def call(self, *arguments, **options):
+        return call(self.port, *arguments, **options)
+
+    def close(self):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+
+@contextmanager
+def chromium():
+    """The one on PATH, or else the one that Playwright fetches."""
+    from playwright.sync_api import sync_playwright
+
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+    with sync_playwright() as playwright:
+        if path is None and not Path(playwright.chromium.executable_path).exists():
+            subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)
+        with closing(playwright.chromium.launch(executable_path=path, args=QUIET)) as browser:
+            yield browser

@@ -1,0 +1,157 @@
+import gzip
+from contextlib import closing
+from urllib.parse import quote
+
+import jsonschema
+import pytest
+
+from stream_app.cluster.subscription import CaughtUp, Deleted, Disconnected
+from stream_app.errors import TreewireError
+from stream_app.snapshots.snapshot import Snapshot
+from stream_app.web.api import RECORD_LIMIT
+from stream_app.web.requests import BODY_LIMIT
+from tests.snapshots.made_up import document, random_records, random_snapshot, trips
+from tests.web.serving import Site
+
+PREDICT = "/models/trips/predict"
+
+
+def test_one_record_gets_an_object_and_an_array_gets_an_array(site):
+    site.publish(trips(version=7))
+    answer = {"prediction": 12.5, "version": 7, "interval": [10.5, 14.5]}
+    assert site.call(PREDICT, {"km": 6}) == (200, answer)
+    assert site.call(PREDICT, [{"km": 6}] * 1000) == (200, [answer] * 1000)
+    assert site.call(PREDICT, []) == (200, [])
+
+
+def test_pythons_nan_is_a_missing_value(site):
+    site.publish(trips())
+    assert site.call(PREDICT, {"km": float("nan")}) == site.call(PREDICT, {})
+
+
+def test_classes_keep_their_type_and_come_with_probabilities(site):
+    snapshot, (record,) = random_snapshot(1, "classification", targets=3), random_records(1, 1)
+    site.publish(snapshot)
+    _, answer = site.call(PREDICT, record)
+    assert repr(answer["prediction"]) == repr(snapshot.predict_one(record))
+    assert list(answer["probabilities"]['the "fare"']) == ["true", "false"]
+    assert sum(answer["probabilities"]["minutes"].values()) == pytest.approx(1)
+
+
+def test_an_explanation_adds_up_to_its_prediction(site):
+    site.publish(trips())
+    _, answer = site.call("/models/trips/explain", {"km": 25, "city": "Bodø"})
+    assert answer["conditions"] == ["km > 10", 'city is "Bodø"']
+    assert answer["base"] + sum(answer["contributions"].values()) == answer["prediction"] == 50.5
+
+
+def test_a_model_that_has_learned_nothing_answers_null(site):
+    site.publish(Snapshot(document()))
+    assert site.call(PREDICT, {"km": 1}) == (200, {"prediction": None, "version": 1})
+
+
+def test_the_stream_tree_answers_unless_id3_is_asked_for_or_alone(site):
+    site.publish(trips(learner="id3", version=3))
+    assert site.call(PREDICT, {})[1]["version"] == 3
+    assert site.call(f"{PREDICT}?learner=stream", {})[0] == 404
+    site.publish(trips(version=9))
+    assert site.call(PREDICT, {})[1]["version"] == 9
+    assert Snapshot.from_json(site.call("/models/trips?learner=id3")[1]).version == 3
+
+
+def test_models_are_listed_searched_and_deleted(site):
+    site.publish(*(trips(model=name) for name in ("b", "Ab", "c")), trips(model="b", learner="id3"))
+
+    def names(query=""):
+        return [model["model"] for model in site.call(f"/models{query}")[1]]
+
+    assert names() == ["Ab", "b", "c"]
+    assert names("?search=B") == ["b", "Ab"]
+    assert names("?limit=1") == ["Ab"]
+    site.apply(Deleted("stream/b"))
+    site.apply(Deleted("stream/c"))
+    assert [list(model["trees"]) for model in site.call("/models")[1]] == [["stream"], ["id3"]]
+    assert site.call("/models/c/predict", {}) == (404, {"error": "There is no model 'c'."})
+
+
+NAMES = ["eu/oslo", "a/predict", "/", "50% off?#", "a%2Fb", "två\nrader", "{x}", "<b> +", ".."]
+
+
+def test_any_model_name_can_be_reached(site):
+    site.publish(*(trips(model=name, version=n) for n, name in enumerate(NAMES)))
+    for version, name in enumerate(NAMES):
+        encoded = quote(name, safe="")
+        assert site.call(f"/models/{encoded}/predict", {})[1]["version"] == version
+        assert site.call(f"/models/{encoded}")[1]["model"] == name
+        assert site.call(f"/models/-/predict?model={encoded}", {})[1]["version"] == version
+    assert site.call("/models/eu/oslo/predict", {})[1]["version"] == 0
+
+
+BAD_REQUESTS = {
+    "empty": (PREDICT, b"", 400, "empty"),
+    "broken": (PREDICT, b'{"km": ', 400, "not valid JSON"),
+    "not text": (PREDICT, b'{"city": "\xff"}', 400, "not valid JSON"),
+    "deep": (PREDICT, b"[" * 100_000, 400, "nests"),
+    "a number": (PREDICT, b"3", 422, "object of features"),
+    "among others": (PREDICT, [{}, [1]], 422, "Record 1: Expected an object"),
+    "array value": (PREDICT, {"km": [1]}, 422, "'km' holds an array"),
+    "long value": (PREDICT, {"city": "x" * 20_000}, 422, "'city' holds text of over"),
+    "envelope": (PREDICT, {"features": {"km": 3}}, 422, 'without "features"'),
+    "too many": (PREDICT, [{}] * (RECORD_LIMIT + 1), 413, "10,000 records"),
+    "learner": (f"{PREDICT}?learner=forest", {}, 400, "'forest'"),
+    "limit": ("/models?limit=-1", None, 400, "whole number"),
+    "name not text": ("/models/%ff/predict", {}, 404, "no model"),
+    "node": ("/dashboard/rule?model=trips&node=5", None, 404, "no node 5"),
+    "method": ("/models", {}, 405, "POST '/models'"),
+    "path": ("/assets/../api.py", None, 404, "Not Found"),
+}
+
+
+@pytest.mark.parametrize("case", BAD_REQUESTS)
+def test_a_bad_request_is_refused_with_its_cause(site, case):
+    path, body, status, cause = BAD_REQUESTS[case]
+    site.publish(trips())
+    given, answer = site.call(path, body)
+    assert given == status
+    assert cause in answer["error"]
+
+
+def test_a_large_body_is_refused_however_it_is_sent(site):
+    site.publish(trips())
+    refusal = (413, {"error": "The body is larger than 8 MB."})
+    body = b" " * BODY_LIMIT + b"{}"
+    assert site.call(PREDICT, b"", {"Content-Length": str(len(body))}) == refusal
+    assert site.call(PREDICT, iter([body])) == refusal
+    assert site.call(PREDICT, gzip.compress(body), {"Content-Encoding": "gzip"}) == refusal
+
+
+def test_on_loopback_other_host_names_must_be_allowed(site):
+    assert site.call("/models", headers={"Host": "localhost:1"})[0] == 200
+    assert site.call("/models", headers={"Host": "[::1]:1"})[0] == 200
+    status, answer = site.call("/models", headers={"Host": "trees.example"})
+    assert (status, "--allow-host" in answer["error"]) == (403, True)
+    with closing(Site(allowed_hosts=["Trees.example"])) as allowing:
+        assert allowing.call("/models", headers={"Host": "trees.example:80"})[0] == 200
+
+
+def test_it_is_ready_once_the_topic_is_read_and_stays_so():
+    with closing(Site()) as site:
+        assert [site.call(path)[0] for path in ("/healthz", "/readyz")] == [200, 503]
+        assert site.call(PREDICT, {})[0] == 503  # not 404: the model may well exist
+        site.apply(CaughtUp())
+        site.apply(Disconnected(TreewireError("Kafka is down.")))
+        assert site.call("/readyz") == (200, {"ready": True, "connected": False, "models": 0})
+
+
+def test_every_operation_answers_as_the_openapi_document_says(site):
+    site.publish(trips())
+    _, api = site.call("/openapi.json")
+    assert len(api["paths"]) == 6
+    for path, methods in api["paths"].items():
+        ((method, operation),) = methods.items()
+        for model in ("trips", "absent"):
+            for body in [None] if method == "get" else [{"km": 1}, [{}], b"{"]:
+                status, answer = site.call(path.format(model=model), body)
+                schema = operation["responses"][str(status)]["content"]["application/json"]
+                validator = jsonschema.Draft202012Validator
+                validator(schema["schema"] | {"components": api["components"]}).validate(answer)
