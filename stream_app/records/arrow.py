@@ -20,10 +20,10 @@ def flat_columns(table: pa.Table | pa.RecordBatch) -> list[tuple[str, pa.Array]]
 def arrow_values(array: pa.Array) -> Values:
     kind = array.type
     if pa.types.is_dictionary(kind):
-        array = array.dictionary_decode()
-        return arrow_values(array)
+        return arrow_values(array.dictionary_decode())
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind):
-        return Values(to_numpy(array.cast(pa.float64(), safe=False), np.float64, np.nan))
+        numbers = to_numpy(array.cast(pa.float64(), safe=False), np.float64, np.nan)
+        return Values.from_numbers(numbers, lambda place: array[place].as_py())
     if pa.types.is_nested(kind) or pa.types.is_duration(kind):
         return Values.from_list(array.to_pylist())
     if pa.types.is_timestamp(kind):

@@ -18,7 +18,6 @@ from stream_app.records import limits
 from stream_app.records.grid import Values, factorize
 
 Present = NDArray[np.bool_]
-_EXACT = 2**53
 _EPOCH = datetime(1970, 1, 1)
 _PER_SECOND = {
     f"{clock}timestamp-{unit}": ticks
@@ -169,10 +168,7 @@ def _scalar(kind: Any) -> Read:
 
 def _integers(cursor: Cursor, present: Present) -> Values:
     integers = cursor.integers(present)
-    huge = np.flatnonzero(np.abs(integers) > _EXACT)  # such as ids, which no float holds
-    numbers = np.where(present, integers, np.nan)
-    numbers[huge] = np.nan
-    return Values(numbers, huge, np.arange(len(huge)), integers[huge].tolist())
+    return Values.from_numbers(np.where(present, integers, np.nan), integers.item)
 
 
 def _floats(dtype: str, cursor: Cursor, present: Present) -> Values:

@@ -1,8 +1,7 @@
 """Records whose fields have their roles, and the checks that make rows of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -43,18 +42,13 @@ class Draft:
         return cls(features, targets, marks)
 
     @classmethod
-    def from_dicts(cls, records: Sequence[dict[Any, Any]], reading: Reading) -> "Draft":
-        grid = Grid.from_dicts(records)
+    def from_grid(cls, grid: Grid, reading: Reading) -> "Draft":
         roles = [role_of(key, reading) for key in grid.names]
         features, targets = (
             grid.select([name if role == wanted else None for role, name in roles])
             for wanted in ("feature", "target")
         )
-        marks = {
-            role: list(map(dict.get, records, repeat(key)))
-            for key, (role, _) in zip(grid.names, roles, strict=True)
-            if role in _MARKS
-        }
+        marks = {role: grid.column(n) for n, (role, _) in enumerate(roles) if role in _MARKS}
         return cls(features, targets, marks)
 
     def check(
@@ -65,10 +59,14 @@ class Draft:
         *,
         keep_questions: bool = False,
         labels: bool = False,
+        faults: Faults | None = None,
     ) -> tuple[Rows, list[Refusal]]:
-        """`labels` come from a label topic: only their model, id and target are read."""
+        """`labels` come from a label topic: only their model, id and target are read.
+
+        `faults` are rows already found wanting; it gains those that are refused here.
+        """
         size = len(positions)
-        faults: Faults = {}
+        faults = {} if faults is None else faults
         models, codes = _models(self.marks.get("model"), size, reading, faults)
         ids = _ids(self.marks.get("id"), faults)
         targets = type_targets(self.targets, faults)

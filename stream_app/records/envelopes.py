@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from stream_app.records.connect import is_wrapped, unwrap
 from stream_app.records.limits import RecordError, shown
-from stream_app.records.reading import DEFAULT_TARGET, Reading, Role, covers
+from stream_app.records.reading import DEFAULT_TARGET, Reading, Role
 from stream_app.records.values import flatten
 
 ENVELOPE_KEYS = frozenset({"features", "target", "model", "id", "weight"})
@@ -38,7 +38,7 @@ def is_envelope(record: dict[Any, Any], reading: Reading) -> bool:
         type(record.get("features")) is dict
         and type(record.get("target")) is dict
         and record.keys() <= ENVELOPE_KEYS
-        and all(covers(reading.targets, str(name)) for name in record["target"])
+        and all(name in reading.targets for name in record["target"])
     )
 
 

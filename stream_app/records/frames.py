@@ -12,7 +12,7 @@ from stream_app.records.batch import Batch, Cells
 from stream_app.records.cells import Faults, type_features, type_targets
 from stream_app.records.grid import Grid, Values
 from stream_app.records.limits import LARGEST_NUMBER, shown
-from stream_app.records.reading import DEFAULT_TARGET, covers, nearest
+from stream_app.records.reading import DEFAULT_TARGET, nearest
 from stream_app.records.values import flatten
 
 
@@ -58,11 +58,11 @@ def table_batch(rows: Any, targets: Sequence[str], categorical: Collection[str] 
     """A table that holds its targets among its columns."""
     grid = _grid(rows, "x")
     for target in targets:
-        if grid.names and not any(covers([target], name) for name in grid.names):
+        if grid.names and target not in grid.names:
             near = shown(nearest(target, grid.names))
             raise InputError(f"There is no column {shown(target)}; the nearest is {near}.")
-    features = grid.select([None if covers(targets, name) else name for name in grid.names])
-    answers = grid.select([name if covers(targets, name) else None for name in grid.names])
+    features = grid.select([None if name in targets else name for name in grid.names])
+    answers = grid.select([name if name in targets else None for name in grid.names])
     faults: Faults = {}
     cells = type_features(features, faults, categorical), type_targets(answers, faults)
     _raise_first(faults)

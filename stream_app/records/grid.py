@@ -1,7 +1,7 @@
 """Many values that are not yet typed, held so that each distinct text is looked at only once."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.records.batch import starts_of
+
+EXACT = 2**53
+"""A float holds every integer below this size."""
 
 _NOWHERE = np.empty(0, np.intp)
 _NUMBER, _TEXT, _BOOLEAN, _OTHER = range(4)
@@ -37,17 +40,29 @@ class Values(NamedTuple):
         return cls(np.full(len(codes), np.nan), at, codes[at].astype(np.intp), others)
 
     @classmethod
+    def from_numbers(cls, numbers: NDArray[np.float64], exact: Callable[[int], Any]) -> "Values":
+        """`exact` gives the value at a place where rounding may have spoiled a long id."""
+        at = np.flatnonzero(np.abs(numbers) >= EXACT)
+        if not len(at):
+            return cls(numbers)
+        numbers = numbers.copy()
+        numbers[at] = np.nan
+        return cls(numbers, at, np.arange(len(at)), [exact(place) for place in at.tolist()])
+
+    @classmethod
     def from_list(cls, items: Sequence[Any]) -> "Values":
         size = len(items)
         sorts = np.frombuffer(bytes(map(_SORTS.get, map(type, items), repeat(_OTHER))), np.uint8)
         try:
             if not sorts.any():
-                return cls(np.fromiter(items, np.float64, size))
+                return cls.from_numbers(np.fromiter(items, np.float64, size), items.__getitem__)
             objects = np.fromiter(items, object, size)
             numbers = np.full(size, np.nan)
             numbers[sorts == _NUMBER] = objects[sorts == _NUMBER]
         except OverflowError:  # an integer beyond any float
             return cls.from_codes(np.arange(size), items)
+        huge = np.abs(numbers) >= EXACT
+        numbers[huge], sorts = np.nan, np.where(huge, _OTHER, sorts)
         text, boolean, other = (np.flatnonzero(sorts == sort) for sort in (_TEXT, _BOOLEAN, _OTHER))
         text_codes, texts = factorize(objects[text].tolist(), len(text))
         boolean_codes = objects[boolean].astype(np.intp) + len(texts)
@@ -63,8 +78,12 @@ class Values(NamedTuple):
         return Values(self.numbers[keep], at, self.codes[kept], self.others)
 
     def tolist(self) -> list[Any]:
-        objects = self.numbers.astype(object)
-        objects[np.isnan(self.numbers)] = None
+        """Whole numbers come back as integers, and gaps as None."""
+        whole = (np.floor(self.numbers) == self.numbers) & (np.abs(self.numbers) < EXACT)
+        broken = ~whole & ~np.isnan(self.numbers)
+        objects = np.empty(len(self.numbers), object)
+        objects[whole] = self.numbers[whole].astype(np.int64)
+        objects[broken] = self.numbers[broken]
         objects[self.at] = np.fromiter(self.others, object, len(self.others))[self.codes]
         return objects.tolist()
 
@@ -109,6 +128,8 @@ class Grid(NamedTuple):
     def select(self, names: Sequence[str | None]) -> "Grid":
         """The same rows under new names, one for each old one. None leaves a column out."""
         wanted = np.array([name is not None for name in names], bool)
+        if wanted.all():
+            return self._replace(names=names)
         keep = wanted[self.columns]
         places = np.flatnonzero(keep)
         return Grid(
@@ -117,6 +138,14 @@ class Grid(NamedTuple):
             (np.cumsum(wanted, dtype=np.int32) - 1)[self.columns[places]],
             self.values.where(keep),
         )
+
+    def column(self, place: int) -> list[Any]:
+        """Each row's value in one column."""
+        held = self.columns == place
+        values = np.empty(len(self.starts) - 1, object)
+        found = self.values.where(held).tolist()
+        values[self.rows_of(np.flatnonzero(held))] = np.fromiter(found, object, len(found))
+        return values.tolist()
 
     def rows_of(self, places: NDArray[np.intp]) -> NDArray[np.intp]:
         return np.searchsorted(self.starts, places, side="right") - 1

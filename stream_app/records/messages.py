@@ -10,6 +10,7 @@ from stream_app.records import limits
 from stream_app.records.decoding import decode, is_packed
 from stream_app.records.drafts import Draft
 from stream_app.records.envelopes import flat_record
+from stream_app.records.grid import Grid
 from stream_app.records.limits import RecordError
 from stream_app.records.reading import Reading
 from stream_app.records.rows import Refusal, Rows, places_in
@@ -100,7 +101,7 @@ class MessageReader:
                     elements.append(element)
         if not records:
             return []
-        draft = Draft.from_dicts(flats, self.reading)
+        draft = Draft.from_grid(Grid.from_dicts(flats), self.reading)
         self._habits[labels].notice(records, len(draft.features.columns) / len(records))
         return [(draft, np.array(positions, np.int64), np.array(elements, np.int32))]
 

@@ -19,7 +19,7 @@ Role = Literal["feature", "target", "model", "id", "weight", "ignored"]
 
 @dataclass(frozen=True)
 class Reading:
-    """Names are dotted, and the name of an object stands for every field inside it."""
+    """Names are dotted. In `features`, `ignore` and `categorical`, one may name an object."""
 
     targets: tuple[str, ...] = ()
     """With any, records are flat. With none, they are envelopes."""
@@ -66,10 +66,10 @@ class Reading:
             return "id"
         if name == self.weight_field:
             return "weight"
+        if name in self.targets:
+            return "target"
         if covers(self.ignore, name):
             return "ignored"
-        if covers(self.targets, name):
-            return "target"
         return "feature" if not self.features or covers(self.features, name) else "ignored"
 
 

@@ -1,0 +1,90 @@
+"""A file as the commands read it: with a progress bar, and an account of every row left out."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, Self
+
+import click
+
+from stream_app.records.files.layout import FileLayout
+from stream_app.records.files.reader import FileReader, Stretch
+from stream_app.records.reading import Reading
+from stream_app.records.rows import Refusal, Rows
+
+NAMED = 5
+"""How many of the rows left out for each cause are named."""
+SECONDS_BEFORE_BAR = 1
+
+
+class FileInput(ExitStack):
+    """Iterates over `Rows`. What it has to say goes to standard error, when it is closed."""
+
+    def __init__(self, path: str, reading: Reading, layout: FileLayout, **options: bool) -> None:
+        super().__init__()
+        self.reader = FileReader(path, reading, layout, **options)
+        self.skipped: Counter[str] = Counter()
+        self.examples: list[Refusal] = []
+        self.fate = "left out"
+
+    def __enter__(self) -> Self:
+        self.callback(self._report)
+        return self
+
+    def __iter__(self) -> Iterator[Rows]:
+        return (stretch.rows for stretch in self.stretches() if len(stretch.rows))
+
+    def stretches(self) -> Iterator[Stretch]:
+        source, started, bar = self.reader.source, time.monotonic(), None
+        for stretch in self._read_ahead() if source.size else self.reader:
+            self._count(stretch.refusals)
+            yield stretch
+            if bar is None and time.monotonic() - started > SECONDS_BEFORE_BAR:
+                bar = self._start_bar()
+            if bar:
+                bar.update(bar.task_ids[0], completed=source.position())
+
+    def skip(self, rows: Rows, refused: Iterable[Any]) -> None:
+        """Adds a model's refusals of some of these rows."""
+        self._count(
+            Refusal(int(rows.positions[each.row]), 0, each.cause, each.message) for each in refused
+        )
+
+    def _read_ahead(self) -> Iterator[Stretch]:
+        """Parses the next stretch meanwhile. Not for a pipe, whose reader could not be stopped."""
+        stretches = iter(self.reader)
+        pool = self.enter_context(ThreadPoolExecutor(1))
+        coming = pool.submit(next, stretches, None)
+        while stretch := coming.result():
+            coming = pool.submit(next, stretches, None)
+            yield stretch
+
+    def _start_bar(self) -> Any:
+        if not sys.stderr.isatty():
+            return False
+        from rich.console import Console
+        from rich.progress import Progress
+
+        bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+        bar.add_task("Reading", total=self.reader.source.size)
+        return self.enter_context(bar)
+
+    def _count(self, refusals: Iterable[Refusal]) -> None:
+        for refusal in refusals:
+            self.skipped[refusal.cause] += 1
+            if self.skipped[refusal.cause] <= NAMED:
+                self.examples.append(refusal)
+
+    def _report(self) -> None:
+        lines = self.reader.notes[: 2 * NAMED]
+        if total := self.skipped.total():
+            lines.append(f"{total:,} {'row was' if total == 1 else 'rows were'} {self.fate}:")
+            for position, _, _, message in sorted(self.examples):
+                lines.append(f"  {self.reader.unit} {position}: {message}")
+            if total > len(self.examples):
+                lines.append(f"  and {total - len(self.examples):,} more like these")
+        for line in lines:
+            click.echo(line, err=True)

@@ -1,0 +1,77 @@
+"""`treewire predict`: a snapshot's answers for the rows of a file."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_app.cli.csv_output import write_csv, write_header
+from stream_app.cli.reading_options import file_argument, file_options
+from stream_app.errors import InputError
+from stream_app.records.files.layout import FileLayout
+from stream_app.records.limits import shown
+from stream_app.records.reading import Reading, nearest
+
+if TYPE_CHECKING:
+    from stream_app.records.files.reader import Stretch
+    from stream_app.snapshots.snapshot import Snapshot
+
+
+@click.command()
+@click.argument(
+    "snapshot_file", metavar="SNAPSHOT", type=click.Path(dir_okay=False, allow_dash=True)
+)
+@file_argument
+@file_options
+def command(snapshot_file: str, file: str, layout: FileLayout) -> None:
+    """Predict each row of FILE, as CSV on standard output with one column per target.
+
+    A row that cannot be read gets empty cells, so the output lines up with the input.
+    """
+    from stream_app.cli.file_input import FileInput
+    from stream_app.snapshots.snapshot import Snapshot
+
+    if snapshot_file == file == "-":
+        raise InputError("Only one of SNAPSHOT and FILE can be standard input.")
+    snapshot = Snapshot.read(snapshot_file)
+    if not snapshot.targets:
+        raise InputError("This snapshot has learned nothing yet, so it has no targets to predict.")
+    reading = Reading(
+        features=tuple(snapshot.features), categorical=tuple(sorted(snapshot.categorical))
+    )
+    with FileInput(file, reading, layout, keep_questions=True, strict=False) as table:
+        table.fate = "given no prediction"
+        stretches = table.stretches()
+        first = next(stretches, None)
+        _check_features(snapshot, table.reader.names, table.reader.notes)
+        write_header(sys.stdout.buffer, snapshot.targets)
+        while first:
+            write_csv(sys.stdout.buffer, _answers(snapshot, first))
+            first = next(stretches, None)
+
+
+def _check_features(snapshot: "Snapshot", names: set[str], notes: list[str]) -> None:
+    absent = [name for name in snapshot.features if name not in names]
+    if not absent or not names:
+        return
+    listed = ", ".join(map(shown, absent[:5])) + (" and others" if len(absent) > 5 else "")
+    if len(absent) == len(snapshot.features):
+        near = shown(nearest(absent[0], names))
+        raise InputError(
+            f"The file has none of the tree's features ({listed}); the nearest column is {near}."
+        )
+    notes.append(f"The file lacks {listed}, which the tree reads as missing.")
+
+
+def _answers(snapshot: "Snapshot", stretch: "Stretch") -> list[list[Any]]:
+    import numpy as np
+
+    rows, refusals = stretch.rows, stretch.refusals
+    predicted = snapshot.predict_cells(rows.batch.features)
+    columns = [predicted[target].tolist() + [None] * len(refusals) for target in snapshot.targets]
+    if not refusals:
+        return columns
+    lines = np.append(rows.positions, [refusal.position for refusal in refusals])
+    elements = np.append(rows.elements, [refusal.element or 0 for refusal in refusals])
+    order = np.lexsort((elements, lines)).tolist()
+    return [[column[place] for place in order] for column in columns]

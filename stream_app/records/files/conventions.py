@@ -1,0 +1,189 @@
+"""Settles how each column spells its numbers, dates and gaps, and makes that standard."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_app.errors import InputError
+from stream_app.records.cells import Faults
+from stream_app.records.envelopes import role_of
+from stream_app.records.files.layout import FileLayout
+from stream_app.records.files.sheet import Sheet
+from stream_app.records.files.spellings import Cell, Sort, interpret, tidy
+from stream_app.records.grid import Grid, Values
+from stream_app.records.limits import RecordError, shown
+from stream_app.records.reading import Reading, covers
+from stream_app.records.values import NUMBER
+
+_CHOICES: dict[Sort, set[str]] = {
+    "number": {"point", "comma"},
+    "date": {"day-first", "month-first"},
+}
+_OPTIONS = {"number": "--decimal point or comma", "date": "--date-order day-first or month-first"}
+
+
+@dataclass
+class _Column:
+    """What has been seen of it so far."""
+
+    counts: Counter[Sort] = field(default_factory=Counter)
+    proven: set[str] = field(default_factory=set)
+    """The conventions for which it holds a cell that no other fits."""
+    remarked: bool = False
+
+    @property
+    def sort(self) -> Sort:
+        """What most of it is. With nothing but markers so far, it counts as numbers."""
+        sorts: tuple[Sort, ...] = ("number", "date", "text")
+        return max(sorts, key=lambda sort: self.counts[sort])
+
+
+class Studied(NamedTuple):
+    """A sheet, with each distinct cell of each column that is not yet a number."""
+
+    sheet: Sheet
+    columns: list[int]
+    cells: list[Any]
+    lines: list[int]
+    """Where each first stands."""
+    codes: NDArray[np.intp]
+
+
+class AmbiguousError(InputError):
+    """More of the file may settle it."""
+
+
+class Conventions:
+    def __init__(self, reading: Reading, layout: FileLayout, note: Callable[[str], None]) -> None:
+        self.reading, self.layout, self.note = reading, layout, note
+        self.columns: dict[Any, _Column] = defaultdict(_Column)
+        self.commas_group = False
+        """Whether, with nothing else to go by, 1,234 is over a thousand."""
+        self._first = True
+
+    def study(self, sheet: Sheet) -> Studied:
+        names, _, places, (numbers, at, codes, others) = sheet.grid
+        columns = [self.columns[name] for name in names]
+        held = np.bincount(places[~np.isnan(numbers)], minlength=len(names))
+        broken = np.bincount(places[np.floor(numbers) < numbers], minlength=len(names))
+        for column, count, fractions in zip(columns, held.tolist(), broken.tolist(), strict=True):
+            column.counts["number"] += count
+            if fractions:
+                column.proven.add("point")
+        pairs = places[at].astype(np.int64) * len(others) + codes
+        pairs, first, codes, counts = np.unique(pairs, True, True, True)
+        owners, cells = (pairs // max(len(others), 1)).tolist(), []
+        verbatim = [role_of(name, self.reading)[0] in ("model", "id") for name in names]
+        for pair, owner, count in zip(pairs.tolist(), owners, counts.tolist(), strict=True):
+            cell = others[pair % len(others)]
+            if type(cell) is str:
+                cell = Cell("text", tidy(cell)) if verbatim[owner] else interpret(cell)
+                if cell.text not in self.layout.missing:
+                    columns[owner].counts[cell.sort] += count
+                if cell.meanings and len(cell.meanings) == 1:
+                    columns[owner].proven.update(cell.meanings)
+            cells.append(cell)
+        return Studied(
+            sheet, owners, cells, sheet.lines[sheet.grid.rows_of(at[first])].tolist(), codes
+        )
+
+    def rewrite(self, studied: Studied, last_chance: bool) -> tuple[Grid, Faults]:
+        """Raises AmbiguousError until enough has been studied."""
+        grid = studied.sheet.grid
+        sorts = [self.columns[name].sort for name in grid.names]
+        settled: dict[int, str] = {}
+        others, strays = [], []
+        for owner, cell, line in zip(studied.columns, studied.cells, studied.lines, strict=True):
+            sort = sorts[owner]
+            if not isinstance(cell, Cell):
+                others.append(cell)
+            elif cell.text in self.layout.missing or (cell.sort == "marker" and sort != "text"):
+                others.append(None)
+            elif cell.meanings and cell.sort == sort:
+                meanings = set(cell.meanings.values())
+                if len(meanings) > 1 or (sort == "date" and len(cell.meanings) == 1):
+                    name = grid.names[owner]
+                    if owner not in settled:
+                        settled[owner] = self._settle(name, cell, line, last_chance)
+                    if settled[owner] not in cell.meanings:
+                        raise _doubt(InputError, name, cell, line, f"is not {settled[owner]}")
+                    meanings = {cell.meanings[settled[owner]]}
+                others.append(meanings.pop())
+            else:
+                if sort == "number" and cell.sort in ("text", "date"):
+                    strays.append(len(others))
+                others.append(cell.text)
+        values = self._without_sentinels(grid.values._replace(codes=studied.codes, others=others))
+        faults = self._judge_strays(studied, strays, sorts) if strays else {}
+        self._first = False
+        return grid._replace(values=values), faults
+
+    def _settle(self, name: Any, cell: Cell, line: int, last_chance: bool) -> str:
+        """By an option, else by the column's other cells, else by the file's other columns."""
+        if given := self.layout.decimal if cell.sort == "number" else self.layout.date_order:
+            return given
+        choices = _CHOICES[cell.sort]
+        proven = self.columns[name].proven & choices
+        if not proven:
+            alike = [column for column in self.columns.values() if column.sort == cell.sort]
+            proven = choices & set().union(*(column.proven for column in alike))
+        if not proven and cell.sort == "date" and cell.text.count(".") >= 2:
+            return "day-first"  # nobody puts the month first with points
+        if not proven and cell.sort == "number" and last_chance:
+            proven = {"point"} if self.commas_group or "." in cell.text else set()
+        if len(proven) != 1:
+            trouble = "has neighbours written both ways" if proven else "can be read in two ways"
+            raise _doubt(AmbiguousError, name, cell, line, trouble)
+        return proven.pop()
+
+    def _without_sentinels(self, values: Values) -> Values:
+        """`--missing -200` matches the number however it is spelled."""
+        sentinels = [number for number in map(_number, self.layout.missing) if number is not None]
+        if not sentinels:
+            return values
+        others = [None if _number(other) in sentinels else other for other in values.others]
+        numbers = np.where(np.isin(values.numbers, sentinels), np.nan, values.numbers)
+        return values._replace(numbers=numbers, others=others)
+
+    def _judge_strays(self, studied: Studied, strays: list[int], sorts: list[Sort]) -> Faults:
+        """Text among numbers is a category in a feature, but not in a target or a row of units."""
+        grid, faults = studied.sheet.grid, {}
+        at = np.flatnonzero(np.isin(studied.codes, strays))
+        rows, codes = grid.rows_of(grid.values.at[at]), studied.codes[at]
+        if self._first and 1 < (rows == 0).sum() > sorts.count("number") / 2:
+            faults[0] = RecordError("The row looks like units, not data.", "units")
+        for row, code in sorted(zip(rows.tolist(), codes.tolist(), strict=True)):
+            key, text = grid.names[studied.columns[code]], studied.cells[code].text
+            role, name = role_of(key, self.reading)
+            column = self.columns[key]
+            if row in faults or covers(self.reading.categorical, name):
+                continue
+            if role == "target" and self.reading.task != "classification":
+                faults[row] = RecordError(
+                    f"The target {shown(name)} is {shown(text)} among numbers; if they are all "
+                    "classes, give --task classification.",
+                    "text_target",
+                )
+            elif role == "feature" and not column.remarked:
+                column.remarked = True
+                self.note(
+                    f"{shown(name)} has text among its numbers, first {shown(text)} on line "
+                    f"{studied.sheet.lines[row]}. It is a category unless --missing names it."
+                )
+        return faults
+
+
+def _doubt(error: type[InputError], key: Any, cell: Cell, line: int, trouble: str) -> InputError:
+    name = shown(getattr(key, "name", key))
+    return error(
+        f"{shown(cell.text)} in {name} on line {line} {trouble}; give {_OPTIONS[cell.sort]}."
+    )
+
+
+def _number(text: Any) -> float | None:
+    return float(text) if type(text) is str and re.fullmatch(NUMBER, text) else None

@@ -1,0 +1,152 @@
+"""Where a delimited file's table starts, and what its columns are called."""
+
+import csv
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection
+from itertools import islice
+from typing import NamedTuple
+
+from stream_app.errors import InputError
+from stream_app.records.files.layout import FileLayout
+from stream_app.records.files.spellings import interpret, tidy
+from stream_app.records.limits import shown
+
+_DELIMITERS = ",;\t|"
+_SAMPLE_ROWS = 60
+_UNNAMED = re.compile(r"column_\d+")
+
+
+class Header(NamedTuple):
+    delimiter: str
+    names: list[str]
+    cells: list[str]
+    """The header's row as written; empty if there is none."""
+    needed: int
+    """The fewest cells that a row may have: columns without names may be left off its end."""
+    lines: int
+    """Lines above the first row of data."""
+
+
+class _Row(NamedTuple):
+    start: int
+    stop: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def find_header(
+    beginning: str, layout: FileLayout, expected: Collection[str], note: Callable[[str], None]
+) -> Header:
+    """`expected` are names that the caller looks for, which tell a header from a title."""
+    lines = beginning.split("\n")
+    skipped = layout.skip_lines or 0
+    declared = re.fullmatch(r'"?sep=([,;\t|])"?\W*', lines[0])  # as spreadsheets write it
+    skipped = max(skipped, bool(declared))
+    lines = [f"{line}\n" for line in lines[skipped : skipped + 5 * _SAMPLE_ROWS]]
+    delimiter = layout.delimiter or (declared[1] if declared else _delimiter(lines))
+    rows = _sample(lines, delimiter)
+    if not rows:
+        raise InputError("it is empty.")
+    first = 0 if layout.skip_lines is not None else _table_start(rows, expected)
+    if first:
+        note(f"The table starts on line {skipped + rows[first].start + 1}; --skip-lines sets that.")
+    top, width = rows[first], len(rows[first].cells)
+    headed = layout.header
+    if headed is None:
+        headed = not layout.columns and _is_header(top, rows[first + 1 :], expected)
+    if layout.columns and len(layout.columns) != width:
+        raise InputError(f"it has {width} columns, but --columns names {len(layout.columns)}.")
+    written = list(layout.columns) or (top.cells if headed else [""] * width)
+    needed = max((n + 1 for n, name in enumerate(written) if name), default=width)
+    return Header(
+        delimiter,
+        _names(written, expected),
+        top.cells if headed else [],
+        needed,
+        skipped + (top.stop if headed else top.start),
+    )
+
+
+def _delimiter(lines: list[str]) -> str:
+    sample = "".join(lines[:_SAMPLE_ROWS]).replace("\0", "")
+    sample = sample[: sample.find("\n", max(20_000, 3 * len(lines[0]) if lines else 0)) + 1 or None]
+    candidates = [mark for mark in _DELIMITERS if mark in sample]
+    if len(candidates) < 2:
+        return candidates[0] if candidates else ","
+    import clevercsv  # slow to import, and most files leave it nothing to decide
+
+    try:
+        dialect = clevercsv.Detector().detect(sample[:100_000], delimiters=candidates)
+    except clevercsv.Error:
+        dialect = None
+    if not dialect or not dialect.delimiter:
+        raise InputError("its delimiter is not clear; give it with --delimiter.")
+    return dialect.delimiter
+
+
+def _sample(lines: list[str], delimiter: str) -> list[_Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows, start = [], 0
+    for cells in islice(reader, 5 * _SAMPLE_ROWS):
+        rows.append(_Row(start, reader.line_num, [tidy(cell) for cell in cells]))
+        start = reader.line_num
+    return [row for row in rows if row.filled][:_SAMPLE_ROWS]
+
+
+def _table_start(rows: list[_Row], expected: Collection[str]) -> int:
+    """The first row as full as those of a table, or the first of them with an expected name."""
+    usual = sorted(row.filled for row in rows)[len(rows) // 2]
+    full = [n for n, row in enumerate(rows) if 2 * row.filled > usual]
+    named = [n for n in full if _holds_any(rows[n], expected)]
+    if named:
+        return max(named, key=lambda n: (_holds_any(rows[n], expected), -n))
+    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    return next((n for n in full if len(rows[n].cells) >= width - 1), 0)
+
+
+def _is_header(top: _Row, below: list[_Row], expected: Collection[str]) -> bool:
+    if _holds_any(top, expected):
+        return True
+    if expected and all(_UNNAMED.fullmatch(name) for name in expected):
+        return False
+    # A header has text above a column of numbers or dates, and a row of data has not.
+    measured = [
+        interpret(cell).sort
+        for place, cell in enumerate(top.cells)
+        if any(interpret(c).sort in ("number", "date") for r in below for c in r.cells[place:][:1])
+    ]
+    if measured and "text" not in measured:
+        raise InputError(
+            "its first row looks like data, not a header. Name the columns with --columns, or "
+            f"call them column_1 to column_{len(top.cells)} with --no-header, or insist with "
+            "--header."
+        )
+    return True
+
+
+def _holds_any(row: _Row, names: Collection[str]) -> int:
+    return len(set(map(_loosely, names)) & set(map(_loosely, row.cells)))
+
+
+def _loosely(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _names(written: list[str], expected: Collection[str]) -> list[str]:
+    """A name that differs from an expected one only in case or spacing takes its spelling."""
+    spelled = {_loosely(name): name for name in expected if name not in written}
+    names, seen = [], Counter[str]()
+    for place, cell in enumerate(written, 1):
+        name = cell if cell in expected else spelled.get(_loosely(cell), cell) or f"column_{place}"
+        seen[name] += 1
+        if seen[name] > 1 and name in expected:
+            raise InputError(f"it has more than one column called {shown(name)}.")
+        while name in names:
+            name = f"{name}_{place}"
+        names.append(name)
+    return names

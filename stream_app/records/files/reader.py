@@ -1,0 +1,159 @@
+"""A file's rows, a stretch at a time, read as the same records in messages would be."""
+
+import csv
+import gzip
+import lzma
+import zlib
+from collections import deque
+from collections.abc import Collection, Iterator
+from pathlib import PurePath
+from typing import NamedTuple
+
+from stream_app.errors import InputError
+from stream_app.records import limits
+from stream_app.records.cells import Faults
+from stream_app.records.drafts import Draft
+from stream_app.records.envelopes import role_of
+from stream_app.records.files.conventions import AmbiguousError, Conventions, Studied
+from stream_app.records.files.header import find_header
+from stream_app.records.files.json_lines import document_lines, is_document, json_sheets
+from stream_app.records.files.layout import FileLayout
+from stream_app.records.files.sheet import Sheet
+from stream_app.records.files.source import Source
+from stream_app.records.grid import Grid
+from stream_app.records.limits import shown
+from stream_app.records.reading import Reading, covers, nearest
+from stream_app.records.rows import Refusal, Rows
+
+LOOK_AHEAD = 10_000_000
+"""The most cells held while it is not yet clear how dates or numbers are written."""
+
+_SUFFIXES = {".csv": "csv", ".tsv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+
+
+class Stretch(NamedTuple):
+    rows: Rows
+    """Their positions are line numbers."""
+    refusals: list[Refusal]
+    grid: Grid
+    """The same records before typing, for sending on. It still holds those in `faults`."""
+    faults: Faults
+
+
+class FileReader:
+    """Iterate over it once. The path "-" is standard input."""
+
+    def __init__(
+        self,
+        path: str,
+        reading: Reading,
+        layout: FileLayout,
+        *,
+        keep_questions: bool = False,
+        strict: bool = True,
+    ) -> None:
+        """If `strict`, every field that the reading names must be in the file."""
+        self.path, self.reading, self.layout = path, reading, layout
+        self.keep_questions, self.strict = keep_questions, strict
+        self.notes: list[str] = []
+        """What was assumed about the file that its owner should know."""
+        self.names: set[str] = set()
+        """The columns or fields seen so far, wanted or not."""
+        self.unit = "line"
+        """What a position counts."""
+        self.source = Source(path)
+        self._conventions = Conventions(reading, layout, self.notes.append)
+
+    def __iter__(self) -> Iterator[Stretch]:
+        try:
+            yield from self._stretches()
+        except UnicodeError as error:
+            encoding = getattr(error, "encoding", self.layout.encoding)
+            cause = f"it is not all {encoding}; name its encoding with --encoding, such as cp1252."
+        except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
+            cause = f"it is damaged or cut short ({error})."
+        except (InputError, csv.Error) as error:
+            cause = str(error)
+        else:
+            return
+        finally:
+            self.source.close()
+        raise InputError(f"Cannot read {self.source.name}: {cause}")
+
+    def _stretches(self) -> Iterator[Stretch]:
+        waiting: deque[Studied] = deque()
+        for sheet in self._sheets():
+            waiting.append(self._conventions.study(sheet))
+            cells = sum(len(studied.sheet.grid.columns) for studied in waiting)
+            yield from self._release(waiting, last_chance=cells > LOOK_AHEAD)
+        yield from self._release(waiting, last_chance=True)
+
+    def _release(self, waiting: deque[Studied], last_chance: bool) -> Iterator[Stretch]:
+        while waiting:
+            try:
+                grid, faults = self._conventions.rewrite(waiting[0], last_chance)
+            except AmbiguousError:
+                if last_chance:
+                    raise
+                return
+            _, lines, elements, refusals = waiting.popleft().sheet
+            rows, refused = Draft.from_grid(grid, self.reading).check(
+                self.reading, lines, elements, keep_questions=self.keep_questions, faults=faults
+            )
+            yield Stretch(rows, sorted(refusals + refused), grid, faults)
+
+    def _sheets(self) -> Iterator[Sheet]:
+        # Arrow is imported only for the formats that need it.
+        source, layout = self.source, self.layout
+        source.unpack()
+        if layout.format == "parquet" or (not layout.format and source.head.startswith(b"PAR1")):
+            from stream_app.records.files.parquet import parquet_sheets
+
+            self.unit = "row"
+            yield from parquet_sheets(source, self._choose)
+            return
+        beginning, text = source.text(layout.encoding, self.notes.append)
+        if self._format(beginning) == "jsonl":
+            if is_document(beginning):
+                self.unit, text = "record", document_lines(text)
+            yield from map(self._wanted_only, json_sheets(text, self.reading))
+            self._check_named(self.names)
+            return
+        from stream_app.records.files.delimited import DelimitedParser
+
+        csv.field_size_limit(limits.MESSAGE_BYTES)
+        expected = {name for _, name in self.reading.named_fields()}
+        header = find_header(beginning, layout, expected, self.notes.append)
+        self._conventions.commas_group = header.delimiter == ","
+        points_group = layout.decimal == "comma" or (header.delimiter != "," and not layout.decimal)
+        verbatim = [name for name in header.names if self.reading.role(name) in ("model", "id")]
+        parser = DelimitedParser(header, self._choose(header.names), verbatim, points_group)
+        yield from map(self._wanted_only, parser.sheets(text))
+
+    def _format(self, beginning: str) -> str:
+        suffixes = [_SUFFIXES.get(suffix) for suffix in PurePath(self.path.lower()).suffixes[-2:]]
+        braced = beginning.lstrip(" \t\n[").startswith("{")
+        return self.layout.format or next(filter(None, suffixes), "jsonl" if braced else "csv")
+
+    def _choose(self, names: list[str]) -> list[str]:
+        self.names.update(names)
+        self._check_named(names)
+        return [name for name in names if self.reading.role(name) != "ignored"]
+
+    def _wanted_only(self, sheet: Sheet) -> Sheet:
+        keys = sheet.grid.names
+        roles = [role_of(key, self.reading) for key in keys]
+        self.names.update(name for _, name in roles)
+        kept = [
+            None if role == "ignored" else key for key, (role, _) in zip(keys, roles, strict=True)
+        ]
+        return sheet._replace(grid=sheet.grid.select(kept))
+
+    def _check_named(self, names: Collection[str]) -> None:
+        for option, name in self.reading.named_fields() if self.strict and names else ():
+            whole = option in ("--features", "--ignore", "--categorical")
+            if name not in names and not (whole and any(covers([name], n) for n in names)):
+                raise InputError(
+                    f"it has no column {shown(name)} for {option}; the nearest is "
+                    f"{shown(nearest(name, names))}."
+                )

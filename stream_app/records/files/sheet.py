@@ -1,0 +1,26 @@
+"""What each format's parser yields."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_app.records.grid import Grid
+from stream_app.records.rows import Refusal
+
+CHUNK_SIZE = 4 << 20
+"""Characters parsed at a time."""
+
+
+class Sheet(NamedTuple):
+    """Consecutive rows of a file, as written."""
+
+    grid: Grid
+    lines: NDArray[np.int64]
+    elements: NDArray[np.int32]
+    """Each row's place in its line's array of records, else 0."""
+    refusals: list[Refusal]
+
+    @classmethod
+    def of(cls, grid: Grid, lines: NDArray[np.int64], refusals: list[Refusal]) -> "Sheet":
+        return cls(grid, lines, np.zeros(len(lines), np.int32), refusals)
