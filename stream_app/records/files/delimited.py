@@ -160,7 +160,9 @@ class DelimitedParser:
             texts = pc.ascii_trim_whitespace(texts)
             spelled = pc.match_substring_regex(texts, f"^{NUMBER}$")
             numeric = to_numpy(spelled.cast(pa.int8()), np.int8, 0).astype(bool)
-            others = arrow_values(texts.filter(pc.invert(spelled), "emit_null"))
+            others = arrow_values(
+                texts.filter(pc.invert(spelled), null_selection_behavior="emit_null")
+            )
             numbers = np.full(len(texts), np.nan)
             numbers[numeric] = to_numpy(texts.filter(spelled).cast(pa.float64()), np.float64, 0)
             values = Values(numbers, np.flatnonzero(~numeric)[others.at], *others[2:])
