@@ -1,16 +1,61 @@
 """How kernels are compiled, and where the machine code is kept."""
 
 import hashlib
-import inspect
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
+from llvmlite.binding import Linkage
+from numba.core.caching import UserWideCacheLocator
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+# Left alone, numba optimises and assembles each function together with all that it calls, so the
+# innermost are built once for every level above them. These classes build only whole kernels.
+class _StepLibrary(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        """With no machine code, there is nowhere to put the function's Python environment."""
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+
+class _KernelLibrary(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        # Private to the kernel, a step is passed only those of the tree's arrays that it uses.
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Compiler(Compiler):
+    def compile_extra(self, function: Function) -> Any:
+        is_step = self.state.flags.no_cpython_wrapper
+        library = _StepLibrary if is_step else _KernelLibrary
+        self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class CacheLocator(UserWideCacheLocator):
+    """The user's cache folder, so the package's own may be read-only."""
+
+    def get_cache_path(self) -> str:
+        return _cache_folder(Path(self._py_file).parent)
 
 
 @cache
@@ -23,12 +68,13 @@ def _cache_folder(package: Path) -> str:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    folder = _cache_folder(Path(inspect.getfile(function)).parent)
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+    options |= {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
+    before = numba.config.CACHE_LOCATOR_CLASSES
+    numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.{CacheLocator.__name__}"
     try:
-        return numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+        return numba.njit(**options)(function)
     finally:
-        numba.config.CACHE_DIR = before
+        numba.config.CACHE_LOCATOR_CLASSES = before
 
 
 def kernel(function: Function) -> Function:
@@ -36,6 +82,26 @@ def kernel(function: Function) -> Function:
     return _compile(function, cache=True, nogil=True)
 
 
-def step(function: Function) -> Function:
+def lean_kernel(function: Function) -> Function:
+    """A kernel that cannot allocate, and is cheaper to call for it."""
+    return _compile(function, cache=True, nogil=True, _nrt=False)
+
+
+def step(function: Function, **options: Any) -> Function:
     """A function that only kernels call. It cannot allocate, so it counts no references."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True)
+    return _compile(function, _nrt=False, no_cpython_wrapper=True, **options)
+
+
+def inlined(function: Function) -> Function:
+    """A step that runs for every row, where a call would cost more than the work."""
+    return step(function, forceinline=True)
+
+
+def summing(function: Function) -> Function:
+    """A step whose sums may be reordered, so that they use vector instructions."""
+    return step(function, forceinline=True, fastmath={"reassoc", "contract"})
+
+
+def is_cached(function: Any) -> bool:
+    """Whether a kernel's machine code is on disk, so that its first call will be quick."""
+    return any(Path(function.stats.cache_path).glob(f"*.{function.__name__}-*.nbc"))

@@ -1,0 +1,162 @@
+"""The stream model: one named tree that learns batches and gives answers and snapshots."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_app.models import storage
+from stream_app.models.answers import TICKET_WIDTH, Answers, blank_tickets
+from stream_app.models.description import MOST_DRIFTS, describe, describe_swap
+from stream_app.models.hashing import examples_of
+from stream_app.models.task import task_for
+from stream_app.models.vocabulary import Names, Vocabulary
+from stream_app.records.batch import Batch
+from stream_app.records.limits import RecordError
+from stream_app.snapshots.format import Task
+from stream_app.snapshots.snapshot import Snapshot
+from stream_app.trees.grower import NO_TICKETS, Grower, seedling
+from stream_app.trees.layout import Array
+from stream_app.trees.settings import LearnerSettings
+from stream_app.trees.stream import Stop
+
+
+class Refusal(NamedTuple):
+    row: int
+    cause: str
+    message: str
+
+
+class Learned(NamedTuple):
+    refused: list[Refusal]
+    answers: Answers | None
+
+
+class StreamModel:
+    """What it becomes depends on the order of its rows alone, never on how they are batched."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: LearnerSettings,
+        task: Task | None = None,
+        first_version: int = 0,
+    ) -> None:
+        header = storage.Header(name, settings, task, first_version, Names(), [])
+        self._open(header, Grower(seedling(settings), settings.memory_budget))
+
+    def _open(self, header: storage.Header, grower: Grower) -> None:
+        self._header, self._grower = header, grower
+        self._vocabulary = Vocabulary(grower, header.names)
+        self.name, self.settings = header.name, header.settings
+
+    @property
+    def task(self) -> Task | None:
+        return self._header.task
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self._header.names.targets)
+
+    @property
+    def records(self) -> int:
+        return int(self._grower.state["records"])
+
+    @property
+    def version(self) -> int:
+        return self._header.first_version + self.records
+
+    @property
+    def memory(self) -> int:
+        """Logical bytes, as the budget counts them."""
+        return self._grower.memory + self._vocabulary.memory
+
+    @property
+    def ticket_width(self) -> int:
+        return self._outputs * TICKET_WIDTH
+
+    def learn(
+        self,
+        batch: Batch,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        tickets: Array | None = None,
+        report: bool = False,
+    ) -> Learned:
+        """Learn rows in order. Each is scored by its ticket, or else by an answer made just before.
+
+        With `report`, those answers are returned.
+        """
+        stop = len(batch) if stop is None else stop
+        examples, grower, before = examples_of(batch), self._grower, self.records
+        keeps_answers = report or tickets is not None
+        book = blank_tickets(stop - start, self._outputs, tickets) if keeps_answers else NO_TICKETS
+        refused, row = [], start
+        while True:
+            reason, row, new = grower.advance(examples, row, stop, book, start, True)
+            if grower.swaps:
+                self._note_swaps()
+            if reason == Stop.DONE:
+                break
+            try:
+                self._name(batch, row, reason, new)
+            except RecordError as error:
+                refused.append(Refusal(row, error.cause, str(error)))
+                row += 1
+            if keeps_answers and book.shape[1] != self._outputs:
+                book = blank_tickets(stop - start, self._outputs, book)
+        if self.records - before + len(refused) < stop - start:
+            bare = np.flatnonzero(batch.targets.slice(start, stop).counts() == 0) + start
+            refused += [Refusal(r, "no_target", "The record has no target.") for r in bare.tolist()]
+            refused.sort()
+        return Learned(refused, self._answers(book) if report else None)
+
+    def answer(self, batch: Batch, start: int = 0, stop: int | None = None) -> Answers:
+        """Changes nothing."""
+        stop = len(batch) if stop is None else stop
+        book = blank_tickets(stop - start, self._outputs)
+        self._grower.advance(examples_of(batch), start, stop, book, start, False)
+        return self._answers(book)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(describe(self._header, self._grower))
+
+    def save(self) -> dict[str, bytes]:
+        return storage.save(self._header, self._grower)
+
+    @classmethod
+    def load(cls, parts: Mapping[str, bytes]) -> "StreamModel":
+        model = cls.__new__(cls)
+        model._open(*storage.load(parts))
+        return model
+
+    @property
+    def _outputs(self) -> int:
+        return len(self._header.names.classes)
+
+    def _name(self, batch: Batch, row: int, reason: Stop, new: Array) -> None:
+        if reason == Stop.NEW_INPUT:
+            self._vocabulary.add_inputs(batch.features, new)
+            return
+        targets = batch.targets.row(row)
+        self._header.task = task_for(targets, self.task)
+        if self._grower.state["classifies"] != (self.task == "classification"):
+            self._grower.state["classifies"] = True  # classes have other keys: read the row again
+        else:
+            self._vocabulary.add_outputs(batch.targets, targets, new)
+
+    def _note_swaps(self) -> None:
+        header, swaps = self._header, self._grower.swaps
+        header.drifts += [describe_swap(swap, header.names) for swap in swaps]
+        del header.drifts[:-MOST_DRIFTS], swaps[:]
+
+    def _answers(self, tickets: Array) -> Answers:
+        names = self._header.names
+        targets = [names.targets[target] for target in self._grower.tree.outputs["target"].tolist()]
+        return Answers(tickets, targets, list(names.classes))
+
+
+def compile_kernels(on_compile: Callable[[], object] | None = None) -> None:
+    """Load the learner's machine code, or build it, so that no record has to wait for that."""
+    Grower.warm_up(on_compile)

@@ -1,0 +1,34 @@
+"""What a target's value asks of a model: a regression, a classification, or nothing yet."""
+
+from stream_app.records.batch import Field
+from stream_app.records.limits import RecordError, shown
+from stream_app.records.values import MISSING_MARKERS
+from stream_app.snapshots.format import Class, Task
+
+TargetCells = dict[Field, float | str]
+"""One row's targets, as `Cells.row` gives them."""
+
+
+def class_of(field: Field, value: float | str) -> Class:
+    """The class that a target's value names, in the type that it was written in."""
+    if isinstance(value, str):
+        return value
+    if field.kind == "boolean":
+        return bool(value)
+    return int(value) if value.is_integer() and abs(value) <= 2**53 else value
+
+
+def task_for(targets: TargetCells, task: Task | None) -> Task:
+    """The task of a model that learns this row. Raises RecordError if the model cannot."""
+    if task == "classification":
+        return task
+    others = sorted((f, v) for f, v in targets.items() if f.kind != "number")
+    if not others:
+        return "regression"
+    if task is None and any(value not in MISSING_MARKERS for _, value in others):
+        return "classification"
+    field, value = others[0]
+    about = f"The target {shown(field.name)} is {shown(class_of(field, value))}"
+    if value in MISSING_MARKERS:
+        raise RecordError(f"{about}, which stands for a missing value.", "no_target")
+    raise RecordError(f"{about}, but the model is a regression and needs a number.", "bad_target")

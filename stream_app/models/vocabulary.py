@@ -1,0 +1,168 @@
+"""The names behind a tree's codes, and the room that they leave for its leaves.
+
+A snapshot's size is bounded here, by a formula: every number counts at its longest.
+"""
+
+import msgspec
+import numpy as np
+
+from stream_app.models.hashing import field_key
+from stream_app.models.task import TargetCells, class_of
+from stream_app.records import limits
+from stream_app.records.batch import Cells, Field
+from stream_app.records.limits import RecordError
+from stream_app.snapshots.format import SIZE_LIMIT, Class
+from stream_app.trees.grower import Grower
+from stream_app.trees.layout import HISTORY, MEMBERS, Array
+from stream_app.trees.names import forget_sightings
+
+MOST_INPUTS = 4_000
+MOST_OUTPUTS = 256
+INPUT_BYTES = 450_000
+OUTPUT_BYTES = 100_000
+CATEGORY_BYTES = 200_000
+"""Shares of the snapshot."""
+NOTES_BYTES = 40_000 + 200 * HISTORY
+"""Metrics, warnings and drift events."""
+MEMBER_BYTES = 512
+"""The categories that one split names, unless it names only one."""
+NUMBER = 25
+
+
+def json_size(value: object) -> int:
+    return len(msgspec.json.encode(value)) + 1
+
+
+class Names(msgspec.Struct):
+    """Each list is indexed by the tree's codes."""
+
+    inputs: list[Field] = []
+    targets: list[str] = []
+    classes: list[Class | None] = []
+    """By output; None in a regression."""
+    categories: list[str] = []
+
+
+class Vocabulary:
+    def __init__(self, grower: Grower, names: Names) -> None:
+        self.grower, self.names = grower, names
+        self._count_bytes()
+
+    @property
+    def memory(self) -> int:
+        return self._text + self._labels
+
+    def add_inputs(self, cells: Cells, new: Array) -> None:
+        """Name a row's new fields, and the categories that it shows for the third time."""
+        fields = [cells.fields[column] for column in cells.columns[new["code"]].tolist()]
+        keys = new["key"].tolist()
+        unknown = sorted(f for f, key in zip(fields, keys, strict=True) if field_key(f) == key)
+        if unknown:
+            self._add_fields(unknown)
+            return
+        if self._category_bytes > self._category_room:
+            self._forget_rarest()
+        for key, field, code in sorted(zip(keys, fields, cells.values[new["code"]], strict=True)):
+            forget_sightings(self.grower.tree.sightings, np.uint64(key))
+            label = cells.labels[int(code)]
+            size = json_size(label)
+            if self._category_bytes + size + self._effect_bytes <= self._category_room * 5 // 4:
+                self.grower.add_category(key, self._codes[field])
+                self.names.categories.append(label)
+                self._labels += size
+                self._longest_label = max(self._longest_label, size)
+        self._set_limits()
+
+    def add_outputs(self, cells: Cells, row: TargetCells, new: Array) -> None:
+        """Name a row's new targets or classes."""
+        names, classifies = self.names, self.grower.state["classifies"]
+        fields = [cells.fields[column] for column in cells.columns[new["code"]].tolist()]
+        most = min(MOST_OUTPUTS, self.grower.budget // 16_384)
+        size = sum(2 * json_size(field.name) + json_size(row[field]) + 200 for field in fields)
+        too_long = self._output_bytes + size > min(OUTPUT_BYTES, self.grower.budget // 8)
+        if len(names.classes) + len(fields) > most or too_long:
+            what = "classes" if classifies else "targets"
+            raise RecordError(
+                f"The model has {len(names.classes)} {what} and no room for more.",
+                f"too_many_{what}",
+            )
+        if len({field.name for field in fields}.union(names.targets)) > limits.TARGETS:
+            raise RecordError(f"A model has at most {limits.TARGETS} targets.", "too_many_targets")
+        # A record's own order of targets is lost by now, so it must not count.
+        for field, key in sorted(zip(fields, new["key"].tolist(), strict=True)):
+            if field.name not in names.targets:
+                names.targets.append(field.name)
+            origin = 0.0 if classifies else float(row[field])
+            self.grower.add_output(key, names.targets.index(field.name), origin)
+            names.classes.append(class_of(field, row[field]) if classifies else None)
+        self._count_bytes()
+        if self._category_bytes > self._category_room:
+            self._forget_rarest()
+
+    def _add_fields(self, fields: list[Field]) -> None:
+        inputs, budget = self.names.inputs, self.grower.budget
+        sizes = [json_size(field.name) for field in fields]
+        crowded = len(inputs) + len(fields) > min(MOST_INPUTS, budget // 512)
+        too_long = self._text + sum(sizes) > budget // 4
+        if crowded or too_long or self._input_bytes + sum(sizes) + 140 * len(sizes) > INPUT_BYTES:
+            raise RecordError(
+                f"The model has {len(inputs):,} features and no room for {len(fields):,} more, "
+                f"such as {limits.shown(fields[0].name)}.",
+                "too_many_features",
+            )
+        keys = np.array([field_key(field) for field in fields], np.uint64)
+        self.grower.add_inputs(keys, np.array([field.kind == "category" for field in fields]))
+        self._codes.update((field, len(inputs) + place) for place, field in enumerate(fields))
+        inputs += fields
+        self._text += sum(sizes)
+        self._input_bytes += sum(sizes) + 140 * len(sizes)
+        self._longest_name = max(self._longest_name, *sizes)
+        self._set_limits()
+
+    def _forget_rarest(self) -> None:
+        """Free half of the categories' room. Those that a split names stay."""
+        counts = self.grower.tree.categories["count"][: self.grower.categories].copy()
+        counts[self.grower.named_in_splits()] = np.inf
+        order = np.argsort(-counts, kind="stable")
+        sizes = np.array([json_size(label) for label in self.names.categories]) + self._effect_bytes
+        fits = np.cumsum(sizes[order]) <= self._category_room // 2
+        kept = np.sort(order[fits | np.isinf(counts[order])])
+        self.grower.keep_categories(kept)
+        self.names.categories = [self.names.categories[code] for code in kept.tolist()]
+        self._count_bytes()
+
+    @property
+    def _effect_bytes(self) -> int:
+        return NUMBER * len(self.names.classes) + 3
+
+    @property
+    def _category_bytes(self) -> int:
+        return self._labels + len(self.names.categories) * self._effect_bytes
+
+    @property
+    def _category_room(self) -> int:
+        return min(CATEGORY_BYTES, self.grower.budget // 24)
+
+    def _count_bytes(self) -> None:
+        names = self.names
+        inputs = [json_size(field.name) for field in names.inputs]
+        labels = [json_size(label) for label in names.categories]
+        targets = [
+            json_size(names.targets[target]) for target in self.grower.tree.outputs["target"]
+        ]
+        self._codes = {field: code for code, field in enumerate(names.inputs)}
+        self._text = sum(inputs) + json_size(names.targets) + json_size(names.classes)
+        self._input_bytes = sum(inputs) + 140 * len(inputs)
+        self._output_bytes = 2 * sum(targets) + json_size(names.classes) + 200 * len(targets)
+        self._labels = sum(labels)
+        self._longest_name, self._longest_label = max(inputs, default=0), max(labels, default=0)
+        self._set_limits()
+
+    def _set_limits(self) -> None:
+        outputs, terms = len(self.names.classes), self.grower.tree.terms.shape[1] - 1
+        members = min(max(MEMBER_BYTES // max(self._longest_label, 1), 1), MEMBERS)
+        groups = min(MEMBERS * self._longest_label, max(MEMBER_BYTES, self._longest_label))
+        leaf = 90 + NUMBER * (1 + 4 * outputs) + terms * (5 + NUMBER * (1 + outputs)) + 3 * outputs
+        branch = 110 + NUMBER * (2 + outputs) + self._longest_name + groups
+        taken = NOTES_BYTES + self._input_bytes + self._output_bytes + self._category_bytes
+        self.grower.set_limits(self.memory, (SIZE_LIMIT - taken) // (leaf + branch), members)

@@ -1,0 +1,120 @@
+"""After a drift alarm: grow a subtree from the rows since the change, and keep the better one."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from stream_app.trees import room
+from stream_app.trees.growth import start_subtree
+from stream_app.trees.layout import NONE, Array, Tree
+from stream_app.trees.stream import replay
+
+if TYPE_CHECKING:
+    from stream_app.trees.grower import Grower
+
+LEAST_ROWS = 32
+MOST_ROWS = 8192
+MARGIN = 0.9
+"""An alternative must beat this share of the old error, or chance would swap too."""
+STATS = [0, 0, 0]
+
+
+class Swap(NamedTuple):
+    records: int
+    path: list[tuple[np.void, bool]]
+    """Each node above the subtree, root first, and whether the way went left."""
+    error_before: float
+    error_after: float
+
+
+def review(grower: "Grower") -> list[Swap]:
+    """Try an alternative to the suspect on the newest third of its rows, which it has not seen.
+
+    The suspect's errors on them were made while it learned, so it has had the better chance.
+    """
+    state, index = grower.state, int(grower.state["suspect"])
+    state["suspect"] = NONE
+    old = subtree(grower.tree, index)
+    serials = _rows_of(grower.tree, old, grower.tree.nodes["excess_since"][index])[-MOST_ROWS:]
+    if len(serials) < LEAST_ROWS:
+        _wait(grower.tree.nodes[index], False)
+        return []
+    STATS[0] += 1
+    STATS[1] += len(serials)
+    slots, known = serials % len(grower.tree.rows), 2 * len(serials) // 3
+    links = grower.tree.rows[slots]
+    before = float(links["error"][known:].sum(dtype=np.float64))
+
+    grower.reserve_nodes()
+    limit, leaves = int(state["leaf_limit"]), int(state["leaves"])
+    state["on_trial"], state["leaf_limit"] = True, limit + (len(old) + 1) // 2
+    new = start_subtree(
+        grower.tree, int(links["leaf"][-1]), int(grower.tree.nodes["parent"][index])
+    )
+    replay(grower.tree, room.sheet_for(grower.tree), new, serials[:known])
+    grower.settle()
+    after = replay(grower.tree, room.sheet_for(grower.tree), new, serials[known:])
+    state["on_trial"], state["leaf_limit"] = False, limit
+
+    tree = grower.tree
+    if not after < MARGIN * before:
+        state["due"] = 0
+        _free(tree, subtree(tree, new))
+        tree.rows[slots] = links
+        _wait(tree.nodes[index], len(serials) < MOST_ROWS)
+        return []
+    STATS[2] += 1
+    path = _path(tree, index)
+    tree.rows["leaf"][_rows_of(tree, old, 0) % len(tree.rows)] = NONE
+    _free(tree, old)
+    if not path:
+        state["root"] = new
+    for depth, (node, went_left) in enumerate(reversed(path)):
+        parent = tree.nodes["parent"][index]
+        if depth == 0:
+            tree.nodes["left" if went_left else "right"][parent] = new
+        _wait(tree.nodes[parent], False)
+        index = parent
+    # Errors are kept as shares of each output's range; report them in the targets' own units.
+    unit = (tree.outputs["high"] - tree.outputs["low"]).mean() / len(tree.outputs)
+    unit /= len(serials) - known
+    return [Swap(int(state["records"]), path, before * unit, after * unit)]
+
+
+def subtree(tree: Tree, root: int) -> Array:
+    """A node and all below it, level by level."""
+    levels, left, right = [np.array([root])], tree.nodes["left"], tree.nodes["right"]
+    while len(branches := levels[-1][left[levels[-1]] != NONE]):
+        levels.append(np.column_stack([left[branches], right[branches]]).ravel())
+    return np.concatenate(levels)
+
+
+def _rows_of(tree: Tree, nodes: Array, since: int) -> Array:
+    end = tree.state["serial"][0]
+    serials = np.arange(max(since, end - len(tree.rows), 0), end)
+    wanted = np.zeros(len(tree.nodes) + 1, bool)  # the extra one is NONE
+    wanted[nodes] = True
+    return serials[wanted[tree.rows["leaf"][serials % len(tree.rows)]]]
+
+
+def _wait(node: np.void, again: bool) -> None:
+    """Review once more at twice the rows if the error is still high, or else call the alarm off."""
+    if again and node["excess_error"] > 0:
+        node["review_at"] = 2 * node["excess_rows"]
+    else:
+        node["review_at"] = node["excess_rows"] = node["excess_error"] = 0
+
+
+def _free(tree: Tree, nodes: Array) -> None:
+    leaves = nodes[tree.nodes["left"][nodes] == NONE]
+    room.clear_observers(tree, leaves)
+    tree.state["leaves"] -= len(leaves)
+    tree.nodes["live"][nodes] = tree.leaves["queued"][nodes] = False
+
+
+def _path(tree: Tree, index: int) -> list[tuple[np.void, bool]]:
+    path = []
+    while (parent := tree.nodes["parent"][index]) != NONE:
+        path.append((tree.nodes[parent].copy(), bool(tree.nodes["left"][parent] == index)))
+        index = parent
+    return path[::-1]

@@ -1,0 +1,77 @@
+"""The observer of one categorical input in one leaf: an E-BST's rows, keyed by category id."""
+
+import numpy as np
+
+from stream_app.trees.compiled import inlined, step
+from stream_app.trees.layout import KEY, MEMBERS, NONE, RARE, WEIGHT, Array, Record
+from stream_app.trees.merit import Judge, add_node, clear, judge_cut
+
+MOST_CATEGORIES = 32
+"""Per observer, after pruning. The rest count as rare there; their effects are still learned."""
+
+
+@step
+def best_group(
+    nodes: Array, judge: Judge, scratch: Array, most: int, toll: float, cut: Record
+) -> None:
+    """Gather up to `most` categories on the left, greedily, each paying `toll` in merit."""
+    left, missing = scratch[0], scratch[1]
+    clear(left)
+    for column in range(WEIGHT, len(left)):
+        missing[column] = judge.total[column]
+    for node in range(len(nodes)):
+        add_node(missing, nodes[node], -1.0)
+    cut.categorical = True
+    cut.merit, cut.missing_left = judge_cut(judge, left, missing)
+    for member in range(MEMBERS):
+        cut.members[member] = NONE
+    for member in range(most):
+        best = NONE
+        for node in range(len(nodes)):
+            if nodes[node, KEY] != RARE and not _is_member(cut, member, nodes[node, KEY]):
+                add_node(left, nodes[node], 1.0)
+                merit, missing_left = judge_cut(judge, left, missing)
+                add_node(left, nodes[node], -1.0)
+                if merit - toll * member > cut.merit:
+                    best, cut.merit, cut.missing_left = node, merit - toll * member, missing_left
+        if best == NONE:
+            return
+        cut.members[member] = np.int32(nodes[best, KEY])
+        add_node(left, nodes[best], 1.0)
+
+
+@inlined
+def _is_member(cut: Record, members: int, key: float) -> bool:
+    found = False
+    for member in range(members):
+        found |= cut.members[member] == key
+    return found
+
+
+@step
+def fold_lightest(nodes: Array, scratch: Array) -> int:
+    """Count the lightest categories as rare, until few enough are left. Returns the size."""
+    if len(nodes) <= MOST_CATEGORIES:
+        return len(nodes)
+    bar = np.inf
+    for node in range(len(nodes)):
+        bar = min(bar, nodes[node, WEIGHT])
+    heavier = len(nodes)
+    while heavier >= MOST_CATEGORIES:
+        bar, heavier = 1.5 * bar + 1e-300, 0
+        for node in range(len(nodes)):
+            heavier += nodes[node, WEIGHT] > bar
+    rare, kept = scratch[0], 0
+    clear(rare)
+    for node in range(len(nodes)):
+        if nodes[node, KEY] == RARE or nodes[node, WEIGHT] <= bar:
+            add_node(rare, nodes[node], 1.0)
+        else:
+            for column in range(nodes.shape[1]):
+                nodes[kept, column] = nodes[node, column]
+            kept += 1
+    rare[KEY] = RARE
+    for node in range(kept, -1, -1):
+        for column in range(nodes.shape[1]):
+            nodes[node, column] = nodes[node - 1, column] if node > 0 else rare[column]
+    return kept + 1

@@ -1,0 +1,259 @@
+"""A growing tree: runs the compiled loop, and does the rare chores that need to allocate."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_app.trees import room
+from stream_app.trees.alternatives import Swap, review
+from stream_app.trees.compiled import is_cached
+from stream_app.trees.growth import shrink_to_limit
+from stream_app.trees.layout import (
+    CATEGORIES,
+    MEMBERS,
+    MOST_TERMS,
+    NONE,
+    RARE,
+    SHEET_ROWS,
+    TICKET,
+    Array,
+    Rows,
+    Tree,
+)
+from stream_app.trees.names import SIGHTINGS, enter
+from stream_app.trees.settings import LearnerSettings
+from stream_app.trees.stream import Stop, advance
+
+P = np.zeros(40)
+for k, v in {
+    0: 0.0,
+    1: 3,
+    2: 0.001,
+    3: 0.5,
+    4: 0.2,
+    5: 0.02,
+    6: 0.01,
+    7: 4,
+    8: 6,
+    9: 100,
+    10: 2,
+    11: 4000,
+    12: 4,
+    13: 4,
+    14: 1.5,
+    15: 24,
+    16: 8,
+    17: 1.0,
+    18: 8,
+    19: 24,
+    20: 1.0,
+    21: 0.75,
+    22: 1.5,
+    23: 4,
+    24: 0.25,
+    25: 1.25,
+    26: 500,
+    27: 50,
+    28: 128,
+    29: 0,
+    30: 4,
+    31: 1.0,
+    32: 6,
+    33: 512,
+    34: 0.15,
+    35: 0.3,
+    36: 50,
+    37: 0.05,
+    38: 0.2,
+}.items():
+    P[k] = v
+
+NO_TICKETS = np.empty((0, 0), TICKET)
+NO_ROWS = Rows(
+    np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0), *np.empty((2, 0), np.uint64)
+)
+
+
+class Examples(NamedTuple):
+    features: Rows
+    targets: Rows
+    weights: Array
+
+
+NO_EXAMPLES = Examples(NO_ROWS, NO_ROWS, np.empty(0))
+
+
+def seedling(settings: LearnerSettings) -> Tree:
+    """One leaf that has seen nothing."""
+    sizes = dict.fromkeys(("inputs", "outputs", "targets", "pool", "categories", "sightings"), 0)
+    tree = room.allocate(sizes | {"nodes": 4, "terms": 1, "window": 8, "names": 4})
+    state, leaf = tree.state[0], tree.leaves[0]
+    state["grace_period"], state["max_depth"] = settings.grace_period, settings.max_depth
+    state["surprise"], state["tie_threshold"] = -math.log(settings.delta), settings.tie_threshold
+    state["textbook"], state["suspect"] = settings.textbook, NONE
+    state["leaves"], state["sharpness"], state["history_stride"] = 1, 4.0, 16
+    state["p"] = P
+    tree.nodes["live"][0] = True
+    tree.nodes[["left", "right", "parent"]][0] = NONE
+    leaf["newest"], leaf["terms"], leaf["fit_at"] = NONE, 1, 1
+    leaf["attempt_at"] = settings.grace_period
+    return tree
+
+
+class Grower:
+    def __init__(self, tree: Tree, budget: int, categories: int = 0) -> None:
+        self.tree = tree
+        self.budget = budget
+        self.categories = categories
+        self.swaps: list[Swap] = []
+        """Subtrees replaced after drift, for the owner to take."""
+        self.state = tree.state[0]
+        self.costs = room.Costs(tree)
+
+    @property
+    def memory(self) -> int:
+        state, costs = self.state, self.costs
+        rows = min(state["serial"], state["window_limit"])
+        held = costs.fixed + self.categories * costs.category + state["leaves"] * costs.leaf
+        return int(held + rows * costs.window_row + state["observed"] * costs.observer_node)
+
+    def advance(
+        self, examples: Examples, start: int, stop: int, tickets: Array, first: int, learns: bool
+    ) -> tuple[Stop, int, Array]:
+        """As the kernel, but stops only when done, after a swap, or for cells that need a name."""
+        while True:
+            sheet = room.sheet_for(self.tree)
+            reason, start, unnamed = advance(
+                self.tree, sheet, *examples, start, stop, tickets, first, learns
+            )
+            if reason == Stop.NEEDS_ROOM:
+                self._make_room()
+            elif reason == Stop.OVER_BUDGET:
+                self._shrink()
+            elif reason == Stop.DRIFT:
+                self.swaps += review(self)
+            else:
+                return reason, start, sheet.new[:unnamed]
+
+    @classmethod
+    def warm_up(cls, on_compile: Callable[[], object] | None) -> None:
+        if on_compile is not None and not is_cached(advance):
+            on_compile()
+        grower = cls(seedling(LearnerSettings()), LearnerSettings.memory_budget)
+        grower.set_limits(0, 1)
+        grower.settle()
+
+    def settle(self) -> None:
+        """Tend the leaves that are due."""
+        self.advance(NO_EXAMPLES, 0, 0, NO_TICKETS, 0, False)
+
+    def _make_room(self) -> None:
+        tree, state = self.tree, self.state
+        if state["serial"] == len(tree.rows) < state["window_limit"]:
+            rows = min(max(2 * len(tree.rows), 128), int(state["window_limit"]))
+            self.tree = room.resized(tree, window=rows)
+        elif not self.reserve_nodes():
+            leaf = tree.queue[state["due"] - 1]
+            rows = min(tree.leaves["unobserved"][leaf], SHEET_ROWS)
+            needed = tree.runs["size"][leaf].sum() + state["inputs"] * (rows + 4) + SHEET_ROWS
+            self.tree = room.compacted(tree, int(needed))
+
+    def reserve_nodes(self) -> bool:
+        """Have room for one more split. Returns whether that took more."""
+        crowded = 2 * self.state["leaves"] + 2 > len(self.tree.nodes)
+        if crowded:
+            self.tree = room.resized(self.tree, nodes=2 * len(self.tree.nodes))
+        return bool(crowded)
+
+    def _shrink(self) -> None:
+        if self.state["leaves"] > self.state["leaf_limit"]:
+            shrink_to_limit(self.tree)
+        if self.state["observed"] > self.state["observed_limit"]:
+            room.shed_observers(self.tree)
+
+    def set_limits(self, name_bytes: int, most_leaves: int, most_members: int = MEMBERS) -> None:
+        """Share out the budget: a third of what rows and names leave to leaves, then observers."""
+        state, costs = self.state, self.costs
+        state["window_limit"] = rows = costs.window_rows(self.budget)
+        if len(self.tree.rows) > rows:
+            self.tree = room.resized(self.tree, window=rows)
+        taken = name_bytes + costs.fixed + self.categories * costs.category
+        left = self.budget - taken - rows * costs.window_row
+        state["leaf_limit"] = leaves = max(min(most_leaves, left // 3 // costs.leaf), 1)
+        state["observed_limit"] = max(left - leaves * costs.leaf, 0) // costs.observer_node
+        state["member_limit"] = most_members
+
+    def _reshape(self, **sizes: int) -> None:
+        outputs = sizes.get("outputs", len(self.tree.outputs))
+        # With many outputs, slopes would crowd leaves out of the snapshot.
+        most = min(MOST_TERMS, max(512 // max(outputs, 1), 4), self.state["numeric_inputs"])
+        terms = 1 if self.state["textbook"] else 1 + int(most)
+        self.tree = room.resized(self.tree, terms=terms, **sizes)
+        self.tree.leaves["terms"] = np.minimum(self.tree.leaves["terms"], terms)
+        self.tree = room.indexed(self.tree, self.categories)
+        self.costs = room.Costs(self.tree)
+
+    def add_inputs(self, keys: Array, categorical: Array) -> None:
+        state = self.state
+        first, count = int(state["inputs"]), int(state["inputs"]) + len(keys)
+        if count > len(self.tree.inputs):
+            # Spare columns, so that features which arrive one by one do not each move the window.
+            self.tree = room.resized(self.tree, inputs=max(count, first + first // 4))
+        inputs = self.tree.inputs[first:count]
+        inputs["key"], inputs["categorical"] = keys, categorical
+        inputs["effect_prior"] = P[38] if state["classifies"] else P[37]
+        state["inputs"] = count
+        state["numeric_inputs"] += len(keys) - categorical.sum()
+        sightings = min(SIGHTINGS, 1 << (self.budget // 256).bit_length() - 1)
+        self._reshape(sightings=sightings if count > state["numeric_inputs"] else 0)
+
+    def add_output(self, key: int, target: int, origin: float) -> None:
+        """Start to fit another target from `origin`, or another class."""
+        index, targets = len(self.tree.outputs), max(self.tree.tallies.shape[1], target + 1)
+        kin = np.flatnonzero(self.tree.outputs["target"] == target)
+        room.clear_observers(self.tree, room.live_leaves(self.tree))
+        self.tree = room.resized(self.tree, outputs=index + 1, targets=targets)
+        tree = self.tree
+        tree.outputs[["key", "target", "margin"]][index] = key, target, 2.0
+        for field in ("origin", "low", "high"):
+            tree.leaf_outputs[field][:, index] = origin
+        if len(kin):  # earlier rows of this target were not of this class
+            tree.window[:, -1] = 0 * tree.window[:, len(tree.inputs) + kin[0]]
+        self._reshape()
+
+    def add_category(self, key: int, input: int) -> None:
+        index = self.categories
+        if index == len(self.tree.categories):
+            self.tree = room.resized(self.tree, categories=max(2 * index, 16))
+        self.tree.categories[index] = key, input, 0, 0
+        self.categories += 1
+        if 2 * self.categories > self.tree.names.shape[1]:
+            self.tree = room.indexed(self.tree, self.categories)
+        else:
+            enter(self.tree.names[CATEGORIES], np.array([key], np.uint64), index)
+
+    def named_in_splits(self) -> Array:
+        """The categories that the tree cannot do without."""
+        nodes = self.tree.nodes
+        members = nodes["members"][nodes["live"] & (nodes["left"] != NONE) & nodes["categorical"]]
+        return np.unique(members[members != NONE])
+
+    def keep_categories(self, kept: Array) -> None:
+        """Forget the other categories, and number these anew. Old counts fade by half."""
+        tree, count = self.tree, len(kept)
+        renamed = np.full(self.categories + 1, NONE)  # the extra one takes NONE and RARE
+        renamed[kept] = np.arange(count)
+        tree.categories[:count], tree.effects[:count] = tree.categories[kept], tree.effects[kept]
+        tree.categories["count"] /= 2
+        tree.effects[count:] = 0
+        splits = tree.nodes["live"] & (tree.nodes["left"] != NONE) & tree.nodes["categorical"]
+        tree.nodes["members"][splits] = renamed[tree.nodes["members"][splits]]
+        for input in np.flatnonzero(tree.inputs["categorical"]):
+            values = tree.window[:, input]
+            named = values > RARE
+            values[named] = renamed[values[named].astype(np.int64)]
+        room.clear_observers(tree, room.live_leaves(tree))
+        self.categories = count
+        self.tree = room.indexed(tree, count)

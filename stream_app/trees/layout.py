@@ -1,0 +1,238 @@
+"""The arrays that a stream tree is made of.
+
+An *input* is one kind of value of one feature. An *output* is one number that the tree fits: a
+regression target, or one class of a target as 0 or 1. Rows are numbered by a *serial* as they
+are learned. Kernels never allocate: when an array is full they stop, and Python makes room.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Record = Any
+"""One element of an array whose dtype is below."""
+
+NONE = -1
+RARE = -1.0
+"""Stands for every category that has no id of its own."""
+MEMBERS = 8
+"""The most categories that one split names."""
+MOST_TERMS = 24
+INPUTS, OUTPUTS, CATEGORIES = range(3)
+"""The hash tables in `names`."""
+SIGNALS = 4
+HISTORY = 64
+SHEET_ROWS = 1024
+"""The most rows that a leaf works on at once."""
+
+
+def _record(**fields: Any) -> np.dtype[Any]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+STATE = _record(
+    grace_period="i8",
+    surprise="f8",  # ln(1 / delta)
+    tie_threshold="f8",
+    max_depth="i8",
+    textbook="?",
+    classifies="?",
+    on_trial="?",  # an alternative subtree is being grown
+    records="i8",
+    serial="i8",  # lags `records` by those of weight 0
+    inputs="i8",  # in use; the arrays have spare columns
+    numeric_inputs="i8",
+    root="i8",
+    leaves="i8",
+    leaf_limit="i8",
+    member_limit="i8",
+    window_limit="i8",
+    pool_end="i8",
+    observed="i8",  # observer nodes in use
+    observed_limit="i8",
+    due="i8",  # leaves in the queue
+    suspect="i8",  # the node whose drift is to be reviewed now
+    gave_way="i8",  # leaves dropped for better ones
+    sharpness="f8",
+    history_stride="i8",
+    p=("f8", 40),
+)
+INPUT = _record(
+    key="u8",
+    categorical="?",
+    seen="i8",
+    novel="i8",  # values that look like a fresh id
+    low="f8",
+    high="f8",
+    effect_prior="f8",  # the variance of a new category's effect, as a share of the noise
+)
+OUTPUT = _record(
+    key="u8",
+    target="i8",
+    seen="i8",
+    whole="?",  # every value was a whole number
+    mean="f8",
+    low="f8",
+    high="f8",
+    last="f8",
+    offset="f8",
+    margin="f8",  # the interval's half-width, in units of a leaf's spread
+    signals=("f8", SIGNALS),
+    blend=("f8", SIGNALS),
+)
+TALLY = _record(records="f8", error="f8", baseline="f8", last_value_baseline="f8", covered="f8")
+TEST = {
+    "input": "i4",
+    "missing_left": "?",
+    "categorical": "?",
+    "threshold": "f8",  # numbers up to and including it go left
+    "members": ("i4", MEMBERS),  # categories that go left, padded with NONE
+}
+NODE = _record(
+    left="i4",  # NONE in a leaf
+    right="i4",
+    typical_error="f8",
+    excess_error="f8",
+    watched="i8",
+    **TEST,
+    parent="i4",
+    live="?",
+    excess_since="i8",  # serial
+    excess_rows="i8",
+    review_at="i8",  # excess rows; 0 until the alarm
+    gain="f8",  # merit per row of its split
+)
+LEAF = _record(
+    weight="f8",
+    rows="i8",
+    born="i8",  # serial
+    visits="i8",  # since it was born
+    newest="i8",  # serial; the window links each row to the leaf's previous one
+    terms="i8",
+    fit_rows="f8",  # faded
+    unfitted="i8",
+    fit_at="i8",
+    unobserved="i8",
+    oldest_unobserved="i8",  # serial
+    observed_rows="i8",
+    waited="i8",
+    attempt_at="i8",
+    queued="?",
+)
+LEAF_OUTPUT = _record(
+    origin="f8",  # subtracted from targets, so that sums of large ones keep their precision
+    low="f8",
+    high="f8",
+    spread="f8",  # typical absolute error
+    noise="f8",  # the sum of squared residuals that the observers have seen
+)
+TERM = _record(input="i8", center="f8")
+RUN = _record(start="i4", size="i4", room="i4")
+ROW = _record(weight="f8", previous="i8", error="f4", leaf="i4")
+CATEGORY = _record(key="u8", input="i8", variance="f8", count="f8")
+NAME = _record(key="u8", code="i8")
+CUT = _record(merit="f8", **TEST)
+TICKET = _record(score="f8", base="f8", margin="f8", chance="f8", signals=("f8", SIGNALS))
+"""What was answered for one output, and from what. `score` is NaN if there was no answer."""
+
+# An observer node is a row of floats: its key, its weight, then two sums per output.
+KEY, WEIGHT, SUMS = 0, 1, 2
+RESIDUAL, TARGET = 0, 1
+"""Which of an output's two sums. In a textbook tree the first holds squares of the target."""
+
+
+class Tree(NamedTuple):
+    """Everything that a tree has learned. `AXES` gives each array's dtype and shape."""
+
+    state: Array
+    inputs: Array
+    outputs: Array
+    nodes: Array
+    leaves: Array
+    leaf_outputs: Array
+    terms: Array
+    slopes: Array
+    priors: Array
+    gram: Array
+    cross: Array
+    totals: Array
+    runs: Array
+    pool: Array
+    merits: Array
+    queue: Array
+    rows: Array
+    window: Array
+    categories: Array
+    effects: Array
+    names: Array
+    sightings: Array
+    momentum: Array
+    tallies: Array
+    history: Array
+
+
+AXES: dict[str, tuple[Any, ...]] = {
+    "state": (STATE, 1),
+    "inputs": (INPUT, "inputs"),
+    "outputs": (OUTPUT, "outputs"),
+    "nodes": (NODE, "nodes"),
+    "leaves": (LEAF, "nodes"),
+    "leaf_outputs": (LEAF_OUTPUT, "nodes", "outputs"),
+    # A leaf's linear model. Term 0 is the intercept; `priors` is what `slopes` shrink toward.
+    "terms": (TERM, "nodes", "terms"),
+    "slopes": ("f8", "nodes", "outputs", "terms"),
+    "priors": ("f8", "nodes", "outputs", "terms"),
+    "gram": ("f8", "nodes", "terms", "terms"),
+    "cross": ("f8", "nodes", "outputs", "terms"),
+    # Observers. Each leaf and input has a run of the pool; what it lacks of the total is missing.
+    "totals": ("f8", "nodes", "sums"),
+    "runs": (RUN, "nodes", "inputs"),
+    "pool": ("f8", "pool", "sums"),
+    "merits": ("f8", "pool"),
+    "queue": ("i8", "nodes"),
+    # The latest rows, as a ring: their inputs, then their outputs.
+    "rows": (ROW, "window"),
+    "window": ("f8", "window", "values"),
+    "categories": (CATEGORY, "categories"),
+    "effects": ("f8", "categories", "outputs"),
+    "names": (NAME, 3, "names"),
+    "sightings": ("u8", "sightings"),
+    "momentum": ("f8", "outputs", SIGNALS + 1, SIGNALS),
+    "tallies": (TALLY, 2, "targets"),  # over all rows, then faded
+    "history": (TALLY, HISTORY, "targets"),
+}
+
+
+class Sheet(NamedTuple):
+    """Scratch space. A leaf's latest rows are laid out here as columns, newest first."""
+
+    row: Array  # the current row, laid out as in the window
+    ids: Array  # the current row's categories, rising
+    keys: Array  # the keys of its rare categories, by input
+    ticket: Array
+    weights: Array
+    columns: Array  # (inputs + outputs, rows)
+    design: Array  # (terms, rows): ones, then each term's centered values
+    goals: Array  # (outputs, rows): what the leaf model should have said
+    fits: Array  # (outputs, rows): the right-hand sides of a fit
+    sums: Array  # (2 * outputs, rows): what each row adds to an observer node
+    spare: Array  # (3, rows)
+    places: Array  # (rows,)
+    scales: Array  # (outputs,): the weight of each output in a merit
+    left: Array  # (2, sums)
+    new: Array  # the keys and cells of the row that need a name
+    cuts: Array  # (2 * inputs + 1,)
+    grams: Array  # (4, terms, terms)
+    crosses: Array  # (4, outputs, terms)
+
+
+class Rows(NamedTuple):
+    """Sparse rows, as in `Cells`, with hashes standing for field names and labels."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    field_keys: Array  # odd for a category, whose value indexes `label_keys`
+    label_keys: Array
