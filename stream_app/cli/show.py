@@ -28,9 +28,12 @@ def command(
 
     The model can be left out if it is "default" or the only one.
     """
+    print_snapshot(_find(source, learner, connection), lines, as_json)
+
+
+def print_snapshot(snapshot: "Snapshot", lines: int, as_json: bool) -> None:
     from stream_app.snapshots.text import draw_tree, summarize
 
-    snapshot = _find(source, learner, connection)
     if as_json:
         click.echo(snapshot.to_json())
         return

@@ -51,7 +51,7 @@ def to_batch(
     targets = Cells.empty(len(features)) if y is None else target_cells(y)
     if len(targets) != len(features):
         raise InputError(f"There are {len(features)} rows of features but {len(targets)} targets.")
-    return Batch(features, targets, _weights(weights, len(features)))
+    return Batch(features, targets, checked_weights(weights, len(features)))
 
 
 def table_batch(rows: Any, targets: Sequence[str], categorical: Collection[str] = ()) -> Batch:
@@ -74,7 +74,7 @@ def _raise_first(faults: Faults) -> None:
         raise InputError(f"Row {min(faults)}: {faults[min(faults)]}")
 
 
-def _weights(weights: Any, rows: int) -> NDArray[np.float64]:
+def checked_weights(weights: Any, rows: int) -> NDArray[np.float64]:
     try:
         checked = np.array(np.broadcast_to(1.0 if weights is None else weights, rows), np.float64)
     except (TypeError, ValueError):

@@ -1,0 +1,1 @@
+"""ID3: a tree grown from a whole table, one level at a time."""
