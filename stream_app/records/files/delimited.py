@@ -25,6 +25,7 @@ from stream_app.records.rows import Refusal
 from stream_app.records.values import NUMBER
 
 _LONGEST_BLANK = 64 << 20
+_GLANCE = 2_000
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
@@ -156,6 +157,8 @@ class DelimitedParser:
         numbers = _plain_numbers(texts)
         if numbers is not None:
             values = Values.from_numbers(numbers, lambda place: texts[place].as_py())
+        elif len(texts[:_GLANCE].unique()) < _GLANCE // 4:  # repeats are looked at only once
+            return arrow_values(texts)
         else:
             texts = pc.ascii_trim_whitespace(texts)
             spelled = pc.match_substring_regex(texts, f"^{NUMBER}$")

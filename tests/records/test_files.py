@@ -1,0 +1,241 @@
+import datetime as dt
+import gzip
+import json
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+from stream_app.errors import InputError
+from stream_app.records.files import reader, sheet
+from stream_app.records.files.layout import FileLayout
+from stream_app.records.files.outgoing import records_by_model
+from stream_app.records.files.reader import FileReader
+from stream_app.records.messages import MessageReader
+from stream_app.records.reading import Reading
+from stream_app.records.rows import Rows
+
+CLEAN = """day,city,km,°C,y
+2024-02-01,São Paulo,1234.5,7,1
+2024-02-02,Oslo,,8,2.5
+2024-02-13,Zürich,0.25,-9,3
+"""
+RECORDS = [
+    {"day": "2024-02-01", "city": "São Paulo", "km": 1234.5, "°C": 7, "y": 1},
+    {"day": "2024-02-02", "city": "Oslo", "km": None, "°C": 8, "y": 2.5},
+    {"day": "2024-02-13", "city": "Zürich", "km": 0.25, "°C": -9, "y": 3},
+]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+HEADER, BODY = CLEAN.split("\n", 1)
+LINES = "".join(f"{json.dumps(record)}\n" for record in RECORDS)
+Y = Reading(targets=("y",))
+
+
+def dated(*days):
+    return (
+        CLEAN.replace("2024-02-01", days[0])
+        .replace("2024-02-02", days[1])
+        .replace("2024-02-13", days[2])
+    )
+
+
+def parquet(records):
+    sink = pa.BufferOutputStream()
+    pyarrow.parquet.write_table(pa.Table.from_pylist(records), sink)
+    return sink.getvalue().to_pybytes()
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def opened(content, reading=Y, keep_questions=False, **layout):
+        path = tmp_path / "table"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return FileReader(str(path), reading, FileLayout(**layout), keep_questions=keep_questions)
+
+    return opened
+
+
+@pytest.fixture
+def read(opened, listed):
+    def read(*arguments, **options):
+        stretches = list(opened(*arguments, **options))
+        rows = listed(Rows.concatenate([stretch.rows for stretch in stretches]))
+        return rows, [(r.position, r.cause) for stretch in stretches for r in stretch.refusals]
+
+    return read
+
+
+@pytest.fixture(params=[sheet.CHUNK_SIZE, 8], ids=["whole", "in pieces"])
+def any_chunk_size(request, monkeypatch):
+    monkeypatch.setattr(sheet, "CHUNK_SIZE", request.param)
+
+
+def content(rows):
+    return [{key: value for key, value in row.items() if key != "at"} for row in rows]
+
+
+AS_SAVED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": EUROPEAN,
+    "thousands points": EUROPEAN.replace("1234", "1.234"),
+    "thousands spaces": EUROPEAN.replace("1234", "1\xa0234"),
+    "thousands commas": CLEAN.replace("1234.5", '"$1,234.50"'),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "old mac": CLEAN.replace("\n", "\r").rstrip(),
+    "separate accents": CLEAN.replace("ü", "u\u0308"),
+    "padded": CLEAN.replace(",", " , "),
+    "quoted": "".join(f'"{line}"\n'.replace(",", '", " ') for line in CLEAN.splitlines()),
+    "markers": CLEAN.replace("Oslo,,", "Oslo,?,"),
+    "day first": dated("01/02/2024", "02/02/2024", "13/02/2024"),
+    "month first": dated("2/1/24 12:00 AM", "2/2/24 0:00", "2/13/24 0:00"),
+    "month names": dated("1 Feb 2024", '"February 2, 2024"', "13-Feb-24"),
+    "empty rows and columns": CLEAN.replace("\n", ",,\n\n") + ",,,,,,\n" * 3,
+    "title": f"Trips, by day\n,,,,\nExported,today\n{CLEAN}",
+    "declared separator": f"sep=;\n{EUROPEAN}",
+    "other case": CLEAN.replace(",y\n", ",Y \n"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "json lines": LINES,
+    "json with markers": LINES.replace("null", '"NA"'),
+    "json array": json.dumps(RECORDS, indent=2),
+    "parquet": parquet([r | {"day": dt.date.fromisoformat(r["day"])} for r in RECORDS]),
+    "gzipped parquet": gzip.compress(parquet(RECORDS)),
+}
+
+
+@pytest.mark.usefixtures("any_chunk_size")
+@pytest.mark.parametrize("saved", AS_SAVED)
+def test_a_file_as_people_save_it_gives_the_rows_of_its_records(saved, read, listed):
+    expected, _ = MessageReader(Y).read([json.dumps(RECORDS).encode()])
+    rows, refused = read(AS_SAVED[saved])
+    assert (content(rows), refused) == (content(listed(expected)), [])
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "settled_by"),
+    [
+        (
+            "d,y\n01/02/2024,1\n",
+            "'01/02/2024' in 'd' on line 2.*--date-order",
+            {"date_order": "day-first"},
+        ),
+        ("a;y\n1,234;1\n", "'1,234' in 'a' on line 2.*--decimal", {"decimal": "comma"}),
+        ("1,a,2\n3,b,4\n", "looks like data.*--columns.*--no-header", {"columns": ("a", "b", "y")}),
+        (
+            ("a,y\n" + "b,1\n" * 300_000 + "é,1\n").encode("cp1252"),
+            "--encoding",
+            {"encoding": "cp1252"},
+        ),
+    ],
+    ids=["dates", "decimal mark", "no header", "late accent"],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(text, words, settled_by, opened):
+    with pytest.raises(InputError, match=words):
+        list(opened(text))
+    assert sum(len(stretch.rows) for stretch in opened(text, **settled_by))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "empty"),
+        ("a,yy\n1,2\n", "no column 'y' for --target; the nearest is 'yy'"),
+        ('{"yy": 1}\n', "the nearest is 'yy'"),
+        ("y,a,y\n1,2,3\n", "more than one column called 'y'"),
+        ('a,y\nb,1\n"c,2\nd,3\n"e",4\n', "line 3 opens a quote"),
+        ("d,y\n13/01/2024,1\n01/13/2024,2\n", "written both ways"),
+        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (parquet(RECORDS)[:-9], "not valid Parquet"),
+        (b"PK\x03\x04...", "save its table as CSV"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_unreadable_file_is_one_sentence(text, words, opened):
+    with pytest.raises(InputError, match=words):
+        list(opened(text))
+
+
+def test_the_look_ahead_is_bounded(opened, monkeypatch):
+    monkeypatch.setattr(sheet, "CHUNK_SIZE", 100)
+    text = "d,y\n" + "01/02/2024,1\n" * 100 + "13/02/2024,1\n"
+    assert next(iter(opened(text))).rows.batch.features.row(0)["d", "month"] == 2
+    monkeypatch.setattr(reader, "LOOK_AHEAD", 50)
+    with pytest.raises(InputError, match="--date-order"):
+        list(opened(text))
+
+
+@pytest.mark.usefixtures("any_chunk_size")
+def test_no_row_vanishes_and_each_is_named_by_its_line(read):
+    text = 'a,b,y\n"two\nlines",1,1\n\nshort,1\nc,1,NA\n,,\nd,1,2,9\na,b,y\n5" nail,1,3\nTotal,4,6\n,,\n'
+    rows, refused = read(text)
+    assert [(row["at"][0], row["features"]["a", "category"]) for row in rows] == [
+        (2, "two\nlines"),
+        (10, '5" nail'),
+    ]
+    causes = ["wrong_width", "no_target", "no_target", "wrong_width", "header", "total"]
+    assert refused == list(zip([5, 6, 7, 8, 9, 11], causes, strict=True))
+
+
+def test_a_row_of_units_and_a_stray_word_do_not_decide_the_task(read):
+    rows, refused = read("a,y\nkm,min\n1,soon\n" + "2,3\n" * 3)
+    assert (len(rows), refused) == (3, [(2, "units"), (3, "text_target")])
+
+
+@pytest.mark.parametrize("repeats", [1, 1000])
+def test_a_cell_means_what_it_would_in_a_message(read, repeats):
+    lines = [f"0{n},{n},None,1\n-01,5more,x,1\n1,{n}.5,NA,1\n" for n in range(1, repeats + 1)]
+    rows, _ = read("zip,doors,note,y\n" + "".join(lines))
+    assert [list(row["features"].values()) for row in rows[:3]] == [
+        ["01", 1, "None"],
+        ["-01", "5more", "x"],
+        [1, 1.5, "NA"],
+    ]
+
+
+def test_named_markers_are_missing_however_a_number_is_spelled(read):
+    rows, _ = read("a;b;c;y\n-200;-200,0;unknown;1\n1;2,5;x;1\n", missing=("-200", "unknown"))
+    assert [len(row["features"]) for row in rows] == [0, 3]
+
+
+def test_points_group_thousands_where_other_columns_have_decimal_commas(read):
+    rows, _ = read("a;y\n1.234;0,5\n12;1\n")
+    assert rows[0]["features"] == {("a", "number"): 1234}
+
+
+def test_a_file_without_a_header_has_numbered_columns(read):
+    rows, _ = read("1,a\n2,b\n", Reading(targets=("column_2",)))
+    assert [row["targets"] for row in rows] == [{("column_2", "category"): c} for c in "ab"]
+
+
+def test_what_was_assumed_is_said(opened):
+    file = opened(f"Trips\n{CLEAN}2024-02-14,Oslo,far,1,1\n".encode("cp1252"))
+    list(file)
+    for note, words in zip(file.notes, ["cp1252", "line 2", "'far' on line 6"], strict=True):
+        assert words in note
+
+
+MARKED = Reading(targets=("y",), ignore=("x",), model_field="m", id_field="i", weight_field="w")
+MARKED_CSV = f"m,i,w,x,day,k,y\nu,{2**60 + 1},2,s,13/1/2024,NA,1\nv,b,,s,2/1/2024,0.1,\nu,c,-1,s,,3,1\nu,d,1,s,,4,2\n"
+MARKED_RECORDS = [
+    {"m": m, "i": 2**60 + 1, "w": 1, "x": b"s", "n": {"k": Decimal("0.1")}, "y": True} for m in "uv"
+]
+
+
+@pytest.mark.parametrize("saved", [MARKED_CSV, parquet(MARKED_RECORDS)], ids=["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("sender", "worker"),
+    [(MARKED, MARKED), (MARKED, Reading()), (Reading(ignore=("x",)), MARKED), (Y, MARKED)],
+)
+def test_what_is_sent_is_read_as_the_file_is(saved, sender, worker, opened, read, listed):
+    sender = Reading(**vars(sender) | {"ignore": ("x",)})
+    values = [
+        json.dumps(records).encode()
+        for stretch in opened(saved, sender, keep_questions=True)
+        for records in records_by_model(stretch, sender).values()
+    ]
+    received, _ = MessageReader(worker).read(values)
+    assert content(listed(received)) == content(read(saved, MARKED)[0])
+    assert str(received.ids[0]) == str(2**60 + 1)
