@@ -1,0 +1,77 @@
+"""Predictions as they are written to their topic."""
+
+from itertools import groupby, repeat
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_app.job.outputs import Outputs
+from stream_app.job.parcels import Parcel
+from stream_app.models.stream import Answers
+
+
+class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
+    """With several targets, the prediction, interval and probabilities are objects by target."""
+
+    model: str
+    version: int
+    topic: str
+    partition: int
+    offset: int
+    prediction: Any
+    interval: Any = None
+    probabilities: Any = None
+    id: str | int | None = None
+    element: int = 0
+
+
+def send_answers(
+    outputs: Outputs,
+    model: str,
+    parcel: Parcel,
+    start: int,
+    asked: NDArray[np.intp],
+    answers: Answers,
+    versions: NDArray[np.int64],
+) -> None:
+    """`answers` and `versions` are for the parcel's rows from `start`; `asked` picks from them."""
+    rows, picked = start + asked, asked.tolist()
+    sources, ids = parcel.sources[rows].tolist(), parcel.rows.ids
+    predictions = map(
+        Prediction,
+        repeat(model),
+        versions[asked].tolist(),
+        map(itemgetter(0), sources),
+        map(itemgetter(2), sources),
+        parcel.rows.positions[rows].tolist(),
+        _by_row(answers.predictions, picked),
+        _by_row(answers.intervals, picked),
+        _by_row({target: _named(each) for target, each in answers.probabilities.items()}, picked),
+        map(ids.__getitem__, rows.tolist()) if ids else repeat(None),
+        parcel.rows.elements[rows].tolist(),
+    )
+    values = map(msgspec.json.encode, predictions)
+    messages, done = list(zip(parcel.keys[rows].tolist(), values, repeat(()))), 0
+    for source, run in groupby(sources):
+        count = len(list(run))
+        outputs.answer(source, messages[done : done + count])
+        done += count
+
+
+def _by_row(columns: dict[str, list[Any]], rows: list[int]) -> list[Any]:
+    if len(columns) == 1:
+        (column,) = columns.values()
+        return [column[row] for row in rows]
+    return [{target: column[row] for target, column in columns.items()} or None for row in rows]
+
+
+def _named(rows: list[dict[Any, float] | None]) -> list[Any]:
+    """JSON's keys are text, so a class that is not is written as JSON writes it: 3, true."""
+    if all(isinstance(label, str) for label in (rows and rows[-1]) or ()):
+        return rows
+    labels = {label for row in rows for label in row or ()}
+    names = {c: c if isinstance(c, str) else msgspec.json.encode(c).decode() for c in labels}
+    return [row and {names[label]: share for label, share in row.items()} for row in rows]

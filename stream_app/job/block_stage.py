@@ -1,0 +1,220 @@
+"""The agent that reads the blocks topic, with a shard for each partition that it is given."""
+
+import logging
+import time
+from bisect import bisect_left
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+
+from stream_app.cluster.topics import Topic
+from stream_app.errors import TreewireError
+from stream_app.job import metrics
+from stream_app.job.losses import position_after_loss
+from stream_app.job.outputs import Destinations, Outputs
+from stream_app.job.ports import DamageError, Fetch, Message, Partition
+from stream_app.job.residence import Residence
+from stream_app.job.runtime.agents import Stage
+from stream_app.job.runtime.group import Group
+from stream_app.job.runtime.reader import OutOfRange, Reader
+from stream_app.job.runtime.table import TablePartition, open_table
+from stream_app.job.shard import Rules, Shard
+from stream_app.job.slots import Tenancy
+from stream_app.records.blocks import Source
+
+GATHER_BYTES = 4 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Pace:
+    snapshot_interval: float = 5.0
+    checkpoint_interval: float = 10.0
+    prompt: bool = False
+    """Take each block as it comes, for predictions. Otherwise blocks gather for a moment."""
+
+    @property
+    def wait(self) -> float:
+        """How long one stage may wait for more input."""
+        return min(0.5, max(0.02, self.snapshot_interval / 10))
+
+
+class Timer:
+    """Due after an interval, and later if its work would take more than a share of the time."""
+
+    def __init__(self, interval: float, share: float) -> None:
+        self._interval, self._share = interval, share
+        self._due_at = time.monotonic() + interval
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due_at
+
+    def restart(self, began: float) -> None:
+        spent = time.monotonic() - began
+        pause = min(spent / self._share - spent, max(spent, 60.0))
+        self._due_at = max(began + self._interval, began + spent + pause)
+
+
+@dataclass
+class _Holding:
+    table: TablePartition
+    shard: Shard
+    published: int
+    """The last owner's snapshots reach this far. Publishing before it would turn versions back."""
+
+
+class BlockStage(Stage):
+    def __init__(
+        self,
+        group: Group,
+        *,
+        blocks: Topic,
+        changelog: Topic,
+        destinations: Destinations,
+        tenancy: Tenancy,
+        pace: Pace,
+        rules: Rules,
+    ) -> None:
+        super().__init__(group, "learn", [blocks.name])
+        self._side_reader = Reader(group.connection, partition_bytes=2**20)
+        """For changelogs and the originals of dead letters, which must not wait for a long poll."""
+        self._table = open_table(group, changelog)
+        self._destinations, self._tenancy = destinations, tenancy
+        self._pace, self._rules = pace, rules
+        self._residence = Residence(rules.model_memory)
+        self._holdings: dict[Partition, _Holding] = {}
+        # Both stages wait for input, and a changed model must still be out within the interval.
+        self._publishing = Timer(max(0, pace.snapshot_interval - 3 * pace.wait), share=0.5)
+        self._checkpointing = Timer(pace.checkpoint_interval, share=0.1)
+        metrics.MODEL_MEMORY.set_function(lambda: self._residence.size)
+        for state in ("loaded", "stored", "set_aside"):
+            metrics.MODELS.labels(state).set_function(partial(self._count_models, state))
+
+    @property
+    def ready(self) -> bool:
+        held = list(self._holdings.values())
+        replayed = all(each.shard.position >= each.published for each in held)
+        return super().ready and len(held) == len(self.tenures) and replayed
+
+    async def start(self) -> None:
+        await super().start()
+        await self.resources.enter_async_context(self._side_reader)
+
+    async def take_over(self, partition: Partition) -> None:
+        table = TablePartition(self._table, partition.partition, self.group.writer)
+        try:
+            await self._open(partition, table)
+        except DamageError as error:
+            await self._rebuild(partition, table, error)
+
+    def release(self, partition: Partition) -> None:
+        holding = self._holdings.pop(partition)
+        holding.shard.close()
+        holding.table.close()
+        metrics.BLOCKS_LAG.remove(partition.partition)
+        metrics.CHECKPOINT_AGE.remove(partition.partition)
+
+    async def fetch(self) -> list[Fetch | OutOfRange]:
+        positions = {partition: each.shard.position for partition, each in self._holdings.items()}
+        eager = self._pace.prompt or not self.ready
+        return await self.reader.fetch(positions, self._pace.wait, 1 if eager else GATHER_BYTES)
+
+    async def handle(self, answers: list[Fetch | OutOfRange]) -> None:
+        try:
+            for answer in answers:
+                await self._learn(answer)
+            await self._keep_time()
+        except DamageError as error:
+            # Making room touches every shard, so all of them start again from their checkpoints.
+            tables = {partition: holding.table for partition, holding in self._holdings.items()}
+            if all(table.rebuilt for table in tables.values()):
+                raise
+            for partition in tables:
+                self.release(partition)
+            for partition, table in tables.items():
+                await self._rebuild(partition, table, error)
+
+    async def finish(self) -> None:
+        for holding in self._holdings.values():
+            if self._rules.publish_before_saving:
+                await holding.shard.publish()
+            await holding.shard.checkpoint()
+
+    async def _open(self, partition: Partition, table: TablePartition) -> None:
+        await table.restore(self._side_reader)
+        claim = partial(self._claim, partition)
+        outputs = Outputs(self.group.writer.send, self._destinations, self._find_originals)
+        shard = Shard(table, self._tenancy, outputs, self._residence, claim, self._rules)
+        committed = await self.group.committed(partition)
+        published = committed.offset if committed and committed.metadata == "published" else 0
+        self._holdings[partition] = _Holding(table, shard, published)
+        metrics.BLOCKS_LAG.labels(partition.partition)
+        metrics.CHECKPOINT_AGE.labels(partition.partition).set_function(
+            lambda: time.monotonic() - since if (since := shard.unsaved_since) else 0
+        )
+
+    async def _rebuild(self, partition: Partition, table: TablePartition, why: DamageError) -> None:
+        log.warning("Reading the table of %s again from its changelog. %s", partition, why)
+        table.discard()
+        try:
+            await self._open(partition, table)
+        except DamageError as error:
+            raise TreewireError(
+                f"The models of {partition} cannot be recovered, even from their changelog. {error}"
+            ) from error
+
+    async def _learn(self, answer: Fetch | OutOfRange) -> None:
+        shard = self._holdings[answer.partition].shard
+        if isinstance(answer, OutOfRange):
+            shard.position = position_after_loss(answer, "blocks", self._rules.skip_lost)
+            return
+        if answer.stop > answer.start:
+            await shard.learn(answer)
+        metrics.BLOCKS_LAG.labels(answer.partition.partition).set(max(0, answer.end - answer.stop))
+
+    async def _keep_time(self) -> None:
+        shards = [holding.shard for holding in self._holdings.values()]
+        publishing = self._publishing.is_due
+        if publishing:
+            began = time.monotonic()
+            if all([await shard.publish() for shard in shards]):
+                self._publishing.restart(began)
+        # Right after publishing, a checkpoint can record that nothing is left to publish.
+        if self._checkpointing.is_due and (
+            publishing or self._pace.checkpoint_interval < self._pace.snapshot_interval
+        ):
+            began = time.monotonic()
+            for shard in shards:
+                await shard.checkpoint()
+            await self._residence.evict_idle()
+            self._checkpointing.restart(began)
+
+    async def _claim(self, partition: Partition, position: int) -> bool:
+        """A commit fails for a worker that was paused past its session, so it publishes nothing."""
+        if position < self._holdings[partition].published:
+            return False
+        return await self.group.commit_offsets({partition: (position, "published")}, self.tenures)
+
+    async def _find_originals(self, source: Source, offsets: Collection[int]) -> dict[int, Message]:
+        """Blocks hold no raw messages, so those of the few rows refused here are read again."""
+
+        async def is_same_topic() -> bool:
+            ids = await self.group.topic_ids.current([source.topic])
+            return ids.get(source.topic) == source.topic_id
+
+        partition, wanted, found = Partition(source.topic, source.partition), sorted(offsets), {}
+        while wanted and await is_same_topic():
+            for answer in await self._side_reader.fetch({partition: wanted[0]}, wait=0):
+                if isinstance(answer, OutOfRange):
+                    reached = answer.first if answer.position < answer.first else wanted[-1] + 1
+                else:
+                    found |= {each.offset: each for each in answer.messages if each.offset in offsets}
+                    reached = answer.stop
+                wanted = wanted[bisect_left(wanted, reached) :]
+        return found if await is_same_topic() else {}
+
+    def _count_models(self, state: str) -> int:
+        slots = [slot for each in [*self._holdings.values()] for slot in [*each.shard.slots.values()]]
+        return sum(slot.state == state for slot in slots)

@@ -1,0 +1,81 @@
+"""From a fetch of input to the blocks and dead letters that stand for it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_app.cluster.topics import Topic
+from stream_app.job import metrics
+from stream_app.job.dead_letters import Complaint
+from stream_app.job.outputs import beside
+from stream_app.job.ports import Fetch, Message, Outgoing, Partition
+from stream_app.records.avro import Registry
+from stream_app.records.blocks import Block, Source, encode_blocks
+from stream_app.records.messages import MessageReader
+from stream_app.records.reading import Reading
+from stream_app.records.rows import Refusal
+
+
+class Ingest:
+    def __init__(
+        self,
+        reading: Reading,
+        predict: bool,
+        registry: Registry | None,
+        blocks: Topic,
+        dead_letters: Topic,
+    ) -> None:
+        self.reading, self.registry, self.blocks = reading, registry, blocks
+        self._predict, self._dead_letters = predict, dead_letters
+        self._readers: dict[str, MessageReader] = defaultdict(
+            lambda: MessageReader(reading, predict, registry)
+        )
+
+    def convert(self, fetches: Iterable[tuple[Source, Fetch]]) -> dict[Partition, list[Outgoing]]:
+        outgoing: dict[Partition, list[Outgoing]] = defaultdict(list)
+        for source, fetch in fetches:
+            if fetch.messages:
+                for partition, message in self._convert(source, fetch.messages):
+                    outgoing[partition].append(message)
+        return outgoing
+
+    def _convert(
+        self, source: Source, messages: list[Message]
+    ) -> Iterator[tuple[Partition, Outgoing]]:
+        values = [message.value for message in messages]
+        needs_keys = self._predict or self.reading.model_from_key
+        keys = [message.key for message in messages] if needs_keys else None
+        is_labels = source.topic in self.reading.label_topics
+        rows, refusals = self._readers[source.topic].read(values, keys, labels=is_labels)
+        if len(rows):
+            kept_keys = keys if self._predict and not is_labels else None
+            block = Block.from_fetch(source, rows, _offsets(messages), kept_keys)
+            for number, value in encode_blocks(block, self.blocks.partitions):
+                yield Partition(self.blocks.name, number), (None, value, ())
+            metrics.INGESTED.inc(len(rows))
+        for letter in _dead_letters(source, messages, refusals):
+            yield beside(source, self._dead_letters), letter
+
+
+def _offsets(messages: list[Message]) -> NDArray[np.int64]:
+    first, last = messages[0].offset, messages[-1].offset
+    if last - first + 1 == len(messages):
+        return np.arange(first, last + 1)
+    return np.fromiter(map(attrgetter("offset"), messages), np.int64, len(messages))
+
+
+def _dead_letters(
+    source: Source, messages: list[Message], refusals: list[Refusal]
+) -> Iterator[Outgoing]:
+    complaints: dict[int, Complaint] = {}
+    for position, element, cause, reason in refusals:
+        first = Complaint(source, messages[position].offset, cause, reason)
+        complaint = complaints.setdefault(position, first)
+        if element is not None:
+            complaint.elements.append(element)
+    for position, complaint in complaints.items():
+        message = messages[position]
+        yield complaint.letter((message.key, message.value, message.headers))

@@ -1,0 +1,163 @@
+"""The agent that reads the input topics: blocks and dead letters first, then the offset."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stream_app.job import metrics
+from stream_app.job.abreast import Abreast
+from stream_app.job.block_stage import Pace
+from stream_app.job.ingest import Ingest
+from stream_app.job.losses import position_after_loss
+from stream_app.job.ports import Fetch, Partition
+from stream_app.job.runtime.agents import Stage
+from stream_app.job.runtime.group import Group
+from stream_app.job.runtime.reader import OutOfRange
+from stream_app.job.runtime.retries import warn_rarely
+from stream_app.records.avro import RegistryUnavailableError
+from stream_app.records.blocks import Source
+
+GATHER_BYTES = 2**20
+COMMIT_SECONDS = 0.5
+ID_CHECK_SECONDS = 5.0
+"""How often idle topics are checked for having been made again."""
+NOTE_PREFIX = "treewire"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Progress:
+    source: Source
+    position: int = 0
+    """Kafka holds the blocks and dead letters of every message below this offset."""
+    is_new: bool = True
+    """A partition that was never read starts at its earliest offset, wherever that is."""
+    committed: int | None = None
+
+
+class IngestStage(Stage):
+    def __init__(
+        self,
+        group: Group,
+        topics: Sequence[str],
+        ingest: Ingest,
+        abreast: Abreast | None,
+        pace: Pace,
+        skip_lost: bool,
+    ) -> None:
+        super().__init__(group, "ingest", topics)
+        self._ingest, self._abreast, self._pace, self._skip_lost = ingest, abreast, pace, skip_lost
+        self._progress: dict[Partition, _Progress] = {}
+        self._checked_at = self._committed_at = 0.0
+        if abreast:
+            group.gathered = topics
+
+    async def take_over(self, partition: Partition) -> None:
+        ids = await self.group.topic_ids.current([partition.topic])
+        progress = _Progress(Source(partition.topic, ids.get(partition.topic, ""), partition[1]))
+        if committed := await self.group.committed(partition):
+            # An offset without a note of ours was set by an operator, and stands.
+            note = committed.metadata or ""
+            if not note.startswith(NOTE_PREFIX) or note == self._note(progress):
+                progress.position, progress.is_new = committed.offset, False
+        self._progress[partition] = progress
+        metrics.INPUT_LAG.labels(*partition)
+
+    def release(self, partition: Partition) -> None:
+        del self._progress[partition]
+        self._rewind([partition])
+        metrics.INPUT_LAG.remove(*partition)
+
+    async def fetch(self) -> list[Fetch | OutOfRange]:
+        positions = {
+            partition: progress.position
+            for partition, progress in self._progress.items()
+            if not (self._abreast and self._abreast.holds(partition))
+        }
+        wait = self._pace.wait if len(positions) == len(self._progress) else 0
+        return await self.reader.fetch(positions, wait, 1 if self._pace.prompt else GATHER_BYTES)
+
+    async def handle(self, answers: list[Fetch | OutOfRange]) -> None:
+        fetches = []
+        for answer in await self._from_known_topics(answers):
+            progress = self._progress[answer.partition]
+            if isinstance(answer, Fetch):
+                fetches.append(answer)
+                metrics.INPUT_LAG.labels(*answer.partition).set(max(0, answer.end - answer.start))
+            elif progress.is_new:
+                progress.position = answer.first
+            else:
+                progress.position = position_after_loss(answer, "messages", self._skip_lost)
+            progress.is_new = False
+        await self._pass_on(self._in_step(fetches))
+        if time.monotonic() - self._committed_at >= COMMIT_SECONDS:
+            await self.finish()
+
+    async def finish(self) -> None:
+        moved = {
+            partition: (progress.position, self._note(progress))
+            for partition, progress in self._progress.items()
+            if not progress.is_new and progress.position != progress.committed
+        }
+        if moved and await self.group.commit_offsets(moved, self.tenures):
+            self._committed_at = time.monotonic()
+            for partition, (position, _) in moved.items():
+                self._progress[partition].committed = position
+
+    async def _from_known_topics(
+        self, answers: list[Fetch | OutOfRange]
+    ) -> list[Fetch | OutOfRange]:
+        """A fetch names no topic id. If the id is the same after it, it came from that topic."""
+        news = any(isinstance(each, OutOfRange) or each.stop > each.start for each in answers)
+        if not news and time.monotonic() - self._checked_at < ID_CHECK_SECONDS:
+            return answers
+        ids = await self.group.topic_ids.current(self.topics)
+        self._checked_at, doubtful = time.monotonic(), set()
+        for partition, progress in self._progress.items():
+            if (current := ids.get(partition.topic)) != progress.source.topic_id:
+                doubtful.add(partition)
+                if current is not None:
+                    log.warning("%s was made again: reading it from its start.", partition)
+                    self._progress[partition] = _Progress(progress.source._replace(topic_id=current))
+        if doubtful:
+            self.reader.forget()
+            self._rewind(list(doubtful))
+        return [answer for answer in answers if answer.partition not in doubtful]
+
+    def _in_step(self, fetches: list[Fetch]) -> list[Fetch]:
+        if not self._abreast:
+            return fetches
+        for fetch in fetches:
+            self._abreast.add(fetch)
+        labels = self._ingest.reading.label_topics
+        return self._abreast.release(sorted(self._progress, key=lambda p: (p.topic in labels, p)))
+
+    async def _pass_on(self, fetches: list[Fetch]) -> None:
+        sourced = [(self._progress[fetch.partition].source, fetch) for fetch in fetches]
+        try:
+            if self._ingest.registry:  # it may be slow to answer
+                outgoing = await asyncio.to_thread(self._ingest.convert, sourced)
+            else:
+                outgoing = self._ingest.convert(sourced)
+        except RegistryUnavailableError as error:
+            warn_rarely("registry", f"Holding the input back. {error}")
+            self._rewind([fetch.partition for fetch in fetches])
+            await asyncio.sleep(1)
+            return
+        await self.group.writer.send(outgoing)
+        for fetch in fetches:
+            self._progress[fetch.partition].position = fetch.stop
+            metrics.INPUT_LAG.labels(*fetch.partition).set(max(0, fetch.end - fetch.stop))
+
+    def _rewind(self, partitions: list[Partition]) -> None:
+        """Drops what was fetched and not passed on, so that it is fetched again."""
+        if self._abreast:
+            for partition in partitions:
+                self._abreast.forget(partition)
+
+    def _note(self, progress: _Progress) -> str:
+        """An offset means nothing once either of these topics has been made again."""
+        return f"{NOTE_PREFIX} {progress.source.topic_id} {self._ingest.blocks.id}"

@@ -1,0 +1,66 @@
+"""What the job's plain objects need from Kafka and RocksDB. `runtime/` supplies the real ones."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from stream_app.errors import InputError
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+
+class Partition(NamedTuple):
+    topic: str
+    partition: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.partition}]"
+
+
+class Message(Protocol):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """All the committed messages of a partition from `start` up to `stop`. Offsets have gaps."""
+
+    partition: Partition
+    start: int
+    stop: int
+    messages: list[Message]
+    end: int
+    """Where the partition's readable messages end for now."""
+
+
+Outgoing = tuple[bytes | None, bytes | None, Headers]
+"""A message to send: its key, value and headers."""
+
+Send = Callable[[Mapping[Partition, Sequence[Outgoing]]], Awaitable[object]]
+"""Returns once Kafka holds every message, each partition's in order."""
+
+Entry = tuple[bytes, bytes | None]
+"""A table's key with its value, or with None to delete it."""
+
+
+class Table(Protocol):
+    """One partition of a table."""
+
+    rebuilt: bool
+    """Whether the local copy was already thrown away and read again because of damage."""
+
+    def get(self, key: bytes) -> bytes | None: ...
+
+    def keys(self, prefix: bytes) -> list[bytes]:
+        """The keys that start with `prefix`, in order."""
+
+    async def write(self, entries: Sequence[Entry]) -> None:
+        """Writes to the changelog and, once Kafka holds the entries, to the local copy."""
+
+
+class DamageError(InputError):
+    """A table does not hold what was written to it."""

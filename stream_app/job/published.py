@@ -1,0 +1,71 @@
+"""How a model's last published snapshot does on a sample of the records that follow it."""
+
+import random
+import time
+import weakref
+
+import msgspec
+import numpy as np
+
+from stream_app.errors import InputError
+from stream_app.records.batch import Batch
+from stream_app.snapshots.format import Document, Score
+from stream_app.snapshots.scoring import Tally
+from stream_app.snapshots.snapshot import Snapshot
+
+SAMPLE_ROWS = 200
+SAMPLES_PER_SNAPSHOT = 5
+SAMPLES_PER_SECOND = 25
+"""Over all of a worker's models, so that scoring many takes little from learning them."""
+
+
+class Sampler:
+    """Says how long a model waits between two samples."""
+
+    def __init__(self, snapshot_interval: float) -> None:
+        self._least = snapshot_interval / SAMPLES_PER_SNAPSHOT
+        self.sharing: weakref.WeakSet[PublishedScore] = weakref.WeakSet()
+
+    @property
+    def pause(self) -> float:
+        return max(self._least, len(self.sharing) / SAMPLES_PER_SECOND)
+
+    def first_pause(self) -> float:
+        """Models that were born together take turns."""
+        return random.uniform(0, self.pause - self._least)
+
+
+class PublishedScore:
+    def __init__(self, sampler: Sampler, saved: bytes | None = None) -> None:
+        try:
+            self._score = msgspec.json.decode(saved or b"null", type=Score | None)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"The published snapshot's score is damaged: {error}.") from None
+        self._sampler, self._tally = sampler, Tally()
+        self._snapshot = b""  # as JSON, which takes a fraction of the memory
+        self._due_at: float | None = None
+        sampler.sharing.add(self)
+
+    @property
+    def memory(self) -> int:
+        return len(self._snapshot)
+
+    def sample(self, batch: Batch, start: int, stop: int) -> None:
+        if self._due_at is not None and time.monotonic() >= self._due_at:
+            rows = np.arange(start, stop, (stop - start) // SAMPLE_ROWS + 1)
+            snapshot = Snapshot(msgspec.json.decode(self._snapshot, type=Document))
+            self._tally.add(snapshot, batch.take(rows))
+            self._due_at = time.monotonic() + self._sampler.pause
+
+    def replace(self, snapshot: Snapshot) -> Score | None:
+        """Takes the next snapshot, and returns the score of the latest one that was sampled."""
+        if self._tally.records:
+            # Rows of a sample are not neighbours, so repeating the previous target says nothing.
+            self._score = msgspec.structs.replace(self._tally.score(), last_value_baseline=None)
+        self._snapshot, self._tally = snapshot.to_json(), Tally()
+        if self._due_at is None:
+            self._due_at = time.monotonic() + self._sampler.first_pause()
+        return self._score
+
+    def save(self) -> bytes:
+        return msgspec.json.encode(self._score)

@@ -1,0 +1,1 @@
+"""Everything that bends Faust and aiokafka. The rest of the job sees only `job/ports.py`."""

@@ -1,0 +1,205 @@
+"""Faust agents that take whole fetches, and the life of the process that runs them."""
+
+import asyncio
+import gc
+import logging
+import signal
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import faust
+from filelock import FileLock, Timeout
+
+from stream_app.cluster.connection import Connection
+from stream_app.errors import TreewireError
+from stream_app.job.ports import Fetch, Partition
+from stream_app.job.runtime.group import Group, Tenures
+from stream_app.job.runtime.health import serve_health
+from stream_app.job.runtime.reader import OutOfRange, Reader
+
+STOP_SECONDS = 25.0
+"""How long a last checkpoint may take. Kubernetes kills a process 30 s after SIGTERM."""
+LEAVE_SECONDS = 4.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Hosting:
+    """Where a process keeps its tables, and how it shows that it is alive."""
+
+    data_dir: Path
+    http_host: str = "127.0.0.1"
+    http_port: int | None = None
+    session_timeout: float = 10.0
+
+
+class Stage(ABC):
+    """What one agent does. Only that agent calls it, so no two calls overlap."""
+
+    def __init__(self, group: Group, name: str, topics: Sequence[str]) -> None:
+        self.group, self.name, self.topics = group, name, topics
+        self.tenures: Tenures = {}
+        self.resources = AsyncExitStack()
+        self.reader = Reader(group.connection)
+
+    @property
+    def ready(self) -> bool:
+        return self.tenures == self._assigned()
+
+    async def start(self) -> None:
+        await self.resources.enter_async_context(self.reader)
+
+    async def follow_assignment(self) -> None:
+        while (assigned := self._assigned()) != self.tenures:
+            for partition in [each for each in self.tenures if self._has_ended(each, assigned)]:
+                self.release(partition)
+                del self.tenures[partition]
+            if new := assigned.keys() - self.tenures.keys():
+                partition = min(new)
+                await self.take_over(partition)
+                self.tenures[partition] = assigned[partition]
+
+    @abstractmethod
+    async def take_over(self, partition: Partition) -> None: ...
+
+    @abstractmethod
+    def release(self, partition: Partition) -> None:
+        """Forgets a partition. Its next owner repeats what was not yet committed."""
+
+    @abstractmethod
+    async def fetch(self) -> list[Fetch | OutOfRange]:
+        """Returns within about a second, with nothing if need be, so that timers can run."""
+
+    @abstractmethod
+    async def handle(self, answers: list[Fetch | OutOfRange]) -> None: ...
+
+    @abstractmethod
+    async def finish(self) -> None:
+        """Commits all that was done, before a clean stop."""
+
+    def _assigned(self) -> Tenures:
+        return {p: since for p, since in self.group.tenures.items() if p.topic in self.topics}
+
+    def _has_ended(self, partition: Partition, assigned: Tenures) -> bool:
+        return assigned.get(partition) != self.tenures[partition]
+
+
+def _add_agent(stage: Stage, stopping: asyncio.Event) -> asyncio.Future[None]:
+    """Returns a future that ends as the agent does."""
+    outcome = asyncio.get_running_loop().create_future()
+
+    class Fetches(faust.Topic):
+        """A topic whose stream pulls: a slow agent holds back its input, and nothing is queued."""
+
+        async def __anext__(self) -> Any:
+            await stage.follow_assignment()
+            return await stage.fetch()
+
+    async def agent(stream: AsyncIterator[list[Fetch | OutOfRange]]) -> None:
+        try:
+            await stage.start()
+            async for answers in stream:
+                await stage.handle(answers)
+                if stopping.is_set():
+                    await stage.finish()
+                    outcome.set_result(None)
+                    await asyncio.Event().wait()  # leaving the stream would unsubscribe
+        except Exception as error:  # Faust would restart the agent and go on past the failure
+            outcome.set_exception(error)
+
+    channel = Fetches(stage.group, topics=stage.topics, acks=False)
+    stage.group.agent(channel, name=stage.name)(agent)
+    return outcome
+
+
+def run_stages(
+    connection: Connection,
+    group_name: str,
+    hosting: Hosting,
+    build: Callable[[Group], Sequence[Stage]],
+    prepare: Callable[[], object] = lambda: None,
+) -> None:
+    """Runs an agent per stage until SIGTERM, Ctrl-C or a failure.
+
+    `prepare` is slow work that must be done before taking any partition, such as compiling.
+    """
+    stages: list[Stage] = []
+
+    def is_ready() -> bool:
+        return bool(stages) and stages[0].group.settled and all(stage.ready for stage in stages)
+
+    async def run(folder: Path) -> None:
+        group = Group(connection, group_name, folder, hosting.session_timeout)
+        stages.extend(build(group))
+        _calm_garbage_collector()
+        await _run_group(group, stages, is_ready)
+
+    with (
+        _claim_folder(hosting.data_dir / group_name) as folder,
+        serve_health(hosting.http_host, hosting.http_port, is_ready),
+    ):
+        prepare()
+        asyncio.run(run(folder))
+
+
+async def _run_group(group: Group, stages: list[Stage], is_ready: Callable[[], bool]) -> None:
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    agents = [_add_agent(stage, stopping) for stage in stages]
+    watch = asyncio.create_task(_watch(group, is_ready))
+    stop = asyncio.create_task(stopping.wait())
+    try:
+        await asyncio.wait([*agents, watch, stop], return_when="FIRST_COMPLETED")
+        if stopping.is_set() and group.tenures:
+            _, unfinished = await asyncio.wait(agents, timeout=STOP_SECONDS)
+            if unfinished:
+                log.warning("Stopping without a last checkpoint. Nothing is lost.")
+        for task in [*agents, watch]:
+            if task.done():
+                task.result()
+    finally:
+        watch.cancel()
+        closing = [group.stop(), *(stage.resources.aclose() for stage in stages)]
+        await asyncio.wait([asyncio.create_task(each) for each in closing], timeout=LEAVE_SECONDS)
+    log.info("Stopped.")
+
+
+async def _watch(group: Group, is_ready: Callable[[], bool]) -> None:
+    await group.start()
+    announced = None
+    while not group.crashed:
+        await group.check_in()
+        if is_ready() and announced != group.tenures:
+            announced = group.tenures
+            log.info("Ready, with %d partitions.", len(announced))
+        await asyncio.sleep(1)
+    raise TreewireError(f"Faust stopped the worker: {group.crash_reason!r}")
+
+
+@contextmanager
+def _claim_folder(root: Path) -> Iterator[Path]:
+    """The first numbered folder that no other process holds, so workers can share a volume."""
+    for number in count():
+        folder = root / str(number)
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / "lock", blocking=False)
+        with suppress(Timeout):
+            lock.acquire()
+            break
+    try:
+        yield folder
+    finally:
+        lock.release()
+
+
+def _calm_garbage_collector() -> None:
+    # A fetch makes many short-lived objects and no cycles; collecting would only scan them.
+    gc.freeze()
+    gc.set_threshold(1_000_000, 10, 10)

@@ -1,0 +1,228 @@
+"""The Faust app, and what its consumer group says: which partitions are ours, and since when."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import aiokafka
+import faust
+from aiokafka import OffsetAndMetadata, TopicPartition, errors
+from aiokafka.protocol.group import LeaveGroupRequest
+from faust.assignor import PartitionAssignor
+from faust.tables import TableManager
+from faust.transport.drivers import aiokafka as driver
+from mode.threads import WorkerThread
+
+from stream_app.cluster.connection import Connection
+from stream_app.job.ports import Partition
+from stream_app.job.runtime.retries import persist, wait_out
+from stream_app.job.runtime.topic_ids import TopicIds
+from stream_app.job.runtime.writer import Writer
+
+Tenures = dict[Partition, int]
+"""Partitions, each with the group generation since which this worker has held it without a gap."""
+
+
+class _DaemonThread(WorkerThread):
+    """Cannot keep the process alive while it waits for a broker that is gone."""
+
+    def __init__(self, service: Any) -> None:
+        super().__init__(service)
+        self.daemon = True
+
+
+class _MemberThread(driver.AIOKafkaConsumerThread):
+    """Keeps up membership of the group. The stages' readers fetch the messages."""
+
+    Worker = _DaemonThread
+    app: Any
+
+    def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
+        return aiokafka.AIOKafkaConsumer(
+            **self.app.connection.client_options(),
+            client_id="treewire",
+            group_id=self.app.conf.id,
+            partition_assignment_strategy=[self.app.assignor],
+            enable_auto_commit=False,
+            session_timeout_ms=int(self.app.conf.broker_session_timeout * 1000),
+            request_timeout_ms=int(self.app.conf.broker_request_timeout * 1000),
+            rebalance_timeout_ms=30_000,
+            heartbeat_interval_ms=1_000,
+            metadata_max_age_ms=5_000,  # how soon an input's new partitions are noticed
+        )
+
+    async def on_start(self) -> None:
+        await super().on_start()
+        consumer = self._ensure_consumer()
+        await consumer._fetcher.close()
+        # A killed worker stays in the group until its session ends, unless its successor says so.
+        with suppress(OSError, UnicodeError, errors.KafkaError):
+            request = LeaveGroupRequest(self.app.conf.id, self.app.member_file.read_text()[:1000])
+            await consumer._coordinator.ensure_coordinator_known()
+            await consumer._coordinator._send_req(request)
+
+    def verify_event_path(self, now: float, tp: Any) -> None:
+        """Faust would report every partition as stalled, since this consumer never fetches."""
+
+
+class _Consumer(driver.Consumer):
+    def _new_consumer_thread(self) -> _MemberThread:
+        return _MemberThread(self, loop=self.loop, beacon=self.beacon)
+
+
+class _Producer(driver.Producer):
+    app: Any
+
+    def _settings_auth(self) -> dict[str, Any]:
+        return self.app.connection.client_options()
+
+
+class _Transport(driver.Transport):
+    Consumer = _Consumer
+    Producer = _Producer
+
+
+class _Tables(TableManager):
+    """Leaves recovery to `TablePartition`, so changelogs stay out of the group's subscription."""
+
+    async def on_start(self) -> None:
+        self._tables_registered.set()
+
+    async def on_rebalance(self, *_: Any) -> None:
+        self.app.on_rebalance_end()
+
+
+class _Assignor(PartitionAssignor):
+    """Faust's sticky assignor, which also gives the `gathered` topics to one worker, whole."""
+
+    app: Any
+
+    def _perform_assignment(self, cluster: Any, member_metadata: Any) -> Any:
+        self._partitions = lambda topic: sorted(cluster.partitions_for_topic(topic) or ())
+        return super()._perform_assignment(cluster, member_metadata)
+
+    def _get_client_metadata(self, metadata: Any) -> Any:  # type: ignore[override]
+        client = super()._get_client_metadata(metadata)
+        for topic, held in client.assignment.actives.items():
+            # Faust asserts that no partition vanishes, but a topic can be made again with fewer.
+            held[:] = set(held).intersection(self._partitions(topic))
+        return client
+
+    def _get_copartitioned_groups(self, topics: set[str], *rest: Any) -> Any:  # type: ignore[override]
+        return super()._get_copartitioned_groups(topics.difference(self.app.gathered), *rest)
+
+    def _protocol_assignments(self, assignments: Any, *rest: Any) -> Any:
+        for topic in self.app.gathered:
+            assignments[min(assignments)].actives[topic] = self._partitions(topic)
+        return super()._protocol_assignments(assignments, *rest)
+
+
+class Group(faust.App):
+    """A Faust app that is one member of the consumer group `name`."""
+
+    def __init__(
+        self, connection: Connection, name: str, folder: Path, session_timeout: float
+    ) -> None:
+        super().__init__(
+            name,
+            loop=asyncio.get_running_loop(),
+            datadir=folder,
+            store="rocksdb://",
+            TableManager=_Tables,
+            PartitionAssignor=_Assignor,
+            broker_client_id="treewire",
+            broker_session_timeout=session_timeout,
+            broker_request_timeout=max(40.0, session_timeout),
+            producer_acks=-1,
+            producer_request_timeout=15.0,
+            stream_wait_empty=False,
+            table_standby_replicas=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,
+        )
+        self.connection = connection
+        self.member_file = folder / f"{name}.member"
+        self.topic_ids = TopicIds(connection)
+        self.exit_stack.callback(self.topic_ids.close)
+        self.gathered: Collection[str] = ()
+        self.tenures: Tenures = {}
+        self._generation: int | None = None
+        self.on_partitions_assigned.connect(self._note_assignment)
+
+    @property
+    def settled(self) -> bool:
+        """Whether `tenures` is the group's current assignment."""
+        if self._generation is None or self.rebalancing:
+            return False
+        coordinator = self._member._coordinator
+        return coordinator.generation == self._generation and coordinator.coordinator_id is not None
+
+    @property
+    def writer(self) -> Writer:
+        return Writer(self.producer._producer)  # type: ignore[attr-defined]
+
+    async def committed(self, partition: Partition) -> OffsetAndMetadata | None:
+        asked = TopicPartition(*partition)
+        fetch = self._member._coordinator.fetch_committed_offsets
+        found = await persist(lambda: self._in_thread(lambda: fetch([asked])), "read its offsets")
+        return found.get(asked)
+
+    async def commit_offsets(
+        self, offsets: Mapping[Partition, tuple[int, str]], tenures: Tenures
+    ) -> bool:
+        """Commits offsets with their notes. Success proves that these tenures still last."""
+
+        async def commit() -> bool:
+            lasting = all(self.tenures.get(partition) == tenures[partition] for partition in offsets)
+            if lasting := lasting and self.settled:
+                await self._member.commit({TopicPartition(*p): o for p, o in offsets.items()})
+            return lasting
+
+        try:
+            return await self._in_thread(commit)
+        except (errors.CommitFailedError, errors.IllegalStateError):
+            return False
+        except errors.KafkaError as error:
+            await wait_out(error, "commit its offsets")
+            return False
+
+    async def check_in(self) -> None:
+        """Raises the group's errors, and keeps aiokafka from leaving it for want of fetches."""
+
+        async def poll() -> None:
+            with self._member._subscription.fetch_context():
+                self._member._coordinator.check_errors()
+
+        try:
+            await self._in_thread(poll)
+        except errors.KafkaError as error:
+            await wait_out(error, f"join the group {self.conf.id}")
+
+    @property
+    def _member(self) -> Any:
+        return self.consumer._thread._ensure_consumer()  # type: ignore[attr-defined]
+
+    def _in_thread(self, call: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+        async def run() -> Any:
+            return await call()
+
+        loop = self.consumer._thread.thread_loop  # type: ignore[attr-defined]
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(run(), loop))
+
+    async def _note_assignment(self, _: Any, assigned: set[Any], **__: Any) -> None:
+        generation = self.consumer_generation_id
+        # After a missed generation, another worker may have held any of these in between.
+        before = self.tenures if self._generation == generation - 1 else {}
+        self.tenures = {Partition(*each): before.get(each, generation) for each in assigned}
+        self._generation = generation
+        with suppress(OSError):  # it only speeds up a restart
+            self.member_file.write_text(self._member._coordinator.member_id)
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker, self, loop=self.loop)
+
+    def _on_rebalance_when_stopped(self) -> None:
+        """Faust would close the consumer from the wrong thread, before it has left the group."""

@@ -1,0 +1,199 @@
+"""The models of one partition of the blocks topic: feeding, publishing and checkpointing them.
+
+A model is a function of the order of its rows in that partition, and of nothing else. So any
+whole generation is valid, and replaying blocks from the cursor gives the same model again.
+"""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_app.errors import InputError, TreewireError
+from stream_app.job import metrics
+from stream_app.job.checkpoints import CURSOR, Checkpoints, Generation
+from stream_app.job.marks import Marks
+from stream_app.job.outputs import Outputs
+from stream_app.job.parcels import Parcel
+from stream_app.job.ports import Fetch, Table
+from stream_app.job.residence import Residence
+from stream_app.job.slots import Slot, Tenancy
+from stream_app.records.blocks import Deletion, decode_block
+
+SEND_BYTES = 16 * 2**20
+"""Checkpoints and snapshots of many models go out about this much at a time."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Rules:
+    model_memory: int = 768 * 2**20
+    """For the loaded models of all shards."""
+    max_models: int = 100_000
+    """In one partition."""
+    retry_set_aside: bool = False
+    skip_lost: bool = False
+    publish_before_saving: bool = True
+    """Spares loading a model again only to publish it. Not for snapshots that are dear."""
+
+
+class Shard:
+    def __init__(
+        self,
+        table: Table,
+        tenancy: Tenancy,
+        outputs: Outputs,
+        residence: Residence,
+        claim: Callable[[int], Awaitable[bool]],
+        rules: Rules,
+    ) -> None:
+        """`claim` says whether this worker may publish what it learned up to an offset."""
+        self._checkpoints, self._tenancy, self._outputs = Checkpoints(table), tenancy, outputs
+        self._residence, self._claim, self._rules = residence, claim, rules
+        generations = self._checkpoints.latest()
+        cursor = generations.pop(CURSOR, None)
+        self._marks = Marks(self._checkpoints.read(cursor).get("marks") if cursor else None)
+        self.position = self._saved_position = cursor.offset if cursor else 0
+        self.unsaved_since: float | None = None
+        self.slots = {
+            name: Slot(name, tenancy, self._checkpoints, generation)
+            for name, generation in generations.items()
+        }
+        self._living = sum(not slot.deleted for slot in self.slots.values())
+        for slot in self.slots.values():
+            if slot.set_aside and rules.retry_set_aside:
+                slot.revive()
+        # Only these can have anything to publish or to save.
+        self._touched = {name: slot for name, slot in self.slots.items() if slot.is_pending}
+
+    async def learn(self, fetch: Fetch) -> None:
+        self.unsaved_since = self.unsaved_since or time.monotonic()
+        run: list[tuple[int, Parcel]] = []
+        for message in fetch.messages:
+            try:
+                block = decode_block(message.value or b"")
+            except InputError as error:
+                self._pass_over(f"Offset {message.offset} of {fetch.partition}", error)
+                continue
+            if isinstance(block, Deletion):
+                await self._learn_run(run, message.offset)
+                self._delete(block.model, message.offset)
+                run = []
+            elif len(block := self._marks.admit(block)):
+                run.append((message.offset, Parcel.of(block)))
+        await self._learn_run(run, fetch.stop)
+        await self._outputs.flush()
+        self.position = fetch.stop
+
+    async def publish(self, slots: Collection[Slot] | None = None) -> bool:
+        """Sends the snapshots of changed models. False if that has to wait."""
+        waiting = [slot for slot in slots or self._touched.values() if not slot.published]
+        if waiting and not await self._claim(self.position):
+            return False
+        sent = 0
+        for slot in waiting:
+            sent += slot.publish(self._outputs)
+            if slots is None:
+                await self._settle(slot)
+            if sent > SEND_BYTES:
+                await self._outputs.flush()
+                sent = 0
+        await self._outputs.flush()
+        return True
+
+    async def checkpoint(self) -> None:
+        changed = [slot for slot in self._touched.values() if slot.changed]
+        if changed or self.position != self._saved_position:
+            # 1. What the models said goes out, since a replay skips the blocks that they hold.
+            await self._outputs.flush()
+            # 2. Each changed model's parts, 3. its manifest, and 4. its older generations go.
+            await self._write(changed)
+            # 5. The cursor comes last, once every block below it is held by a generation.
+            cursor = Generation(CURSOR, self.position)
+            await self._checkpoints.write([(cursor, {"marks": self._marks.save()})])
+            # 6. Older cursors go.
+            await self._checkpoints.prune([cursor])
+            metrics.CHECKPOINTS.inc()
+        self._saved_position, self.unsaved_since = self.position, None
+        self._touched = {name: slot for name, slot in self._touched.items() if slot.is_pending}
+
+    async def unload(self, slots: Collection[Slot]) -> None:
+        """Moves models out of memory, into the table."""
+        if self._rules.publish_before_saving:
+            await self.publish(slots)
+        await self._outputs.flush()
+        await self._write([slot for slot in slots if slot.changed])
+        for slot in slots:
+            slot.unload()
+
+    def close(self) -> None:
+        for slot in self.slots.values():
+            self._residence.forget(slot)
+
+    async def _learn_run(self, run: list[tuple[int, Parcel]], stop: int) -> None:
+        """Gives each model all its rows of these blocks in one call, however they interleave."""
+        if not run:
+            return
+        parcel = Parcel.concatenate([part for _, part in run])
+        offsets = np.repeat([offset for offset, _ in run], [len(part) for _, part in run])
+        order = np.argsort(parcel.rows.model_codes, kind="stable")
+        if (order[1:] < order[:-1]).any():
+            parcel, offsets = parcel.take(order), offsets[order]
+        # By first arrival, so that the same models get in under the limit on every replay.
+        for name, start, end in sorted(parcel.rows.spans(), key=lambda span: order[span[1]]):
+            slot = self.slots.get(name)
+            if slot and slot.offset > run[0][0]:
+                start += int(np.searchsorted(offsets[start:end], slot.offset))
+            if start == end:
+                continue
+            if slot is None or slot.deleted:
+                if self._living >= self._rules.max_models:
+                    reason = f"Its partition holds the most models allowed, {self._living:,}."
+                    self._outputs.refuse(parcel, range(start, end), "too_many_models", reason)
+                    continue
+                self._living += 1
+                slot = self.slots.setdefault(name, Slot(name, self._tenancy, self._checkpoints))
+            slot.learn(parcel, start, end, stop, self._outputs)
+            await self._settle(slot)
+
+    def _delete(self, name: str, offset: int) -> None:
+        slot = self.slots.get(name)
+        if slot and slot.offset <= offset:
+            self._living -= not slot.deleted
+            slot.delete(offset + 1)
+            self._touched[name] = slot
+            self._residence.forget(slot)
+            log.info("Deleted the model %r.", name)
+
+    async def _settle(self, slot: Slot) -> None:
+        self._touched[slot.name] = slot
+        if self._residence.note_use(slot, self):
+            await self._residence.make_room()
+
+    async def _write(self, slots: list[Slot]) -> None:
+        for saved in _in_portions(slots):
+            await self._checkpoints.write(saved.values())
+            for slot, (generation, _) in saved.items():
+                slot.note_saved(generation)
+            await self._checkpoints.prune(generation for generation, _ in saved.values())
+
+    def _pass_over(self, where: str, error: InputError) -> None:
+        if not self._rules.skip_lost:
+            raise TreewireError(
+                f"{where} is no block that this release can read ({error}) If no newer release "
+                "wrote it, start the worker once with --skip-lost to go on without it."
+            ) from error
+        log.warning("%s is passed over: %s", where, error)
+
+
+def _in_portions(slots: list[Slot]) -> Iterator[dict[Slot, tuple[Generation, dict[str, bytes]]]]:
+    portion, size = {}, 0
+    for slot in slots:
+        portion[slot] = _, parts = slot.save()
+        size += sum(map(len, parts.values()))
+        if size > SEND_BYTES or slot is slots[-1]:
+            yield portion
+            portion, size = {}, 0

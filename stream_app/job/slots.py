@@ -1,0 +1,162 @@
+"""One model's place in a shard, whether it is loaded, in the table, deleted or set aside."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+import msgspec
+
+from stream_app.job.checkpoints import Checkpoints, Generation, Note
+from stream_app.job.outputs import Outputs
+from stream_app.job.parcels import Parcel
+from stream_app.job.ports import DamageError
+from stream_app.records.limits import shown
+from stream_app.snapshots.format import Document
+from stream_app.snapshots.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+
+class Tenant(Protocol):
+    """What lives under a model's name: a stream tree, or the window of an ID3 tree."""
+
+    version: int
+    """The slot sets it after creating or loading. The tenant raises it with every change."""
+
+    @property
+    def memory(self) -> int: ...
+
+    def learn(self, parcel: Parcel, start: int, stop: int, outputs: Outputs) -> None: ...
+
+    def snapshot(self) -> Document | None:
+        """What to publish now, if anything. The slot sets its version."""
+
+    def save(self) -> dict[str, bytes]: ...
+
+
+@dataclass(frozen=True)
+class Tenancy:
+    create: Callable[[str], Tenant]
+    load: Callable[[dict[str, bytes]], Tenant]
+    learners: tuple[str, ...]
+    """Snapshots are published under the first. A deletion removes those of all."""
+
+
+class Slot:
+    def __init__(
+        self, name: str, tenancy: Tenancy, checkpoints: Checkpoints, saved: Generation | None = None
+    ) -> None:
+        self.name, self._tenancy, self._checkpoints = name, tenancy, checkpoints
+        note = saved.note if saved else Note()
+        self.offset = saved.offset if saved else 0
+        """The model holds every block below this."""
+        self.version, self.published = note.version, note.published
+        self.deleted, self.set_aside = note.deleted, note.set_aside
+        self.changed = False
+        self.tenant: Tenant | None = None
+        self._saved = None if self.deleted else saved
+        self._owes_tombstones = self.deleted and not self.published
+
+    @property
+    def state(self) -> str:
+        if self.deleted or self.set_aside:
+            return "deleted" if self.deleted else "set_aside"
+        return "loaded" if self.tenant else "stored"
+
+    @property
+    def is_pending(self) -> bool:
+        return self.changed or not self.published
+
+    def learn(self, parcel: Parcel, start: int, stop: int, offset: int, outputs: Outputs) -> None:
+        """Learns rows that bring the model up to the blocks offset `offset`."""
+        self.deleted, before = False, self.version
+        if not self.set_aside:
+            with self._guard():
+                tenant = self._load()
+                tenant.learn(parcel, start, stop, outputs)
+                self.version = tenant.version
+        if self.set_aside:
+            reason = f"The model {shown(self.name)} is set aside: {self.set_aside}"
+            outputs.refuse(parcel, range(start, stop), "set_aside", reason)
+        self.offset, self.changed = offset, True
+        self.published &= self.version == before
+
+    def delete(self, offset: int) -> None:
+        """Leaves only the version, so that a model born again under this name has higher ones."""
+        self.tenant = self._saved = self.set_aside = None
+        self.offset, self.version = offset, self.version + 1
+        self.deleted = self._owes_tombstones = self.changed = True
+        self.published = False
+
+    def revive(self) -> None:
+        """Lets a model that was set aside go on from its last checkpoint."""
+        self.set_aside, self.version = None, self.version + 1
+        self.changed, self.published = True, False
+
+    def publish(self, outputs: Outputs) -> int:
+        """Hands the snapshot to `outputs`, and returns its size."""
+        if self.published:
+            return 0
+        keys = [f"{learner}/{self.name}" for learner in self._tenancy.learners]
+        for key in keys if self._owes_tombstones else ():
+            outputs.publish(key, None)
+        self.changed = self.published = True
+        self._owes_tombstones, value = False, b""
+        if not self.deleted:
+            with self._guard():
+                if document := self._load().snapshot():
+                    outputs.publish(keys[0], value := self._stamp(document))
+        return len(value)
+
+    def save(self) -> tuple[Generation, dict[str, bytes]]:
+        parts = {}
+        with self._guard():
+            if self.tenant and not self.set_aside:
+                parts = self.tenant.save()
+        if not parts and self._saved:
+            with self._guard():
+                parts = self._checkpoints.read(self._saved)
+        note = Note(self.version, self.published, self.deleted, self.set_aside)
+        return Generation(self.name, self.offset, note), parts
+
+    def note_saved(self, generation: Generation) -> None:
+        self._saved, self.changed = None if self.deleted else generation, False
+
+    def unload(self) -> None:
+        self.tenant = None
+
+    def _load(self) -> Tenant:
+        if self.tenant is None:
+            parts = self._checkpoints.read(self._saved) if self._saved else {}
+            self.tenant = self._tenancy.load(parts) if parts else self._tenancy.create(self.name)
+            self.tenant.version = self.version
+        return self.tenant
+
+    def _stamp(self, document: Document) -> bytes:
+        warnings = document.warnings
+        if self.set_aside:
+            warnings = [f"This model is set aside and learns no more: {self.set_aside}", *warnings]
+        stamped = msgspec.structs.replace(document, version=self.version, warnings=warnings)
+        return Snapshot(stamped).to_json()
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        """Sets the model aside if its learner raises, so that its neighbours go on."""
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception as error:
+            if isinstance(error, DamageError) and not self._checkpoints.table.rebuilt:
+                raise  # the changelog may hold a sound copy
+            self.tenant = None  # half-changed; its last checkpoint stays
+            if not self.set_aside:
+                self.set_aside = f"{type(error).__name__}: {error}"[:300]
+                self.version, self.changed, self.published = self.version + 1, True, False
+                log.exception(
+                    "The model %r is set aside, and its records become dead letters. Delete it "
+                    "with `treewire models delete`, or start the worker with --retry-set-aside.",
+                    self.name,
+                )

@@ -1,0 +1,127 @@
+"""A stream tree as the worker runs it: with its waiting records and its published snapshot."""
+
+from dataclasses import asdict, dataclass
+
+import msgspec
+import numpy as np
+
+from stream_app.job import metrics
+from stream_app.job.answers import send_answers
+from stream_app.job.identity import describe_changes
+from stream_app.job.outputs import Outputs
+from stream_app.job.pairing import LABEL_WAIT, Pairing, Step
+from stream_app.job.parcels import QUESTION, Parcel
+from stream_app.job.published import PublishedScore, Sampler
+from stream_app.job.runtime.retries import warn_rarely
+from stream_app.job.slots import Tenancy
+from stream_app.models.stream import StreamModel
+from stream_app.snapshots.format import Document, Task
+from stream_app.trees.settings import LearnerSettings
+
+WAITING, SCORE = "waiting", "published-score"
+"""The parts that are saved beside the model's own."""
+
+
+@dataclass(frozen=True)
+class StreamTrees:
+    """Makes and loads this worker's tenants."""
+
+    settings: LearnerSettings
+    task: Task | None
+    label_wait: int | None
+    """None without --predict."""
+    sampler: Sampler
+
+    @property
+    def tenancy(self) -> Tenancy:
+        return Tenancy(self.create, self.load, learners=("stream", "id3"))
+
+    def create(self, name: str) -> "StreamTenant":
+        model = StreamModel(name, self.settings, self.task)
+        return StreamTenant(model, Pairing(self.label_wait or LABEL_WAIT), None, self)
+
+    def load(self, parts: dict[str, bytes]) -> "StreamTenant":
+        pairing = Pairing.load(parts.pop(WAITING, b""), self.label_wait or LABEL_WAIT)
+        score = parts.pop(SCORE, None)
+        model = StreamModel.load(parts)
+        if model.settings != self.settings:
+            warn_rarely(
+                "settings",
+                f"The model {model.name!r} keeps the settings that it was born with "
+                f"({describe_changes(asdict(model.settings), asdict(self.settings))}). To apply "
+                "the new ones, delete it with `treewire models delete`.",
+            )
+        return StreamTenant(model, pairing, score, self)
+
+
+class StreamTenant:
+    def __init__(
+        self, model: StreamModel, pairing: Pairing, score: bytes | None, trees: StreamTrees
+    ) -> None:
+        self.model, self._pairing = model, pairing
+        self._published = PublishedScore(trees.sampler, score)
+        self._predicts = trees.label_wait is not None
+        self.version = 0
+
+    @property
+    def memory(self) -> int:
+        return self.model.memory + self._pairing.memory + self._published.memory
+
+    def learn(self, parcel: Parcel, start: int, stop: int, outputs: Outputs) -> None:
+        if self._predicts:
+            for step in self._pairing.steps(parcel, start, stop):
+                self._learn_step(parcel, step, outputs)
+            self._expire(outputs)
+            return
+        self._published.sample(parcel.rows.batch, start, stop)
+        refused = self.model.learn(parcel.rows.batch, start, stop).refused
+        for refusal in refused:
+            outputs.refuse(parcel, [refusal.row], refusal.cause, refusal.message)
+        self._count(stop - start - len(refused))
+
+    def snapshot(self) -> Document | None:
+        if not self.model.records:
+            return None
+        snapshot = self.model.snapshot()
+        scores = msgspec.structs.replace(
+            snapshot.metrics,
+            published=self._published.replace(snapshot),
+            expired=self._pairing.expired,
+        )
+        return msgspec.structs.replace(snapshot.document, metrics=scores)
+
+    def save(self) -> dict[str, bytes]:
+        return self.model.save() | {WAITING: self._pairing.save(), SCORE: self._published.save()}
+
+    def _learn_step(self, parcel: Parcel, step: Step, outputs: Outputs) -> None:
+        asked = np.flatnonzero(parcel.kinds[step.start : step.stop] == QUESTION)
+        learned, answers = step.label_rows >= 0, None
+        if learned.any():
+            self._published.sample(step.batch, 0, len(step.batch))
+            result = self.model.learn(step.batch, tickets=step.tickets, report=len(asked) > 0)
+            answers = result.answers
+            for refusal in result.refused:
+                if learned[refusal.row]:
+                    learned[refusal.row] = False
+                    label = [step.label_rows[refusal.row]]
+                    outputs.refuse(step.labelled, label, refusal.cause, refusal.message)
+        elif len(asked):
+            answers = self.model.answer(step.batch)
+        if answers is not None:
+            step.given = answers.tickets
+            versions = self.version + np.cumsum(learned) - learned
+            send_answers(outputs, self.model.name, parcel, step.start, asked, answers, versions)
+        self._count(int(learned.sum()))
+
+    def _expire(self, outputs: Outputs) -> None:
+        before = self._pairing.expired
+        if orphans := self._pairing.expire():
+            reason = f"No record with this label's id came within {self._pairing.wait:,} records."
+            outputs.refuse(orphans, range(len(orphans)), "unmatched_label", reason)
+        if expired := self._pairing.expired - before:
+            self.version += expired  # the snapshot shows the count, so it has changed
+            metrics.EXPIRED.inc(expired)
+
+    def _count(self, learned: int) -> None:
+        self.version += learned
+        metrics.LEARNED.inc(learned)

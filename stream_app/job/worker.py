@@ -1,0 +1,107 @@
+"""`treewire worker`: the ingest and learn agents, put together."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stream_app.cluster.connection import Connection, Role
+from stream_app.cluster.topics import Topic, describe_topics, ensure_topics
+from stream_app.errors import InputError, TreewireError
+from stream_app.job.abreast import Abreast
+from stream_app.job.block_stage import BlockStage, Pace
+from stream_app.job.identity import Identity, establish_identity
+from stream_app.job.ingest import Ingest
+from stream_app.job.ingest_stage import IngestStage
+from stream_app.job.outputs import Destinations
+from stream_app.job.published import Sampler
+from stream_app.job.runtime.agents import Hosting, Stage, run_stages
+from stream_app.job.runtime.group import Group
+from stream_app.job.shard import Rules
+from stream_app.job.stream_tenant import StreamTrees
+from stream_app.models.stream import compile_kernels
+from stream_app.records.avro import Registry
+from stream_app.records.reading import Reading
+from stream_app.trees.settings import LearnerSettings
+
+OWN_ROLES: tuple[Role, ...] = (
+    "blocks",
+    "models-changelog",
+    "identity",
+    "snapshots",
+    "predictions",
+    "dead-letters",
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Worker:
+    connection: Connection
+    hosting: Hosting
+    settings: LearnerSettings
+    reading: Reading
+    registry: Registry | None
+    input_topics: Sequence[str]
+    partitions: int
+    label_wait: int | None
+    """None without --predict."""
+    pace: Pace
+    rules: Rules
+    accept_changes: bool
+
+    def run(self) -> None:
+        inputs = self._inputs()
+        topics = self._open_topics(inputs)
+        blocks, changelog = topics["blocks"], topics["models-changelog"]
+        identity = Identity.of(blocks, changelog, self.reading, self.settings, self.label_wait)
+        establish_identity(self.connection, identity, (blocks, changelog), self.accept_changes)
+        log.info("Learning from %s.", ", ".join(inputs))
+        run_stages(
+            self.connection,
+            self.connection.app_id,
+            self.hosting,
+            lambda group: [self._ingest(group, inputs, topics), self._learn(group, topics)],
+            prepare=lambda: compile_kernels(lambda: log.info("Compiling the learner, once.")),
+        )
+
+    def _inputs(self) -> list[str]:
+        if self.reading.label_topics and self.label_wait is None:
+            raise InputError("--label-topic needs --predict, which makes records wait for labels.")
+        records = self.input_topics or [self.connection.topic("records")]
+        inputs = list(dict.fromkeys([*records, *self.reading.label_topics]))
+        for role in OWN_ROLES:
+            if self.connection.topic(role) in inputs:
+                raise InputError(f"{self.connection.topic(role)} is this app's own, not an input.")
+        return inputs
+
+    def _open_topics(self, inputs: list[str]) -> dict[Role, Topic]:
+        default = self.connection.topic("records")
+        theirs = [name for name in inputs if name != default]
+        if theirs and (missing := set(theirs) - describe_topics(self.connection, theirs).keys()):
+            raise TreewireError(f"The input topic {min(missing)} does not exist.")
+        roles: list[Role] = [role for role in OWN_ROLES if role != "predictions" or self.label_wait]
+        if default in inputs:
+            roles.append("records")
+        return ensure_topics(self.connection, roles, self.partitions)
+
+    def _ingest(self, group: Group, inputs: list[str], topics: dict[Role, Topic]) -> Stage:
+        reading, predict = self.reading, self.label_wait is not None
+        ingest = Ingest(reading, predict, self.registry, topics["blocks"], topics["dead-letters"])
+        has_ids = bool(reading.id_field) or not reading.targets
+        abreast = Abreast(self.label_wait // 10 + 1) if self.label_wait and has_ids else None
+        return IngestStage(group, inputs, ingest, abreast, self.pace, self.rules.skip_lost)
+
+    def _learn(self, group: Group, topics: dict[Role, Topic]) -> Stage:
+        sampler = Sampler(self.pace.snapshot_interval)
+        return BlockStage(
+            group,
+            blocks=topics["blocks"],
+            changelog=topics["models-changelog"],
+            destinations=Destinations(
+                topics["snapshots"], topics.get("predictions"), topics["dead-letters"]
+            ),
+            tenancy=StreamTrees(self.settings, self.reading.task, self.label_wait, sampler).tenancy,
+            pace=self.pace,
+            rules=self.rules,
+        )
