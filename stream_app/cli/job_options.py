@@ -46,3 +46,4 @@ def start_logging(level: str) -> None:
         stream=sys.stderr, level=libraries, format="%(asctime)s %(levelname)s %(message)s"
     )
     logging.getLogger("stream_app").setLevel(level.upper())
+    logging.getLogger("stream_app.job.runtime.group").setLevel(libraries)  # Faust's own classes

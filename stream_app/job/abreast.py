@@ -50,8 +50,8 @@ class Abreast:
         return [fetch for fetch in released if fetch.stop > fetch.start]
 
     def _known_until(self, partition: Partition) -> float:
-        times = self._held[partition][1] if partition in self._held else ()
-        return times[-1] if len(times) else -np.inf
+        held = self._held.get(partition)
+        return held[1][-1] if held and len(held[1]) else -np.inf
 
     def _take(self, partition: Partition, count: int) -> Fetch:
         fetch, times = self._held.pop(partition)

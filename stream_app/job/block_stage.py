@@ -204,17 +204,22 @@ class BlockStage(Stage):
             ids = await self.group.topic_ids.current([source.topic])
             return ids.get(source.topic) == source.topic_id
 
-        partition, wanted, found = Partition(source.topic, source.partition), sorted(offsets), {}
+        partition, wanted = Partition(source.topic, source.partition), sorted(offsets)
+        found: dict[int, Message] = {}
         while wanted and await is_same_topic():
             for answer in await self._side_reader.fetch({partition: wanted[0]}, wait=0):
                 if isinstance(answer, OutOfRange):
                     reached = answer.first if answer.position < answer.first else wanted[-1] + 1
                 else:
-                    found |= {each.offset: each for each in answer.messages if each.offset in offsets}
+                    found |= {
+                        each.offset: each for each in answer.messages if each.offset in offsets
+                    }
                     reached = answer.stop
                 wanted = wanted[bisect_left(wanted, reached) :]
         return found if await is_same_topic() else {}
 
     def _count_models(self, state: str) -> int:
-        slots = [slot for each in [*self._holdings.values()] for slot in [*each.shard.slots.values()]]
+        slots = [
+            slot for each in [*self._holdings.values()] for slot in [*each.shard.slots.values()]
+        ]
         return sum(slot.state == state for slot in slots)

@@ -38,7 +38,9 @@ class Complaint:
         }
         if self.elements:
             notes["elements"] = _as_ranges(self.elements)[:ELEMENTS_LENGTH]
-        added = [(f"treewire.{name}", str(note).encode(errors="replace")) for name, note in notes.items()]
+        added = [
+            (f"treewire.{name}", str(note).encode(errors="replace")) for name, note in notes.items()
+        ]
         key, value, headers = original
         room = SIZE_LIMIT - _size(added)
         if len(key or b"") + len(value or b"") + _size(headers) > room:

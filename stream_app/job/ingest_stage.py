@@ -121,7 +121,9 @@ class IngestStage(Stage):
                 doubtful.add(partition)
                 if current is not None:
                     log.warning("%s was made again: reading it from its start.", partition)
-                    self._progress[partition] = _Progress(progress.source._replace(topic_id=current))
+                    self._progress[partition] = _Progress(
+                        progress.source._replace(topic_id=current)
+                    )
         if doubtful:
             self.reader.forget()
             self._rewind(list(doubtful))

@@ -35,7 +35,7 @@ class Marks:
         offset, element = self._marks.get(block.source, (-1, 0))
         fresh = (block.offsets > offset) | ((block.offsets == offset) & (block.elements > element))
         if not fresh.all():
-            metrics.REPEATED.inc(len(block) - np.count_nonzero(fresh))
+            metrics.REPEATED.inc(int(np.count_nonzero(~fresh)))
             block = block.take(np.flatnonzero(fresh))
         if len(block):
             last = block.offsets.max()

@@ -1,7 +1,7 @@
 """What a shard's models have to say: snapshots, predictions and dead letters, until flushed."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -44,7 +44,7 @@ class Outputs:
         self._outgoing[partition].append((key.encode(), snapshot, ()))
         metrics.SNAPSHOTS.inc(snapshot is not None)
 
-    def answer(self, source: Source, answers: list[Outgoing]) -> None:
+    def answer(self, source: Source, answers: Sequence[Outgoing]) -> None:
         if topic := self._topics.predictions:
             self._outgoing[beside(source, topic)] += answers
             metrics.PREDICTIONS.inc(len(answers))

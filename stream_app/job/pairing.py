@@ -114,7 +114,11 @@ class Pairing:
         except (msgspec.DecodeError, ValueError) as error:
             raise InputError(f"The waiting records are damaged: {error}") from None
         pairing, displaced = cls(wait), set(saved.displaced)
-        pairing._seen, pairing.expired, pairing._room = saved.seen, saved.expired, WaitingRoom(chunks)
+        pairing._seen, pairing.expired, pairing._room = (
+            saved.seen,
+            saved.expired,
+            WaitingRoom(chunks),
+        )
         for kind, id_, serial in (entry for chunk in chunks for entry in _entries(chunk)):
             if serial not in displaced:
                 pairing._serials[kind][id_] = serial

@@ -77,7 +77,9 @@ class Parcel:
         return self.kinds.tolist()
 
     def origin(self, row: int) -> Origin:
-        return Origin(self.sources[row], int(self.rows.positions[row]), int(self.rows.elements[row]))
+        return Origin(
+            self.sources[row], int(self.rows.positions[row]), int(self.rows.elements[row])
+        )
 
 
 def objects(values: Sequence[Any]) -> NDArray[np.object_]:

@@ -5,7 +5,7 @@ import gc
 import logging
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -101,7 +101,7 @@ def _add_agent(stage: Stage, stopping: asyncio.Event) -> asyncio.Future[None]:
             await stage.follow_assignment()
             return await stage.fetch()
 
-    async def agent(stream: AsyncIterator[list[Fetch | OutOfRange]]) -> None:
+    async def agent(stream: faust.StreamT[Any]) -> None:
         try:
             await stage.start()
             async for answers in stream:
@@ -154,9 +154,9 @@ async def _run_group(group: Group, stages: list[Stage], is_ready: Callable[[], b
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     agents = [_add_agent(stage, stopping) for stage in stages]
     watch = asyncio.create_task(_watch(group, is_ready))
-    stop = asyncio.create_task(stopping.wait())
+    endings: list[asyncio.Future[Any]] = [*agents, watch, asyncio.create_task(stopping.wait())]
     try:
-        await asyncio.wait([*agents, watch, stop], return_when="FIRST_COMPLETED")
+        await asyncio.wait(endings, return_when="FIRST_COMPLETED")
         if stopping.is_set() and group.tenures:
             _, unfinished = await asyncio.wait(agents, timeout=STOP_SECONDS)
             if unfinished:

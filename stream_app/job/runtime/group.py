@@ -150,7 +150,6 @@ class Group(faust.App):
         self.gathered: Collection[str] = ()
         self.tenures: Tenures = {}
         self._generation: int | None = None
-        self.on_partitions_assigned.connect(self._note_assignment)
 
     @property
     def settled(self) -> bool:
@@ -176,7 +175,9 @@ class Group(faust.App):
         """Commits offsets with their notes. Success proves that these tenures still last."""
 
         async def commit() -> bool:
-            lasting = all(self.tenures.get(partition) == tenures[partition] for partition in offsets)
+            lasting = all(
+                self.tenures.get(partition) == tenures[partition] for partition in offsets
+            )
             if lasting := lasting and self.settled:
                 await self._member.commit({TopicPartition(*p): o for p, o in offsets.items()})
             return lasting
@@ -212,12 +213,12 @@ class Group(faust.App):
         loop = self.consumer._thread.thread_loop  # type: ignore[attr-defined]
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(run(), loop))
 
-    async def _note_assignment(self, _: Any, assigned: set[Any], **__: Any) -> None:
-        generation = self.consumer_generation_id
+    async def _on_partitions_assigned(self, assigned: set[Any], generation_id: int = 0) -> None:
+        await super()._on_partitions_assigned(assigned, generation_id)
         # After a missed generation, another worker may have held any of these in between.
-        before = self.tenures if self._generation == generation - 1 else {}
-        self.tenures = {Partition(*each): before.get(each, generation) for each in assigned}
-        self._generation = generation
+        before = self.tenures if self._generation == generation_id - 1 else {}
+        self.tenures = {Partition(*each): before.get(each, generation_id) for each in assigned}
+        self._generation = generation_id
         with suppress(OSError):  # it only speeds up a restart
             self.member_file.write_text(self._member._coordinator.member_id)
 

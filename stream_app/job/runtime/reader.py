@@ -43,6 +43,8 @@ class OutOfRange:
 class _Batches(PartitionRecords):
     """aiokafka's filter of aborted transactions, a batch and not a record at a time."""
 
+    next_fetch_offset: int
+
     def unpack(self, room: int) -> tuple[list[Message], int]:
         """The messages, and how much of `room` is left."""
         messages: list[Message] = []
@@ -148,7 +150,9 @@ class Reader:
         topics = defaultdict(list)
         # A full response leaves out the last partitions, so they take turns at being first.
         for topic, number in random.sample(list(positions), len(positions)):
-            topics[topic].append((number, positions[Partition(topic, number)], self._partition_bytes))
+            topics[topic].append(
+                (number, positions[Partition(topic, number)], self._partition_bytes)
+            )
         try:
             if leader is None:
                 await self._find_leaders(list(topics))

@@ -45,7 +45,7 @@ class _Change(NamedTuple):
         return self
 
 
-def open_table(app: faust.App, changelog: Topic) -> faust.Table:
+def open_table(app: faust.App, changelog: Topic) -> Any:
     # The topic's id keeps a data directory from being taken for that of another cluster's app.
     name = f"{changelog.name.rpartition('.')[2]}-{quote(changelog.id, safe='')}"
     topic = app.topic(changelog.name, acks=False)
@@ -53,7 +53,7 @@ def open_table(app: faust.App, changelog: Topic) -> faust.Table:
 
 
 class TablePartition:
-    def __init__(self, table: faust.Table, number: int, writer: Writer) -> None:
+    def __init__(self, table: Any, number: int, writer: Writer) -> None:
         self._table, self._store, self._writer = table, table.data, writer
         self._changelog = Partition(table.changelog_topic_name, number)
         self._path = self._store.partition_path(number)
