@@ -5,9 +5,9 @@ import codecs
 import gzip
 import io
 import lzma
-import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from stream_app.errors import InputError
@@ -25,8 +25,8 @@ _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
 class Source:
     def __init__(self, path: str) -> None:
         self.name = "standard input" if path == "-" else path
-        self.file: BinaryIO = sys.stdin.buffer if path == "-" else open(path, "rb")  # noqa: SIM115, PTH123
-        self.size = os.fstat(self.file.fileno()).st_size if self.file.seekable() else None
+        self.file: BinaryIO = sys.stdin.buffer if path == "-" else Path(path).open("rb")  # noqa: SIM115
+        self.size = Path(path).stat().st_size if path != "-" and self.file.seekable() else None
         self.head, self.stream = _peek(self.file)
         self.packed = False
 

@@ -1,0 +1,106 @@
+"""`treewire learn`: the stream tree on a file, with no broker."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from stream_app.cli.csv_output import write_csv, write_header
+from stream_app.cli.options import learner_options
+from stream_app.cli.reading_options import (
+    file_argument,
+    file_options,
+    model_option,
+    reading_options,
+)
+from stream_app.cli.show import print_snapshot
+from stream_app.errors import InputError
+from stream_app.records.files.layout import FileLayout
+from stream_app.records.reading import Reading
+from stream_app.trees.settings import LearnerSettings
+
+if TYPE_CHECKING:
+    from stream_app.cli.file_input import FileInput
+    from stream_app.cli.replay import Replay
+
+MODELS_LISTED = 30
+
+
+@click.command()
+@file_argument
+@click.option("--lines", type=click.IntRange(0), default=60, help="The most to draw; 0 for all.")
+@click.option("--json", "as_json", is_flag=True, help="Print each model's snapshot, one a line.")
+@click.option(
+    "--predictions",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a CSV of each learned row's prediction, made before it was learned.",
+)
+@click.option(
+    "--label-delay",
+    type=click.IntRange(0),
+    default=0,
+    help="Learn each row this many rows after predicting it.",
+)
+@model_option
+@reading_options
+@learner_options
+@file_options
+def command(
+    file: str,
+    lines: int,
+    as_json: bool,
+    predictions: Path | None,
+    label_delay: int,
+    model: str | None,
+    reading: Reading,
+    settings: LearnerSettings,
+    layout: FileLayout,
+) -> None:
+    """Grow the stream tree on FILE: CSV, TSV, JSON Lines or Parquet, or - for standard input.
+
+    It is the tree that a worker grows from the same rows.
+    """
+    from stream_app.cli.file_input import FileInput
+    from stream_app.cli.replay import Replay
+
+    if predictions and predictions.exists() and file != "-" and predictions.samefile(file):
+        raise InputError("--predictions would overwrite the file that is being learned.")
+    replay = Replay(settings, reading.task, model, label_delay, report=bool(predictions))
+    with FileInput(file, reading, layout) as table:
+        _learn(table, replay, predictions)
+    if not any(each.records for each in replay.models.values()):
+        advice = "" if reading.targets else " Name the column to predict with --target."
+        raise InputError(f"{table.reader.source.name} has no row that can be learned.{advice}")
+    _print(replay, lines, as_json)
+
+
+def _learn(table: "FileInput", replay: "Replay", path: Path | None) -> None:
+    output, targets = None, list(table.reader.reading.targets)
+    with ExitStack() as stack:
+        for step in replay.run(table, on_compile=_say_compiling):
+            table.skip(step.rows, step.refused)
+            if path and step.predictions:
+                if output is None:  # only now, so that a mistake costs no earlier file
+                    output = stack.enter_context(path.open("wb"))
+                    targets = targets or list(step.predictions)
+                    write_header(output, targets)
+                write_csv(output, [step.learned_predictions(target) for target in targets])
+
+
+def _say_compiling() -> None:
+    click.echo("Compiling the learner. This happens once, and takes under a minute.", err=True)
+
+
+def _print(replay: "Replay", lines: int, as_json: bool) -> None:
+    from stream_app.snapshots.text import summarize
+
+    models = [model for _, model in sorted(replay.models.items()) if model.records]
+    if as_json or len(models) == 1:
+        for model in models:
+            print_snapshot(model.snapshot(), lines, as_json)
+        return
+    for model in models[:MODELS_LISTED]:
+        click.echo(summarize(model.snapshot()))
+    if len(models) > MODELS_LISTED:
+        click.echo(f"... and {len(models) - MODELS_LISTED:,} more models; --json prints them all.")

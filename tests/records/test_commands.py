@@ -1,0 +1,164 @@
+import csv
+import io
+import json
+import random
+
+import pytest
+from click.testing import CliRunner
+
+from stream_app.cli.main import treewire
+from stream_app.cluster.clients import open_consumer
+from stream_app.models.stream import StreamModel
+from stream_app.records.files import sheet
+from stream_app.records.frames import to_batch
+from stream_app.records.messages import MessageReader
+from stream_app.records.reading import Reading
+from stream_app.snapshots.snapshot import Snapshot
+from stream_app.trees.settings import LearnerSettings
+
+
+def run(*arguments, stdin=None):
+    return CliRunner().invoke(treewire, list(map(str, arguments)), stdin, catch_exceptions=False)
+
+
+def table(text):
+    return list(csv.reader(io.StringIO(text)))
+
+
+@pytest.fixture(scope="module")
+def trips():
+    rng = random.Random(0)
+    rows = [{"km": round(rng.uniform(1, 9), 2), "city": rng.choice("ab")} for _ in range(600)]
+    return [row | {"minutes": round(3 * row["km"] + 9 * (row["city"] == "a"), 2)} for row in rows]
+
+
+@pytest.fixture
+def file(trips, tmp_path, monkeypatch):
+    monkeypatch.setattr(sheet, "CHUNK_SIZE", 2000)
+    lines = [",".join(map(str, trip.values())) for trip in trips]
+    lines.insert(3, "1,a,NA")
+    (tmp_path / "trips.csv").write_text("\n".join(["km,city,minutes", *lines]))
+    return tmp_path / "trips.csv"
+
+
+def batch_of(trips):
+    features = [{"km": trip["km"], "city": trip["city"]} for trip in trips]
+    return to_batch(features, {"minutes": [trip["minutes"] for trip in trips]})
+
+
+def written(path):
+    header, *rows = table(path.read_text())
+    assert header == ["minutes"]
+    return [float(cell) if cell else None for [cell] in rows]
+
+
+def test_learn_grows_the_models_own_tree_and_accounts_for_every_row(file, trips, tmp_path):
+    result = run("learn", file, "--target", "minutes", "--json", "--predictions", tmp_path / "p")
+    model = StreamModel("default", LearnerSettings())
+    answers = model.learn(batch_of(trips), report=True).answers
+    assert Snapshot.from_json(result.stdout) == model.snapshot()
+    assert written(tmp_path / "p") == answers.predictions["minutes"]
+    assert "1 row was left out:\n  line 5: The record has no value for 'minutes'" in result.stderr
+
+
+@pytest.mark.parametrize("delay", [1, 250, 1000])
+def test_a_late_label_is_scored_by_the_prediction_made_without_it(delay, file, trips, tmp_path):
+    options = ["--json", "--predictions", tmp_path / "p", "--label-delay", delay]
+    snapshot = Snapshot.from_json(run("learn", file, "--target", "minutes", *options).stdout)
+    model, batch, answers = StreamModel("default", LearnerSettings()), batch_of(trips), []
+    for row in range(len(trips) + delay):
+        if row < len(trips):
+            answers.append(model.answer(batch, row, row + 1))
+        if row >= delay:
+            model.learn(batch, row - delay, row - delay + 1, tickets=answers[row - delay].tickets)
+    assert snapshot == model.snapshot()
+    assert written(tmp_path / "p") == [a.predictions.get("minutes", [None])[0] for a in answers]
+
+
+def test_each_model_learns_its_own_rows_and_predictions_keep_the_files_order(file, trips, tmp_path):
+    options = ["--model-field", "city", "--json", "--predictions", tmp_path / "p"]
+    lines = run("learn", file, "--target", "minutes", *options).stdout.splitlines()
+    counts = {city: sum(trip["city"] == city for trip in trips) for city in "ab"}
+    assert {each["model"]: each["records"] for each in map(json.loads, lines)} == counts
+    expected = [trip["minutes"] for trip in trips[-50:]]
+    assert written(tmp_path / "p")[-50:] == pytest.approx(expected, abs=2)
+
+
+def test_learn_reads_envelopes_from_standard_input_and_draws_the_tree():
+    result = run("learn", "-", stdin='{"features": {"a": 1}, "target": "yes"}\n' * 3)
+    assert result.exit_code == 0 and "yes" in result.stdout
+
+
+def test_mistakes_cost_no_file(file, tmp_path):
+    before = file.read_text()
+    assert "overwrite" in run("learn", file, "--target", "minutes", "--predictions", file).stderr
+    (tmp_path / "p").write_text("earlier")
+    typo = run("learn", file, "--target", "minuts", "--predictions", tmp_path / "p")
+    assert typo.exit_code == 1 and "the nearest is 'minutes'" in typo.stderr
+    assert (file.read_text(), (tmp_path / "p").read_text()) == (before, "earlier")
+    assert "--target" in run("learn", file).stderr
+
+
+@pytest.fixture
+def snapshot_file(file, tmp_path):
+    (tmp_path / "tree.json").write_text(run("learn", file, "--target", "minutes", "--json").stdout)
+    return tmp_path / "tree.json"
+
+
+def test_predict_keeps_one_output_row_for_each_input_row(snapshot_file):
+    result = run("predict", snapshot_file, "-", stdin="city,km\na,2\nbroken\n,\nb,NA\n,\n")
+    header, first, broken, empty, last = table(result.stdout)
+    records = [{"city": "a", "km": 2}, {}, {"city": "b"}]
+    expected = Snapshot.read(snapshot_file).predict(records).tolist()
+    assert (header, broken) == (["minutes"], [""])
+    assert [float(cell) for [cell] in (first, empty, last)] == expected
+    assert "line 3" in result.stderr
+
+
+def test_predict_says_which_features_the_file_lacks(snapshot_file):
+    none = run("predict", snapshot_file, "-", stdin="kms,town\n1,a\n")
+    assert (none.exit_code, none.stdout) == (1, "") and "none of the tree's features" in none.stderr
+    some = run("predict", snapshot_file, "-", stdin="km,town\n1,a\n")
+    assert some.exit_code == 0 and "lacks 'city'" in some.stderr
+
+
+def test_a_class_cannot_become_a_spreadsheet_formula(tmp_path):
+    run("learn", "-", "--target", "y", "--predictions", tmp_path / "p", stdin="a,y\n1,=A1\n1,=A1\n")
+    assert table((tmp_path / "p").read_text()) == [["y"], [""], ["'=A1"]]
+
+
+@pytest.mark.kafka
+@pytest.mark.parametrize(
+    ("options", "reading"),
+    [
+        (["--target", "minutes"], Reading()),
+        (["--target", "minutes", "--records-per-message", "1"], Reading(targets=("minutes",))),
+        ([], Reading(targets=("minutes",))),
+    ],
+)
+def test_what_send_produces_grows_the_tree_that_learn_does(
+    options, reading, file, snapshot_file, connection, kafka_arguments, wait_for
+):
+    from kafka import TopicPartition
+
+    assert "Sent 601 records" in run("send", file, *options, *kafka_arguments).stdout
+    model, reader, seen = StreamModel("default", LearnerSettings()), MessageReader(reading), set()
+
+    def learn_more():
+        for partition, messages in consumer.poll(200).items():
+            seen.add(partition)
+            model.learn(reader.read([message.value for message in messages])[0].batch)
+        return model.records >= 600
+
+    with open_consumer(connection) as consumer:
+        consumer.assign([TopicPartition(connection.topic("records"), n) for n in range(6)])
+        wait_for(learn_more)
+    assert len(seen) == 1 and model.snapshot() == Snapshot.read(snapshot_file)
+
+
+@pytest.mark.kafka
+def test_send_splits_what_would_not_fit_a_message_and_wants_its_topic_to_exist(kafka_arguments):
+    rows = "note,y\n" + f"{'x' * 9000},1\n" * 300
+    assert "Sent 300 records" in run("send", "-", *kafka_arguments, stdin=rows).stdout
+    absent = run("send", "-", "--topic", "absent", *kafka_arguments, stdin=rows)
+    assert absent.exit_code == 1 and "no topic absent" in absent.stderr
