@@ -46,7 +46,7 @@ def run_services(
             f"--http-port={worker_port}",
             "--snapshot-interval=1",
         ],
-        "rebuild": ["--every=5"],
+        "rebuild": ["--every=5", f"--data-dir={folder / 'rebuild'}"],
         "serve": [f"--http-port={dashboard_port}"],
     }
     # The user's own settings are meant for another cluster.

@@ -187,7 +187,7 @@ def test_every_command_works_on_an_administrators_topics_with_only_its_listed_ri
     start("serve", "--http-port", ports[0])
     start("worker", "--target=minutes", "--predict", "--snapshot-interval=0.2",
           "--data-dir", tmp_path / "data", "--http-port", ports[1])  # fmt: skip
-    start("rebuild", "--every=0.5")
+    start("rebuild", "--every=0.5", "--data-dir", tmp_path / "windows")
     run("send", trips)
     wait_for(lambda: published() == {"stream": 300, "id3": 300})
     wait_for(lambda: "default" in served())
@@ -236,7 +236,11 @@ def test_each_wrong_way_in_is_one_sentence_that_names_the_cause(guarded, start_t
     cases = [
         (worker, replace(plain, sasl_password="sesame-seed"), "refused the user 'watch'"),
         (serve, replace(scram, sasl_password="sesame-seed"), "refused the user 'watch'"),
-        (["rebuild"], replace(tls, tls_ca=other_ca), "is not trusted"),
+        (
+            ["rebuild", "--data-dir", tmp_path / "windows"],
+            replace(tls, tls_ca=other_ca),
+            "is not trusted",
+        ),
         (["send", tmp_path / "trips.csv"], replace(mutual, tls_cert=None), "client certificate"),
         (["watch"], replace(mutual, tls_cert=forged), "client certificate"),
         (["show"], replace(tls, bootstrap_servers=misnamed), "Hostname mismatch"),

@@ -1,0 +1,10 @@
+"""Fills the kernel cache while the image is built, so that no container waits for a compiler."""
+
+from stream_app import build_tree
+from stream_app.demo.flights import TARGET, read_flights
+from stream_app.models.stream import compile_kernels
+
+compile_kernels()
+flights = read_flights(2_000)
+for target in (TARGET, "carrier"):
+    build_tree(flights, target, max_depth=3).predict(flights)

@@ -1,0 +1,71 @@
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: treewire-rebuild
+spec:
+  replicas: 1
+  serviceName: treewire-rebuild
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: &labels
+      app.kubernetes.io/name: treewire
+      app.kubernetes.io/component: rebuild
+  template:
+    metadata:
+      labels: *labels
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false # they would arrive as TREEWIRE_* variables
+      terminationGracePeriodSeconds: 60
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: rebuild
+          image: treewire
+          args: [rebuild]
+          envFrom:
+            - configMapRef: {name: treewire}
+            - secretRef: {name: treewire-rebuild, optional: true}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: 250m, memory: 2Gi}
+            limits: {memory: 2Gi}
+          ports:
+            - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          volumeMounts:
+            - {name: data, mountPath: /data}
+  volumeClaimTemplates:
+    - metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 10Gi}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: treewire-rebuild
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true # a recovering pod still has metrics
+  selector:
+    app.kubernetes.io/name: treewire
+    app.kubernetes.io/component: rebuild
+  ports:
+    - {name: http, port: 8080, targetPort: http}
