@@ -35,7 +35,7 @@ def rows(command):
     context, table = click.Context(command, show_default=True), {}
     for option in command.params:
         if isinstance(option, click.Option) and key_of(option) != "config":
-            usage = option.get_help_record(context)[0].replace("|", "\\|")
+            usage = option.get_help_record(context)[0].replace("|", "\\|").removesuffix(" RANGE")
             default = option.get_help_extra(context).get("default")
             shown = "required" if option.required else f"`{default}`" if default else ""
             meaning = (option.help or "").replace("<", "\\<").replace("|", "\\|")
