@@ -28,7 +28,7 @@ class Sampler:
 
     @property
     def pause(self) -> float:
-        return max(self._least, len(self.sharing) / SAMPLES_PER_SECOND)
+        return max(self._least, (len(self.sharing) - 1) / SAMPLES_PER_SECOND)
 
     def first_pause(self) -> float:
         """Models that were born together take turns."""

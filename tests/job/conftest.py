@@ -1,0 +1,11 @@
+from contextlib import closing
+
+import pytest
+
+from tests.job.harness import App
+
+
+@pytest.fixture
+def app(kafka, app_id, tmp_path, wait_for):
+    with closing(App(kafka, app_id, tmp_path, wait_for)) as app:
+        yield app

@@ -1,0 +1,144 @@
+"""The job's plain objects, wired to dicts and lists in place of RocksDB and Kafka."""
+
+import asyncio
+import json
+from collections import defaultdict
+from types import SimpleNamespace
+
+from stream_app.cluster.topics import Topic
+from stream_app.job.ingest import Ingest
+from stream_app.job.outputs import Destinations, Outputs
+from stream_app.job.ports import Fetch, Partition
+from stream_app.job.published import Sampler
+from stream_app.job.residence import Residence
+from stream_app.job.shard import Rules, Shard
+from stream_app.job.stream_tenant import StreamTrees
+from stream_app.records.blocks import Deletion, Source
+from stream_app.records.reading import Reading
+from stream_app.trees.settings import LearnerSettings
+
+SOURCE = Source("records", "id-1", 0)
+
+
+class Crash(BaseException):
+    """Stands for the end of the process."""
+
+
+def topic(name):
+    return Topic(name, "id", 1, 1, frozenset())
+
+
+def message(offset, value, key=None, timestamp=0, headers=()):
+    value = json.dumps(value).encode() if isinstance(value, dict | list) else value
+    return SimpleNamespace(
+        offset=offset, value=value, key=key, timestamp=timestamp, headers=headers
+    )
+
+
+def fetch_of(messages, start, stop, partition=None):
+    partition = partition or Partition("blocks", 0)
+    return Fetch(partition, start, stop, messages[start:stop], len(messages))
+
+
+class MemoryTable:
+    """Crashes once it has written `budget` more entries."""
+
+    def __init__(self, entries=()):
+        self.entries, self.rebuilt = dict(entries), False
+        self.budget, self.log = float("inf"), []
+
+    def get(self, key):
+        return self.entries.get(key)
+
+    def keys(self, prefix):
+        return sorted(key for key in self.entries if key.startswith(prefix))
+
+    async def write(self, entries):
+        for key, value in entries:
+            if self.budget <= 0:
+                raise Crash
+            self.budget -= 1
+            self.log.append((key, value))
+            self.apply(key, value)
+
+    def apply(self, key, value):
+        if value is None:
+            self.entries.pop(key, None)
+        else:
+            self.entries[key] = value
+
+
+class Rig:
+    """One partition of every topic."""
+
+    def __init__(self, label_wait=None, rules=None, reading=None, **settings):
+        self.input, self.blocks, self.sent = [], [], defaultdict(list)
+        self.table, self.rules, self.may_publish = MemoryTable(), rules or Rules(), True
+        self.tenancy = StreamTrees(
+            LearnerSettings(**settings), None, label_wait, Sampler(0)
+        ).tenancy
+        self._ingest = Ingest(
+            reading or Reading(), bool(label_wait), None, topic("blocks"), topic("dead-letters")
+        )
+
+    def produce(self, records, per_fetch=1000):
+        start = len(self.input)
+        for offset, record in enumerate(records, start):
+            self.input.append(
+                message(offset, record, b"key-%d" % offset, headers=[("trace", b"7")])
+            )
+        self.ingest_from(start, per_fetch)
+
+    def ingest_from(self, start, per_fetch=1000, source=SOURCE):
+        for first in range(start, len(self.input), per_fetch):
+            fetch = fetch_of(self.input, first, min(first + per_fetch, len(self.input)))
+            asyncio.run(self._send(self._ingest.convert([(source, fetch)])))
+
+    def delete(self, model):
+        self.blocks.append(message(len(self.blocks), Deletion(model).encode()))
+
+    def open(self, table=None):
+        """A new owner of the partition."""
+
+        async def claim(_):
+            return self.may_publish
+
+        async def find_originals(_, offsets):
+            return {each.offset: each for each in self.input if each.offset in offsets}
+
+        topics = Destinations(topic("snapshots"), topic("predictions"), topic("dead-letters"))
+        outputs = Outputs(self._send, topics, find_originals)
+        self.residence = Residence(self.rules.model_memory)
+        return Shard(table or self.table, self.tenancy, outputs, self.residence, claim, self.rules)
+
+    def learn(self, shard, per_fetch=1000):
+        while shard.position < len(self.blocks):
+            stop = min(shard.position + per_fetch, len(self.blocks))
+            asyncio.run(shard.learn(fetch_of(self.blocks, shard.position, stop)))
+
+    def settle(self, shard=None, per_fetch=1000):
+        """Learns all the blocks, publishes and checkpoints."""
+        shard = shard or self.open()
+        self.learn(shard, per_fetch)
+        asyncio.run(shard.publish())
+        asyncio.run(shard.checkpoint())
+        return shard
+
+    def latest(self, model="default"):
+        values = {key: value for key, value, _ in self.sent["snapshots"]}
+        return json.loads(values.get(f"stream/{model}".encode()) or "null")
+
+    def predictions(self):
+        return [json.loads(value) for _, value, _ in self.sent["predictions"]]
+
+    def dead_letters(self):
+        letters = self.sent["dead-letters"]
+        return [SimpleNamespace(key=k, value=v, headers=dict(headers)) for k, v, headers in letters]
+
+    async def _send(self, outgoing):
+        for (name, _), messages in outgoing.items():
+            self.sent[name] += messages
+            if name == "blocks":
+                self.blocks += [
+                    message(n, each[1]) for n, each in enumerate(messages, len(self.blocks))
+                ]
