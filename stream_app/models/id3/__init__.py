@@ -47,3 +47,8 @@ def build_tree(
         for first in refused[:1]
     ]
     return table.build(max_depth, warnings=warnings)
+
+
+def compile_kernels() -> None:
+    """Load ID3's machine code, or build it, so that no rebuild has to wait for that."""
+    build_tree([{"x": 0, "y": 0}, {"x": 1, "y": 1}], "y").predict([{"x": 0}])

@@ -1,0 +1,83 @@
+"""A window's tree is that of the last rows, however they came and whatever was saved between."""
+
+import random
+
+import pytest
+
+from stream_app import build_tree
+from stream_app.errors import InputError
+from stream_app.models.id3.window import Window
+from stream_app.records.frames import table_batch
+
+
+def batch(rows):
+    return table_batch(rows, ["y"])
+
+
+def labelled(label, count):
+    return batch([{"a": "p", "y": label}] * count)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_tree_is_that_of_the_last_rows(seed):
+    chance = random.Random(seed)
+    size = chance.choice([1, 40, 1500])
+    rows = [
+        {"a": chance.choice("pqr") + "uv"[row // 1000], "x": chance.random(), "y": chance.random()}
+        for row in range(2000)
+    ]
+    window, start = Window("m", size), 0
+    while start < len(rows):
+        count = chance.choice([1, 2, 3, 50] * 10 + [1100])
+        window.add(batch(rows[start : start + count]))
+        start += count
+        if chance.random() < 0.02:
+            window = Window.load(window.save(), size)
+    tree = window.rebuild(2)
+    assert tree.nodes == build_tree(rows[-size:], "y", 2).nodes
+    assert (tree.key, tree.records, tree.version) == ("id3/m", size, 2000)
+
+
+def test_metrics_come_from_rows_that_the_previous_tree_never_saw():
+    window = Window("m", 100)
+    window.add(labelled("A", 10))
+    assert window.rebuild(3).metrics.error_rate is None
+    window = Window.load(window.save(), 100)
+    window.add(labelled("B", 30))
+    window.add(labelled("A", 10))
+    metrics = window.rebuild(3).metrics
+    assert (metrics.records, metrics.error_rate) == (40, 0.75)
+    window.add(labelled("B", 5))
+    history = window.rebuild(3).metrics.history
+    assert [(score.records, score.error_rate) for score in history] == [(50, 0.75), (55, 0)]
+
+
+def test_the_task_outlasts_the_rows_that_decided_it():
+    window = Window("m", 2)
+    for label in ["NA", 1.0, "text", "text", None, 3.0]:
+        window.add(labelled(label, 1))
+    assert (window.records, window.rebuild(3).predict_one({})) == (2, 2.0)
+
+
+def test_memory_stays_level_as_rows_pass_through():
+    window, sizes = Window("m", 1000), []
+    for step in range(200):
+        window.add(batch([{"id": f"row {step}.{row}", "y": row} for row in range(50)]))
+        sizes.append(window.memory)
+    assert max(sizes[100:]) < 1.2 * max(sizes[:60])
+
+
+def test_a_damaged_window_is_an_error_or_still_gives_a_tree():
+    window, chance, refused = Window("m", 10), random.Random(0), 0
+    window.add(batch([{"a": "pq"[row % 2], "x": row, "y": "AB"[row % 2]} for row in range(6)]))
+    window.rebuild(3)
+    parts = window.save()
+    for _ in range(200):
+        name = chance.choice(list(parts))
+        damaged = bytearray(parts[name])
+        damaged[chance.randrange(len(damaged))] = chance.randrange(256)
+        try:
+            Window.load(parts | {name: bytes(damaged)}, 10).rebuild(3)
+        except InputError:
+            refused += 1
+    assert refused > 50
