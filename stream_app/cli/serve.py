@@ -4,6 +4,7 @@ import logging
 
 import click
 
+from stream_app.cli.job_options import start_logging
 from stream_app.cli.kafka_options import kafka_options
 from stream_app.cluster.connection import Connection
 
@@ -32,6 +33,6 @@ def command(
 
     from stream_app.web.server import serve
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("stream_app").setLevel(logging.INFO)
+    start_logging("info")
+    logging.getLogger("aiohttp").setLevel(logging.ERROR)  # a handler that fails must show
     asyncio.run(serve(connection, http_host, http_port, allow_host))

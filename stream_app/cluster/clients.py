@@ -7,12 +7,9 @@ from typing import Any, TypeVar
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError
 from kafka.net.compat import KafkaNetClient
-from kafka.net.connection import KafkaConnection
-from kafka.net.manager import KafkaConnectionManager
-from kafka.net.selector import NetworkSelector
 
 from stream_app.cluster.connection import Connection
-from stream_app.cluster.failures import LOGIN_ERRORS, explain
+from stream_app.cluster.failures import explain
 
 Client = TypeVar("Client", KafkaAdminClient, KafkaConsumer, KafkaProducer)
 
@@ -70,8 +67,7 @@ def _connect(kind: type[Client], options: dict[str, Any]) -> Client:
     networks: list[KafkaNetClient] = []
 
     def network(**settings: Any) -> KafkaNetClient:
-        selector = NetworkSelector(**settings)
-        networks.append(KafkaNetClient(selector, _Manager(selector, **settings)))
+        networks.append(KafkaNetClient(**settings))
         return networks[-1]
 
     try:
@@ -80,22 +76,3 @@ def _connect(kind: type[Client], options: dict[str, Any]) -> Client:
         for abandoned in networks:
             abandoned.close()
         raise
-
-
-class _Manager(KafkaConnectionManager):
-    """Gives up when the first login is refused. Its parent tries on, then reports a timeout."""
-
-    _refusal: KafkaError | None = None
-
-    def get_connection(self, *arguments: Any, **options: Any) -> KafkaConnection:
-        if self.bootstrapped:
-            return super().get_connection(*arguments, **options)
-        if self._refusal:
-            raise self._refusal
-        link = super().get_connection(*arguments, **options)
-        link.close_future.add_errback(self._note_failure)
-        return link
-
-    def _note_failure(self, error: KafkaError) -> None:
-        if isinstance(error, LOGIN_ERRORS):
-            self._refusal = error
