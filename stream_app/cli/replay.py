@@ -90,5 +90,6 @@ class Replay:
             learned = models[row].learn(rows.batch, row, row + 1, tickets=answer.tickets)
             step.refused += learned.refused
             if self.report:
-                step.note([row], dict.fromkeys(models[row].targets, [None]) | answer.predictions)
+                unanswered: dict[str, list[Any]] = {name: [None] for name in models[row].targets}
+                step.note([row], unanswered | answer.predictions)
         return step

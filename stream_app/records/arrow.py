@@ -24,14 +24,15 @@ def arrow_values(array: pa.Array) -> Values:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind):
         numbers = to_numpy(array.cast(pa.float64(), safe=False), np.float64, np.nan)
         return Values.from_numbers(numbers, lambda place: array[place].as_py())
-    if pa.types.is_nested(kind) or pa.types.is_duration(kind):
+    if pa.types.is_duration(kind):
+        ticks = to_numpy(array.cast(pa.int64()).cast(pa.float64(), safe=False), np.float64, np.nan)
+        return Values(ticks / (np.timedelta64(1, "s") / np.timedelta64(1, kind.unit)))
+    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return Values.from_list(array.to_pylist())
     if pa.types.is_timestamp(kind):
         array = pc.local_timestamp(array).cast(pa.string())
     elif pa.types.is_temporal(kind) or pa.types.is_decimal(kind) or pa.types.is_string_view(kind):
         array = array.cast(pa.large_string())
-    elif isinstance(kind, pa.BaseExtensionType):
-        return Values.from_list(array.to_pylist())
     encoded = array.dictionary_encode()
     codes = to_numpy(encoded.indices, np.int32, -1)
     return Values.from_codes(codes, encoded.dictionary.to_pylist())

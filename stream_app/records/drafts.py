@@ -60,10 +60,12 @@ class Draft:
         keep_questions: bool = False,
         labels: bool = False,
         faults: Faults | None = None,
+        suggest: bool = True,
     ) -> tuple[Rows, list[Refusal]]:
         """`labels` come from a label topic: only their model, id and target are read.
 
-        `faults` are rows already found wanting; it gains those that are refused here.
+        `faults` are rows already found wanting; it gains those that are refused here. With
+        `suggest`, the refusal of a row without a target names the field that may be its typo.
         """
         size = len(positions)
         faults = {} if faults is None else faults
@@ -78,7 +80,7 @@ class Draft:
             features = type_features(self.features, faults, reading.categorical)
             batch = Batch(features, targets, _weights(self.marks.get("weight"), size, faults))
         if labels or not keep_questions:
-            _refuse_questions(batch, reading, faults)
+            _refuse_questions(batch, reading, faults, suggest)
         rows = Rows(batch, models, codes, positions, elements, ids)
         refusals = [
             Refusal(int(positions[row]), int(elements[row]), error.cause, str(error))
@@ -168,13 +170,13 @@ def _weight(value: Any) -> float:
     return typed if isinstance(typed, float) else -1.0
 
 
-def _refuse_questions(batch: Batch, reading: Reading, faults: Faults) -> None:
+def _refuse_questions(batch: Batch, reading: Reading, faults: Faults, suggest: bool) -> None:
     rows = np.flatnonzero(batch.targets.counts() == 0)
     if not len(rows):
         return
     wanted = " or ".join(map(shown, reading.targets)) or "its target"
     sentence = f"The record has no value for {wanted}"
-    if reading.targets:
+    if reading.targets and suggest:
         # Each row's nearest field is the one of lowest rank among those that it holds.
         cells = batch.features.take(rows).compact()
         names = ranked_by_likeness(reading.targets[0], {name for name, _ in cells.fields})

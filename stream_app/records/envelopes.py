@@ -19,8 +19,9 @@ class Slot(Struct, frozen=True, cache_hash=True):
     name: str = ""
 
 
-_TARGET = Slot("target", DEFAULT_TARGET)
-_SLOTS = {"model": Slot("model"), "id": Slot("id"), "weight": Slot("weight")}
+_MARKS = {"model": Slot("model"), "id": Slot("id"), "weight": Slot("weight")}
+SLOTS = _MARKS | {"target": Slot("target", DEFAULT_TARGET)}
+"""Where the value under each of an envelope's keys goes."""
 
 
 def role_of(key: str | Slot, reading: Reading) -> tuple[Role, str]:
@@ -65,8 +66,8 @@ def flat_record(record: Any, reading: Reading, labels: bool = False) -> dict[Any
         for name, value in flatten(target).items():
             flat[name if reading.targets else Slot("target", name)] = value
     elif target is not None:
-        flat[_TARGET] = target
-    for key, slot in _SLOTS.items():
+        flat[SLOTS["target"]] = target
+    for key, slot in _MARKS.items():
         if (value := record.get(key)) is not None:
             flat[getattr(reading, f"{key}_field") or slot] = value
     return flat

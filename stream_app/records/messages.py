@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.records import limits
-from stream_app.records.decoding import decode, is_packed
+from stream_app.records.decoding import decode
 from stream_app.records.drafts import Draft
 from stream_app.records.envelopes import flat_record
 from stream_app.records.grid import Grid
 from stream_app.records.limits import RecordError
 from stream_app.records.reading import Reading
 from stream_app.records.rows import Refusal, Rows, places_in
-from stream_app.records.shapes import Outline, Shape, widen
+from stream_app.records.shapes import Outline, Shape, SparseShape, widen
 
 if TYPE_CHECKING:
     from stream_app.records.avro import Registry
@@ -63,16 +63,14 @@ class MessageReader:
         habit = self._habits[labels]
         if not values:
             return parts
-        middle = values[len(values) // 2]
-        if self.registry and self.registry.holds(middle):
+        if self.registry and self.registry.holds(values[len(values) // 2]):
             tables, left = self.registry.decode_columns(values, self.reading, labels)
             for columns, positions in tables:
                 draft = Draft.from_columns(columns, len(positions), self.reading)
                 parts.append((draft, positions, np.zeros(len(positions), np.int32)))
-        elif habit.shape and (decoded := habit.shape.decode(values, is_packed(middle))):
+        elif habit.shape and (decoded := habit.shape.decode(values)):
             positions, elements = places_in(decoded.counts)
-            draft = Draft.from_columns(decoded.columns, len(positions), self.reading)
-            parts.append((draft, positions, elements))
+            parts.append((decoded.draft, positions, elements))
             habit.taken += len(positions)
             left = decoded.missed
         if left:
@@ -127,7 +125,8 @@ class MessageReader:
             elif key and key[:1] in b'{"':
                 name = decode(key)
             else:
-                return (key or b"").decode()
+                name = (key or b"").decode()
+                return name if name.isprintable() else None  # as a binary integer is not
             if type(name) is dict and name.keys() == {"schema", "payload"}:
                 name = name["payload"]
         except (RecordError, UnicodeDecodeError):
@@ -144,7 +143,7 @@ class _Habit:
     def __init__(self, reading: Reading, labels: bool) -> None:
         self.reading, self.labels = reading, labels
         self.outline: Outline = {}
-        self.shape: Shape | None = None
+        self.shape: Shape | SparseShape | None = None
         self.taken = self.missed = 0
         self.wait = 16
 
@@ -162,7 +161,7 @@ class _Habit:
                 widen(self.outline, record)
             self.shape = Shape(self.outline, self.reading, self.labels)
         except (ValueError, RecursionError):
-            self.shape = None
-        # Where most fields are absent from most records, dicts are quicker.
-        if not self.shape or self.shape.width > 32 + 4 * features_each:
             self.outline, self.shape = {}, None
+            return
+        if self.shape.width > 32 + 4 * features_each:
+            self.outline, self.shape = {}, SparseShape(self.reading)

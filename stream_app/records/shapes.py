@@ -5,7 +5,9 @@ It takes only messages that fit exactly, and leaves every other to the general p
 
 import struct
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, starmap
+from operator import attrgetter
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -14,18 +16,19 @@ from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from stream_app.records import limits
-from stream_app.records.connect import is_wrapped
-from stream_app.records.drafts import Column
-from stream_app.records.envelopes import flat_record, is_envelope, role_of
-from stream_app.records.grid import Values, factorize
+from stream_app.records.decoding import is_packed
+from stream_app.records.drafts import Column, Draft
+from stream_app.records.envelopes import SLOTS, flat_record, is_envelope, role_of
+from stream_app.records.grid import Grid, Values, factorize
 from stream_app.records.reading import Reading
 
 Outline = dict[str, Any]
 """For each field the set of types seen in it or, for an object, its own outline."""
 
+_Scalar = int | float | str | bool | None
 _NUMBERS = float | None
 _TEXT = str | None
-_ANYTHING = int | float | str | bool | list | None
+_ANYTHING = _Scalar | list
 
 # An absent field takes memory too, so a message of empty records must not be multiplied freely.
 _WIDEST_IN_ARRAYS = 64
@@ -33,7 +36,7 @@ _LONGEST_MESSAGE = 1_100_000
 
 
 class Decoded(NamedTuple):
-    columns: dict[Any, Column]
+    draft: Draft
     counts: NDArray[np.int64]
     """The records taken from each message."""
     missed: list[int]
@@ -59,7 +62,7 @@ class Shape:
         leaves: list[_Leaf] = []
         probe = _probe(outline, leaves)
         enveloped = bool(reading.targets) and {"features", "target"} <= outline.keys()
-        if is_wrapped(probe) or {"schema", "payload"} <= outline.keys():
+        if {"schema", "payload"} <= outline.keys():
             raise ValueError("the schema says what the payload means")
         if enveloped and not is_envelope(probe, reading):
             raise ValueError("some of these records may be envelopes")
@@ -70,32 +73,77 @@ class Shape:
             leaf.place(key, reading)
         self.width = len(leaves)
         self._root = _Object(probe, required=("features", "target") if enveloped else ())
-        shape: Any = self._root.type
-        if self.width <= _WIDEST_IN_ARRAYS:
-            shape |= Annotated[list[shape], msgspec.Meta(max_length=limits.MESSAGE_RECORDS)]
-        self._json = msgspec.json.Decoder(shape)
-        self._msgpack = msgspec.msgpack.Decoder(shape)
+        self._reading = reading
+        self._decoder = _Decoder(self._root.type, arrays=self.width <= _WIDEST_IN_ARRAYS)
 
-    def decode(self, values: Sequence[bytes], packed: bool) -> Decoded | None:
-        """None if these messages are too small or too large for it to pay."""
-        sizes = list(map(len, values))
-        if max(sizes) > _LONGEST_MESSAGE or len(values) * self.width > sum(sizes):
+    def decode(self, values: Sequence[bytes]) -> Decoded | None:
+        """None if these messages are for the general path alone."""
+        if not (found := self._decoder.decode(values, self.width)):
             return None
+        records, counts, missed = found
+        columns = dict(self._root.columns(records))
+        return Decoded(Draft.from_columns(columns, len(records), self._reading), counts, missed)
+
+
+class _SparseEnvelope(msgspec.Struct, forbid_unknown_fields=True):
+    features: dict[str, _Scalar] = {}
+    target: _Scalar = None
+    model: _Scalar = None
+    id: _Scalar = None
+    weight: _Scalar = None
+
+
+class SparseShape:
+    """For records that each hold a few of very many fields, none of them nested."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._decoder = _Decoder(dict[str, _Scalar] if reading.targets else _SparseEnvelope)
+
+    def decode(self, values: Sequence[bytes]) -> Decoded | None:
+        if not (found := self._decoder.decode(values)):
+            return None
+        (records, counts, missed), reading = found, self._reading
+        if reading.targets:
+            grid = Grid.from_dicts(records)
+            wrapped = "schema" in grid.names and "payload" in grid.names
+            return None if wrapped else Decoded(Draft.from_grid(grid, reading), counts, missed)
+        grid = Grid.from_dicts([record.features for record in records])
+        inner = Draft.from_grid(grid, reading)
+        columns = {slot: list(map(attrgetter(key), records)) for key, slot in SLOTS.items()}
+        given = {slot: each for slot, each in columns.items() if each.count(None) < len(each)}
+        draft = replace(Draft.from_columns(given, len(records), reading), features=inner.features)
+        return None if inner.marks else Decoded(draft, counts, missed)
+
+
+class _Decoder:
+    def __init__(self, record: Any, arrays: bool = True) -> None:
+        if arrays:
+            record |= Annotated[list[record], msgspec.Meta(max_length=limits.MESSAGE_RECORDS)]
+        self._json, self._msgpack = msgspec.json.Decoder(record), msgspec.msgpack.Decoder(record)
+
+    def decode(
+        self, values: Sequence[bytes], width: int = 0
+    ) -> tuple[list[Any], NDArray[np.int64], list[int]] | None:
+        """The records, how many each message held, and the messages that did not fit."""
+        sizes = list(map(len, values))
+        if max(sizes) > _LONGEST_MESSAGE or len(values) * width > sum(sizes):
+            return None
+        decoder = self._msgpack if is_packed(values[len(values) // 2]) else self._json
+        attempts = map(decoder.decode, values)
         decoded: list[Any] = []
         missed = []
-        attempts = map((self._msgpack if packed else self._json).decode, values)
         while len(decoded) < len(values):
             try:
                 decoded.extend(attempts)  # keeps what came before a failure, and resumes after it
             except (msgspec.MsgspecError, ValueError, RecursionError):
                 missed.append(len(decoded))
                 decoded.append([])
-        counts = np.ones(len(values), np.int64)
-        if list in set(map(type, decoded)):
-            groups = [item if type(item) is list else (item,) for item in decoded]
-            counts = np.fromiter(map(len, groups), np.int64, len(groups))
-            decoded = list(chain.from_iterable(groups))
-        return Decoded(dict(self._root.columns(decoded)), counts, missed)
+        if list not in set(map(type, decoded)):
+            return decoded, np.ones(len(values), np.int64), missed
+        groups = [item if type(item) is list else (item,) for item in decoded]
+        counts = np.fromiter(map(len, groups), np.int64, len(groups))
+        return list(chain.from_iterable(groups)), counts, missed
 
 
 class _Leaf:

@@ -7,6 +7,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
+from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -38,6 +39,11 @@ NOT_FINITE = frozenset(
     for sign in ("", "+", "-")
     for word in ("nan", "NaN", "NAN", "inf", "Inf", "infinity", "Infinity")
 )
+_WORDS = dict.fromkeys(NOT_FINITE) | {
+    "".join(letters): word
+    for word in ("true", "false")
+    for letters in product(*zip(word, word.upper(), strict=True))
+}
 _EPOCH = date(1970, 1, 1).toordinal()
 _PLAIN_NUMBERS = frozenset({float, int, np.float64})
 
@@ -57,15 +63,15 @@ TIME_KINDS: tuple[Kind, ...] = ("hour", "weekday", "day", "month", "date")
 
 def type_value(value: Any) -> float | str | Moment | None:
     """A feature's value as a number, a category or a timestamp; None if it is missing."""
+    if type(value) is str and len(value) <= limits.LABEL_LENGTH:  # the common cases first
+        if value[:1] not in "0123456789+-.":
+            return _WORDS.get(value, value)
+        if moment := _moment(value):
+            return moment
     typed = type_target(value)
-    if isinstance(typed, str):
-        if typed[0].isdigit():
-            return _moment(typed) or typed
-        if len(typed) <= 5 and typed.lower() in ("true", "false"):
-            return typed.lower()
-    elif isinstance(typed, bool):
+    if isinstance(typed, bool):
         return "true" if typed else "false"
-    return typed
+    return type_value(typed) if isinstance(typed, str) and type(value) is not str else typed
 
 
 def type_target(value: Any) -> float | str | bool | None:

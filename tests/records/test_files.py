@@ -143,6 +143,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, words, settled
     [
         ("", "empty"),
         ("a,yy\n1,2\n", "no column 'y' for --target; the nearest is 'yy'"),
+        ("a,kind\np,n\nq,y\nq,n\n", "no column 'y'"),
         ('{"yy": 1}\n', "the nearest is 'yy'"),
         ("y,a,y\n1,2,3\n", "more than one column called 'y'"),
         ('a,y\nb,1\n"c,2\nd,3\n"e",4\n', "line 3 opens a quote"),
@@ -169,8 +170,10 @@ def test_the_look_ahead_is_bounded(opened, monkeypatch):
 
 @pytest.mark.usefixtures("any_chunk_size")
 def test_no_row_vanishes_and_each_is_named_by_its_line(read):
-    text = 'a,b,y\n"two\nlines",1,1\n\nshort,1\nc,1,NA\n,,\nd,1,2,9\na,b,y\n5" nail,1,3\nTotal,4,6\n,,\n'
-    rows, refused = read(text)
+    rows, refused = read(
+        'a,b,y\n"two\nlines",1,1\n\nshort,1\nc,1,NA\n,,\nd,1,2,9\na,b,y\n5" nail,1,3\n'
+        "Total,4,6\n,,\n"
+    )
     assert [(row["at"][0], row["features"]["a", "category"]) for row in rows] == [
         (2, "two\nlines"),
         (10, '5" nail'),
@@ -218,7 +221,12 @@ def test_what_was_assumed_is_said(opened):
 
 
 MARKED = Reading(targets=("y",), ignore=("x",), model_field="m", id_field="i", weight_field="w")
-MARKED_CSV = f"m,i,w,x,day,k,y\nu,{2**60 + 1},2,s,13/1/2024,NA,1\nv,b,,s,2/1/2024,0.1,\nu,c,-1,s,,3,1\nu,d,1,s,,4,2\n"
+MARKED_CSV = f"""m,i,w,x,day,k,y
+u,{2**60 + 1},2,s,13/1/2024,NA,1
+v,b,,s,2/1/2024,0.1,
+u,c,-1,s,,3,1
+u,d,1,s,,4,2
+"""
 MARKED_RECORDS = [
     {"m": m, "i": 2**60 + 1, "w": 1, "x": b"s", "n": {"k": Decimal("0.1")}, "y": True} for m in "uv"
 ]

@@ -130,12 +130,22 @@ def test_the_key_can_name_the_model(listed):
     assert [refusal.cause for refusal in refusals] == ["no_model"] * 2
 
 
-def test_regular_records_stop_taking_the_general_path(monkeypatch):
-    values = encoded(*[GOOD | {"city": "Oslo", "to": {"a": n or None}} for n in range(50)])
-    reader = MessageReader(FLAT)
+@pytest.mark.parametrize(
+    ("reading", "record"),
+    [
+        (FLAT, lambda n: GOOD | {"city": "Oslo", "to": {"a": n or None}}),
+        (FLAT, lambda n: {"features": {"km": n}, "target": {"minutes": n}}),
+        (FLAT, lambda n: GOOD | {f"word {n}": 1}),
+        (Reading(), lambda n: {"features": {"km": n}, "target": n, "model": f"m{n}"}),
+        (Reading(), lambda n: {"features": {f"word {n}": 1}, "target": n}),
+    ],
+)
+def test_regular_records_stop_taking_the_general_path(reading, record, monkeypatch):
+    values = encoded(*map(record, range(50)))
+    reader = MessageReader(reading)
     reader.read(values)
     general = []
-    monkeypatch.setattr(messages, "decode", lambda value: general.append(value) or GOOD)
+    monkeypatch.setattr(messages, "decode", lambda value: general.append(value) or record(0))
     rows, _ = reader.read([*values, b"odd", *values])
     assert (len(rows), general) == (101, [b"odd"])
 
@@ -150,7 +160,7 @@ READINGS = [
 ]
 
 
-def random_record(rng, enveloped, oddness):
+def random_record(rng, enveloped, oddness, sparse=False):
     def spoil(record):
         for name in list(record):
             if rng.random() < oddness:
@@ -162,6 +172,8 @@ def random_record(rng, enveloped, oddness):
         return record
 
     features = {"a": rng.randrange(9), "b": rng.choice("pq"), "n": spoil({"z": rng.random()})}
+    if sparse:
+        features = {"a": 1, "b": "p"} | {f"k{rng.randrange(999)}": 1 for _ in range(4)}
     if not enveloped:
         return spoil(features | {"y": rng.random(), "m": rng.choice("uv"), "i": 5, "w": 0.5})
     target = spoil({"y": rng.random()}) if enveloped == "named" else rng.random()
@@ -170,7 +182,7 @@ def random_record(rng, enveloped, oddness):
     )
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(90))
 def test_the_fast_path_gives_exactly_what_the_general_path_gives(seed, listed):
     rng = random.Random(seed)
     reading, labels = READINGS[seed % 5], seed % 7 == 0
@@ -178,7 +190,7 @@ def test_the_fast_path_gives_exactly_what_the_general_path_gives(seed, listed):
     encode = rng.choice([lambda record: json.dumps(record).encode(), msgpack.packb])
     practised = MessageReader(reading, keep_questions=seed % 2 == 0)
     for oddness in (0, 0.02, 0.2, 0.2, 0.05):
-        records = [random_record(rng, enveloped, oddness) for _ in range(40)]
+        records = [random_record(rng, enveloped, oddness, sparse=seed % 3 == 0) for _ in range(40)]
         values = encoded(*records[4:], records[:4], encode=encode)
         fast = practised.read(values, labels=labels)
         general = MessageReader(reading, practised.keep_questions).read(values, labels=labels)

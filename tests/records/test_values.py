@@ -99,9 +99,10 @@ def test_frames_give_what_their_records_give(frame):
         {"n": None, "s": None, "b": None, "t": None, "d": None},
         {"n": 3, "s": "12", "b": False, "t": dt.datetime(1960, 5, 6), "d": Decimal("2.0")},
     ]
+    rows = [row | {"took": dt.timedelta(milliseconds=1500)} for row in rows]
     cells, expected = feature_cells(frame(rows)), feature_cells(rows)
     assert list(map(cells.row, range(3))) == list(map(expected.row, range(3)))
-    assert len(cells.row(0)) == 9
+    assert len(cells.row(0)) == 10
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])

@@ -53,6 +53,11 @@ class Studied(NamedTuple):
     """Where each first stands."""
     codes: NDArray[np.intp]
 
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes."""
+        return 12 * len(self.sheet.grid.columns) + 24 * len(self.codes) + 400 * len(self.cells)
+
 
 class AmbiguousError(InputError):
     """More of the file may settle it."""

@@ -103,10 +103,18 @@ def _table_start(rows: list[_Row], expected: Collection[str]) -> int:
     usual = sorted(row.filled for row in rows)[len(rows) // 2]
     full = [n for n, row in enumerate(rows) if 2 * row.filled > usual]
     named = [n for n in full if _holds_any(rows[n], expected)]
+    named = [n for n in named if n == full[0] or _stands_out(rows[n], rows[n + 1 :])]
     if named:
         return max(named, key=lambda n: (_holds_any(rows[n], expected), -n))
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     return next((n for n in full if len(rows[n].cells) >= width - 1), 0)
+
+
+def _stands_out(row: _Row, below: list[_Row]) -> bool:
+    """Unlike a row of data that happens to hold a name, as a column of y and n does."""
+    cells = {(place, cell) for place, cell in enumerate(row.cells) if cell}
+    recurs = any(cells & set(enumerate(other.cells)) for other in below)
+    return not recurs and 2 * sum(interpret(cell).sort == "text" for _, cell in cells) > len(cells)
 
 
 def _is_header(top: _Row, below: list[_Row], expected: Collection[str]) -> bool:

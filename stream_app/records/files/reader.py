@@ -25,8 +25,8 @@ from stream_app.records.limits import shown
 from stream_app.records.reading import Reading, covers, nearest
 from stream_app.records.rows import Refusal, Rows
 
-LOOK_AHEAD = 10_000_000
-"""The most cells held while it is not yet clear how dates or numbers are written."""
+LOOK_AHEAD = 200_000_000
+"""About the most bytes held while it is not yet clear how dates or numbers are written."""
 
 _SUFFIXES = {".csv": "csv", ".tsv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 
@@ -84,8 +84,8 @@ class FileReader:
         waiting: deque[Studied] = deque()
         for sheet in self._sheets():
             waiting.append(self._conventions.study(sheet))
-            cells = sum(len(studied.sheet.grid.columns) for studied in waiting)
-            yield from self._release(waiting, last_chance=cells > LOOK_AHEAD)
+            held = sum(studied.size for studied in waiting)
+            yield from self._release(waiting, last_chance=held > LOOK_AHEAD)
         yield from self._release(waiting, last_chance=True)
 
     def _release(self, waiting: deque[Studied], last_chance: bool) -> Iterator[Stretch]:
@@ -98,7 +98,12 @@ class FileReader:
                 return
             _, lines, elements, refusals = waiting.popleft().sheet
             rows, refused = Draft.from_grid(grid, self.reading).check(
-                self.reading, lines, elements, keep_questions=self.keep_questions, faults=faults
+                self.reading,
+                lines,
+                elements,
+                keep_questions=self.keep_questions,
+                faults=faults,
+                suggest=False,
             )
             yield Stretch(rows, sorted(refusals + refused), grid, faults)
 
