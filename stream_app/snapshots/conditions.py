@@ -42,6 +42,8 @@ class Condition:
         if self.kind != "category":
             lows = [c.above for c in (self, later) if c.above is not None]
             highs = [c.up_to for c in (self, later) if c.up_to is not None]
+            if lows and highs and max(lows) >= min(highs):
+                lows = highs = []
             return replace(both, above=max(lows, default=None), up_to=min(highs, default=None))
         barred = dict.fromkeys((self.except_for or ()) + (later.except_for or ()))
         lists = [c.among for c in (self, later) if c.among is not None]

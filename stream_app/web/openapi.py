@@ -25,7 +25,7 @@ _TYPES = (Document, shapes.Model, shapes.Prediction, shapes.ExplainedPrediction)
 @cache
 def describe_api() -> Schema:
     types = [*_TYPES, shapes.Status, shapes.Problem]
-    _, schemas = msgspec.json.schema_components(types, "#/components/schemas/{name}")
+    _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     tree = [
         _parameter("model", "The model's name, percent-encoded.")
         | {"in": "path", "required": True},

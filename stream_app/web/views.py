@@ -66,7 +66,8 @@ def _examples(document: Document) -> dict[str, str]:
     seen: dict[int, Any] = {}
     for node in sorted(document.nodes, key=lambda node: node.records):
         seen.update(zip(node.terms or [], node.centers or [], strict=True))
-        if node.input is not None and (values := node.cuts or list(node.routes())):
+        values: list[Any] = [*(node.cuts or []), *node.routes()]
+        if node.input is not None and values:
             seen[node.input] = values[0]
     examples: dict[str, str] = {}
     moments: dict[str, dict[str, float]] = {}

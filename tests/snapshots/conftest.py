@@ -1,4 +1,4 @@
-"""Real databases, each as a function that loads a table and runs a query on it."""
+"""Trees of every kind, and real databases to run them in."""
 
 import os
 import shutil
@@ -13,6 +13,13 @@ import psycopg
 import pytest
 
 from tests.conftest import docker_answers
+from tests.snapshots.made_up import KINDS_OF_TREE, random_records, random_snapshot
+
+
+@pytest.fixture(params=KINDS_OF_TREE)
+def case(request):
+    """A snapshot of each kind, and records to ask it about."""
+    return random_snapshot(1, **KINDS_OF_TREE[request.param]), random_records(2, 300)
 
 
 class Database:

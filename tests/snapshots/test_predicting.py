@@ -11,7 +11,7 @@ import pytest
 from stream_app.errors import InputError
 from stream_app.snapshots.format import Input, Node, Output
 from stream_app.snapshots.snapshot import Snapshot
-from tests.snapshots.made_up import KINDS_OF_TREE, document, random_records, random_snapshot, trips
+from tests.snapshots.made_up import document, random_records, random_snapshot, trips
 
 BY_HAND = [
     ({"km": 6.0}, 10 + 2 * 1 + 0.5),
@@ -42,9 +42,8 @@ def test_the_interval_is_the_margin_of_the_node_reached():
     assert trips().probabilities_one({"km": 6}) is None
 
 
-@pytest.mark.parametrize("kind", KINDS_OF_TREE)
-def test_many_records_get_what_each_gets_alone(kind):
-    snapshot, records = random_snapshot(1, **KINDS_OF_TREE[kind]), random_records(2, 300)
+def test_many_records_get_what_each_gets_alone(case):
+    snapshot, records = case
 
     def of(answer, target):
         return answer[target] if len(snapshot.targets) > 1 else answer

@@ -10,6 +10,7 @@ from stream_app.snapshots.snapshot import Snapshot
 from tests.snapshots.made_up import (
     INPUT_RANGES,
     KINDS_OF_TREE,
+    ODD_TEXT,
     document,
     random_records,
     random_snapshot,
@@ -49,25 +50,6 @@ def test_the_query_predicts_what_the_snapshot_does(database, kind):
 )
 def test_the_largest_trees_run(database, size):
     assert_agrees(database, random_snapshot(9, **size), random_records(10, 200))
-
-
-ODD_TEXT = [
-    *["", "NaN", "-inf", "NA", " 3", "3 ", "007", "+4", "4.", ".5", "1e1", "1E+1", "0x10", "1_0"],
-    *["12e4567", "1e-400", "1e200", "10001.0", "2.50", "TRUE", "False", "Oslo ", "OSLO", "-", "e"],
-    *[
-        "2024-02-29",
-        "2023-02-29",
-        "0000-00-00",
-        "2024-13-01",
-        "2024-05-06T25:00",
-    ],
-    *[
-        "1969-12-31 23:59",
-        "2024-05-06T07:08:09.999+05:30",
-        "2024-05-06T07:08Z",
-        "2024-05-06 07:08:09 UTC",
-    ],
-]
 
 
 def test_text_columns_are_typed_as_records_are(database):

@@ -1,0 +1,103 @@
+// Predicts from a Treewire snapshot of format 1, by the rules in snapshots.md.
+//
+//   import { predictor } from "./predict.mjs";
+//   const predict = predictor(JSON.parse(message.value));
+//   predict({ km: 3.2, city: "Oslo" }); // { minutes: { prediction: 14.1, interval: [9.8, 18.4] } }
+
+const NUMBER = /^[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?$/;
+const GAP = /^([+-]?(nan|NaN|NAN|inf|Inf|infinity|Infinity))?$/;
+const TAIL = String.raw`(?:[.,]\d+)?(?:Z| ?UTC| ?[+-]\d\d(?::?\d\d)?)?$`;
+const EXTENDED = new RegExp(String.raw`^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d))?)?${TAIL}`);
+const BASIC = new RegExp(String.raw`^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)?${TAIL}`);
+
+/** A value's parts by input kind: {number}, {category}, the five of a timestamp, or none. */
+function read(value) {
+  const text = String(value ?? "");
+  if (GAP.test(text)) return {};
+  if (NUMBER.test(text)) return Math.abs(text) <= 1e100 ? { number: Number(text) } : {};
+  return timestamp(text) ?? { category: /^(true|false)$/i.test(text) ? text.toLowerCase() : text };
+}
+
+function timestamp(text) {
+  const match = EXTENDED.exec(text) ?? BASIC.exec(text);
+  if (!match) return null;
+  const [year, month, day, hours, minutes, seconds] = match.slice(1).map((part) => +(part ?? 0));
+  const at = new Date(0);
+  at.setUTCFullYear(year, month - 1, day);
+  const exists = year > 0 && at.getUTCMonth() === month - 1 && at.getUTCDate() === day;
+  if (!exists || hours > 23 || minutes > 59 || seconds > 59) return null;
+  const hour = hours + minutes / 60 + seconds / 3600;
+  return { hour, weekday: (at.getUTCDay() + 6) % 7, day, month, date: at / 86_400_000 };
+}
+
+/** The label of a value whose feature is categorical. */
+function label(value) {
+  const { number, category, date } = read(value);
+  if (number === undefined) return date === undefined ? category : value;
+  const isTiny = number !== 0 && Math.abs(number) < 1e-4;
+  return isTiny ? number.toExponential().replace(/e-(\d)$/, "e-0$1") : String(number);
+}
+
+const flatten = (record, prefix = "") =>
+  Object.entries(record).flatMap(([key, value]) =>
+    value && typeof value === "object" ? flatten(value, `${prefix}${key}.`) : [[prefix + key, value]],
+  );
+
+const hold = (x, low, high) => Math.min(Math.max(x, low ?? -Infinity), high ?? Infinity);
+
+function next(node, x) {
+  if (x === undefined) return node.missing;
+  if (!node.groups) return node.children[(node.cuts ?? []).filter((cut) => x > cut).length];
+  return node.children?.[node.groups.findIndex((group) => group.includes(x))] ?? node.other;
+}
+
+export function predictor({ format, task, targets, sharpness, inputs, outputs, nodes }) {
+  if (format !== 1) throw new Error(`Unknown snapshot format ${format}`);
+  const categorical = new Set();
+  const notice = (name, labels) => {
+    if (labels.map(read).some((x) => "number" in x || "date" in x)) categorical.add(name);
+  };
+  for (const input of inputs) notice(input.name, Object.keys(input.effects ?? {}));
+  for (const node of nodes) notice(node.feature, node.groups?.flat() ?? []);
+
+  function score(node, x, output, o) {
+    let sum = node.value[o];
+    node.terms?.forEach((i, t) => {
+      if (x[i] === undefined) return;
+      sum += node.slopes[o][t] * (hold(x[i], inputs[i].low, inputs[i].high) - node.centers[t]);
+    });
+    sum = hold(sum, node.low?.[o], node.high?.[o]);
+    inputs.forEach(({ effects }, i) => {
+      if (x[i] !== undefined && Object.hasOwn(effects ?? {}, x[i])) sum += effects[x[i]][o];
+    });
+    return hold(sum + (output.offset ?? 0), output.low, output.high);
+  }
+
+  function answer(node, x, target) {
+    const own = [...outputs.keys()].filter((o) => outputs[o].target === target);
+    const scores = own.map((o) => score(node, x, outputs[o], o));
+    if (!own.length) return { prediction: null };
+    if (task === "regression") {
+      const [prediction, margin] = [scores[0], node.margin?.[own[0]]];
+      return { prediction, interval: margin == null ? null : [prediction - margin, prediction + margin] };
+    }
+    const best = Math.max(...scores);
+    const weights = scores.map((s) => Math.exp(sharpness * (s - best)));
+    const total = weights.reduce((a, b) => a + b);
+    const probabilities = sharpness == null ? scores : weights.map((weight) => weight / total);
+    return { prediction: outputs[own[scores.indexOf(best)]].label, probabilities };
+  }
+
+  return (record) => {
+    const fields = new Map(flatten(record));
+    const x = inputs.map(({ name, kind }) => {
+      const value = fields.get(name);
+      return (categorical.has(name) ? { category: label(value) } : read(value))[kind];
+    });
+    let node = nodes[0];
+    while (node.feature != null && next(node, x[node.input]) != null) {
+      node = nodes[next(node, x[node.input])];
+    }
+    return Object.fromEntries(targets.map((target) => [target, answer(node, x, target)]));
+  };
+}
