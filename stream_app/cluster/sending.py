@@ -28,7 +28,7 @@ class Sender:
         self._unconfirmed: deque[tuple[Any, int]] = deque()
         self._unconfirmed_bytes = 0
 
-    def send(self, model: str, records: Sequence[dict[str, Any]]) -> None:
+    def send(self, model: str, records: Sequence[Any]) -> None:
         for start in range(0, len(records), self.records_per_message):
             self._send(model.encode(), records[start : start + self.records_per_message])
 
@@ -39,7 +39,7 @@ class Sender:
             future.get()
             self._unconfirmed_bytes -= size
 
-    def _send(self, key: bytes, records: Sequence[dict[str, Any]]) -> None:
+    def _send(self, key: bytes, records: Sequence[Any]) -> None:
         value = _ENCODER.encode(records if self.records_per_message > 1 else records[0])
         if len(value) > MESSAGE_BYTES and len(records) > 1:
             step = max(len(records) // (len(value) // MESSAGE_BYTES + 1), 1)

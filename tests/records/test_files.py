@@ -3,6 +3,7 @@ import gzip
 import json
 from decimal import Decimal
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -221,7 +222,7 @@ def test_what_was_assumed_is_said(opened):
 
 
 MARKED = Reading(targets=("y",), ignore=("x",), model_field="m", id_field="i", weight_field="w")
-MARKED_CSV = f"""m,i,w,x,day,k,y
+MARKED_CSV = f"""m,i,w,x,day,"k in \"\"\",y
 u,{2**60 + 1},2,s,13/1/2024,NA,1
 v,b,,s,2/1/2024,0.1,
 u,c,-1,s,,3,1
@@ -240,7 +241,7 @@ MARKED_RECORDS = [
 def test_what_is_sent_is_read_as_the_file_is(saved, sender, worker, opened, read, listed):
     sender = Reading(**vars(sender) | {"ignore": ("x",)})
     values = [
-        json.dumps(records).encode()
+        msgspec.json.encode(records)
         for stretch in opened(saved, sender, keep_questions=True)
         for records in records_by_model(stretch, sender).values()
     ]

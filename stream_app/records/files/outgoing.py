@@ -1,9 +1,11 @@
-"""A file's rows as records for a topic."""
+"""A file's rows as records for a topic, in any form that msgspec writes as an object."""
 
 from collections import defaultdict
+from contextlib import suppress
 from itertools import compress, islice, repeat
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from stream_app.records.drafts import Draft
@@ -13,15 +15,23 @@ from stream_app.records.grid import Grid
 from stream_app.records.reading import Reading
 
 
+class _Envelope(msgspec.Struct, omit_defaults=True, gc=False):
+    features: Any
+    target: Any
+    model: Any = None
+    id: Any = None
+    weight: Any = None
+
+
 def records_by_model(
     stretch: Stretch, reading: Reading, model: str | None = None
-) -> dict[str, list[dict[str, Any]]]:
+) -> dict[str, list[Any]]:
     """Envelopes if the targets are known, and flat records otherwise. `model` overrides theirs."""
     grid, rows = stretch.grid, stretch.rows
     if reading.targets or any(isinstance(name, Slot) for name in grid.names):
         records = _envelopes(Draft.from_grid(grid, reading), model)
     else:
-        records = _dicts(grid)
+        records = _objects(grid)
     if stretch.faults:
         kept = np.ones(len(records), bool)
         kept[list(stretch.faults)] = False
@@ -34,19 +44,20 @@ def records_by_model(
     return grouped
 
 
-def _envelopes(draft: Draft, model: str | None) -> list[dict[str, Any]]:
-    parts = zip(_dicts(draft.features), _dicts(draft.targets), strict=True)
-    envelopes: list[dict[str, Any]] = [
-        {"features": features, "target": target} for features, target in parts
-    ]
-    marks = draft.marks | ({"model": [model] * len(envelopes)} if model else {})
-    for role, values in marks.items():
-        for envelope, value in zip(envelopes, values, strict=True):
-            envelope[role] = value
-    return envelopes
+def _envelopes(draft: Draft, model: str | None) -> list[Any]:
+    models = repeat(model) if model else draft.marks.get("model", repeat(None))
+    ids, weights = draft.marks.get("id", repeat(None)), draft.marks.get("weight", repeat(None))
+    parts = _objects(draft.features), _objects(draft.targets), models, ids, weights
+    return list(map(_Envelope, *parts))
 
 
-def _dicts(grid: Grid) -> list[dict[str, Any]]:
-    names = np.array(grid.names, object)[grid.columns].tolist()
-    pairs = zip(names, grid.values.tolist(), strict=True)
+def _objects(grid: Grid) -> list[Any]:
+    rows, width, values = len(grid.starts) - 1, len(grid.names), iter(grid.values.tolist())
+    if width and np.array_equal(grid.columns, np.tile(np.arange(width), rows)):
+        # Structs are several times quicker to make than dicts, but not every name can be in one.
+        with suppress(ValueError):
+            names = {f"f{place}": name for place, name in enumerate(grid.names)}
+            record = msgspec.defstruct("Record", list(names), rename=names, gc=False)
+            return list(map(record, *[values] * width))
+    pairs = zip(np.array(grid.names, object)[grid.columns].tolist(), values, strict=True)
     return list(map(dict, map(islice, repeat(pairs), np.diff(grid.starts).tolist())))

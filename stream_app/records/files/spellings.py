@@ -56,6 +56,8 @@ def interpret(written: str) -> Cell:
     typed = type_value(text)
     if typed is None or isinstance(typed, Moment):
         return Cell("gap" if typed is None else "date", text)
+    if text[0].isalpha() and text[:3].lower() not in _MONTHS:
+        return Cell("text", text)
     narrow = text if text.isascii() else unicodedata.normalize("NFKC", text).replace("−", "-")
     if meanings := _numbers(narrow):
         return Cell("number", text, meanings)
