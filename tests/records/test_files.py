@@ -1,6 +1,7 @@
 import datetime as dt
 import gzip
 import json
+import random
 from decimal import Decimal
 
 import msgspec
@@ -248,3 +249,21 @@ def test_what_is_sent_is_read_as_the_file_is(saved, sender, worker, opened, read
     received, _ = MessageReader(worker).read(values)
     assert content(listed(received)) == content(read(saved, MARKED)[0])
     assert str(received.ids[0]) == str(2**60 + 1)
+
+
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(opened):
+    rng, outcomes = random.Random(0), set()
+    pieces = [b"", b'"', b",", b";", b"\n", b"\0", b"\xff", b"[", b"{", b"1e999", b" ", b"0/", b"-"]
+    for saved in list(AS_SAVED.values()) * 6:
+        damaged = bytearray(saved if isinstance(saved, bytes) else saved.encode())
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(len(damaged) + 1)
+            damaged[at : at + rng.choice([0, 1, 9])] = rng.choice(pieces)
+        reading = rng.choice([Y, Reading()])
+        try:
+            for stretch in opened(bytes(damaged), reading, keep_questions=True):
+                msgspec.json.encode(records_by_model(stretch, reading))
+            outcomes.add("read")
+        except InputError:
+            outcomes.add("refused")
+    assert outcomes == {"read", "refused"}

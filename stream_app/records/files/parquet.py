@@ -30,14 +30,17 @@ def parquet_sheets(source: Source, choose: Callable[[list[str]], list[str]]) -> 
             parquet = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
             names = _flat_names(parquet.schema_arrow)
             wanted = set(choose([name for name in names if name != _PANDAS_INDEX]))
-            size, done = max(sheet.CHUNK_SIZE // 8 // max(len(names), 1), 1), 0
+            index, done = parquet.metadata, 0
+            stored = sum(index.row_group(n).total_byte_size for n in range(index.num_row_groups))
+            row_bytes = max(8 * len(names), stored // max(index.num_rows, 1), 1)
+            size = max(sheet.CHUNK_SIZE // row_bytes, 1)
             for batch in parquet.iter_batches(size, use_threads=False):
                 columns = {n: arrow_values(a) for n, a in flat_columns(batch) if n in wanted}
                 rows = np.arange(done + 1, done + len(batch) + 1)
                 yield Sheet.of(Grid.from_columns(columns, len(batch)), rows, [])
                 done += len(batch)
-        except pa.ArrowException as error:
-            raise InputError(f"it is not valid Parquet: {error}") from None
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"it is not valid Parquet: {str(error).strip()}") from None
 
 
 def _flat_names(fields: pa.Schema | list[pa.Field]) -> list[str]:
