@@ -4,6 +4,7 @@ A model is a function of the order of its rows in that partition, and of nothing
 whole generation is valid, and replaying blocks from the cursor gives the same model again.
 """
 
+import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator
@@ -72,6 +73,7 @@ class Shard:
     async def learn(self, fetch: Fetch) -> None:
         self.unsaved_since = self.unsaved_since or time.monotonic()
         run: list[tuple[int, Parcel]] = []
+        deleted: list[Slot] = []
         for message in fetch.messages:
             try:
                 block = decode_block(message.value or b"")
@@ -80,13 +82,15 @@ class Shard:
                 continue
             if isinstance(block, Deletion):
                 await self._learn_run(run, message.offset)
-                self._delete(block.model, message.offset)
+                deleted += self._delete(block.model, message.offset)
                 run = []
             elif len(block := self._marks.admit(block)):
                 run.append((message.offset, Parcel.of(block)))
         await self._learn_run(run, fetch.stop)
         await self._outputs.flush()
         self.position = fetch.stop
+        if deleted:  # a late tombstone could remove the ID3 tree of a model born again
+            await self.publish(deleted)
 
     async def publish(self, slots: Collection[Slot] | None = None) -> bool:
         """Sends the snapshots of changed models. False if that has to wait."""
@@ -98,6 +102,7 @@ class Shard:
             sent += slot.publish(self._outputs)
             if slots is None:
                 await self._settle(slot)
+                await asyncio.sleep(0)  # many snapshots take a while, and other agents wait
             if sent > SEND_BYTES:
                 await self._outputs.flush()
                 sent = 0
@@ -159,14 +164,16 @@ class Shard:
             slot.learn(parcel, start, end, stop, self._outputs)
             await self._settle(slot)
 
-    def _delete(self, name: str, offset: int) -> None:
+    def _delete(self, name: str, offset: int) -> list[Slot]:
         slot = self.slots.get(name)
-        if slot and slot.offset <= offset:
-            self._living -= not slot.deleted
-            slot.delete(offset + 1)
-            self._touched[name] = slot
-            self._residence.forget(slot)
-            log.info("Deleted the model %r.", name)
+        if slot is None or slot.offset > offset:
+            return []
+        self._living -= not slot.deleted
+        slot.delete(offset + 1)
+        self._touched[name] = slot
+        self._residence.forget(slot)
+        log.info("Deleted the model %r.", name)
+        return [slot]
 
     async def _settle(self, slot: Slot) -> None:
         self._touched[slot.name] = slot

@@ -9,11 +9,13 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 
 import confluent_kafka
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from prometheus_client.parser import text_string_to_metric_families
+from rocksdict import AccessType, Options, Rdict
 
 from stream_app.cluster.processes import Child, free_ports
 
@@ -50,6 +52,14 @@ class Worker:
         samples = self.samples(name if name.startswith("process_") else f"treewire_{name}")
         return sum(each.value for each in samples if labels.items() <= each.labels.items())
 
+    def table_entries(self):
+        """Straight from the RocksDB files, once it has stopped."""
+        paths, entries = self.data_dir.rglob("*.db"), {}
+        for path in paths:
+            table = Rdict(str(path), Options(raw_mode=True), access_type=AccessType.read_only())
+            entries |= dict(table.items())
+        return entries
+
     def failure(self):
         """What it printed before it stopped by itself."""
         assert self.child.process.wait(90) == 1, self.child.output
@@ -69,7 +79,6 @@ class App:
     def close(self):
         for worker in self.workers:
             worker.child.kill()
-            print(f"--- {worker.child.log.name}\n{worker.child.output[-4000:]}")
         for consumer, _ in self._followers.values():
             consumer.close()
 
@@ -85,6 +94,18 @@ class App:
     def delete(self, role):
         self.admin.delete_topics([self.topic(role)])[self.topic(role)].result()
         self.wait_for(lambda: not self.partitions(role))
+
+    def remove_before(self, role, offset, partition=0):
+        """As retention does."""
+        asked = confluent_kafka.TopicPartition(self.topic(role), partition, offset)
+        (removal,) = self.admin.delete_records([asked]).values()
+        removal.result()
+
+    def size(self, role):
+        """How many messages were ever written to a topic."""
+        numbers, latest = range(self.partitions(role)), OffsetSpec.latest()
+        asked = {confluent_kafka.TopicPartition(self.topic(role), n): latest for n in numbers}
+        return sum(each.result().offset for each in self.admin.list_offsets(asked).values())
 
     def partitions(self, role):
         found = self.admin.list_topics(timeout=30).topics.get(self.topic(role))
@@ -144,6 +165,11 @@ class App:
             messages += [message for message in batch if not message.error()]
         return messages
 
+    def forget(self, role):
+        """Makes `messages` read a topic from its start again."""
+        if role in self._followers:
+            self._followers.pop(role)[0].close()
+
     def wait_for_messages(self, role, count):
         self.wait_for(lambda: len(self.messages(role)) >= count)
         return self.messages(role)
@@ -190,20 +216,21 @@ def headers_of(message):
 
 
 @contextmanager
-def feeding(app, records, per_second=4000, **fields):
-    """Produces the records in order in the background: slowly in the block, the rest after it."""
-    hurry = threading.Event()
+def feeding(app, records, per_second=1000, **fields):
+    """Produces the records, round and round, until the block ends. Gives the list of those sent."""
+    ended, sent = threading.Event(), []
 
     def paced():
-        for number, record in enumerate(records):
-            if number % 100 == 0:
-                hurry.wait(100 / per_second)
+        for record in cycle(records):
+            if len(sent) % 100 == 0 and ended.wait(100 / per_second):
+                return
+            sent.append(record)
             yield record
 
     with ThreadPoolExecutor(1) as pool:
         producing = pool.submit(app.produce, paced(), **fields)
         try:
-            yield
+            yield sent
         finally:
-            hurry.set()
+            ended.set()
         producing.result()

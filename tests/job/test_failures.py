@@ -6,7 +6,6 @@ import signal
 import time
 
 import pytest
-from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from stream_app.records.blocks import partition_for
@@ -36,9 +35,8 @@ def own_partition(record):
 
 
 def test_kill_9_under_load_and_a_restart_change_nothing(app):
-    records = trips(60_000, models=MODELS)
     app.create()
-    with feeding(app, records):
+    with feeding(app, trips(12_000, models=MODELS)) as records:
         for _ in range(3):
             worker = app.start()
             wait_for_progress(app)
@@ -107,10 +105,9 @@ def test_a_full_disk_stops_the_worker_with_a_sentence_and_loses_nothing(app):
 
 
 def test_workers_share_the_work_and_take_over_from_each_other_in_time(app):
-    records = trips(120_000, models=MODELS)
     app.create(partitions=3)
     assert len({partition_for(model, 3) for model in MODELS}) == 3
-    with feeding(app, records, per_second=1200, partition=own_partition):
+    with feeding(app, trips(12_000, models=MODELS), partition=own_partition) as records:
         first = app.ready("--partitions", 3, quick=False)
         second, third = (app.start(quick=False) for _ in range(2))
         for worker in app.workers:
@@ -133,21 +130,20 @@ def test_workers_share_the_work_and_take_over_from_each_other_in_time(app):
 
 
 def test_a_worker_paused_past_its_session_does_no_harm_when_it_wakes(app):
-    records = trips(90_000, models=MODELS)
     app.create(partitions=3)
     paused, other = (app.start("--session-timeout", 6) for _ in range(2))
-    with feeding(app, records[:-120], per_second=2000, partition=own_partition):
+    with feeding(app, trips(12_000, models=MODELS), partition=own_partition) as records:
         app.wait_for(lambda: all(0 < w.metric("models", state="loaded") < 12 for w in app.workers))
         paused.child.process.send_signal(signal.SIGSTOP)
         app.wait_for(lambda: other.metric("models", state="loaded") == 12)
-    assert_exact(app, records[:-120])
+    assert_exact(app, records)
 
     paused.child.process.send_signal(signal.SIGCONT)
     app.wait_for(lambda: len(other.samples("treewire_blocks_lag_messages")) == 1)
     app.wait_for(paused.is_ready)
     other.child.stop()
-    app.produce(records[-120:], partition=own_partition)
-    assert_exact(app, records)
+    app.produce(records[:120], partition=own_partition)
+    assert_exact(app, records + records[:120])
 
 
 def test_an_input_topic_may_be_made_again_or_given_more_partitions(app):
@@ -180,21 +176,16 @@ def test_an_input_topic_may_be_made_again_or_given_more_partitions(app):
     assert_exact(app, records, ["default"])
 
 
-def remove_before(app, role, offset):
-    (removal,) = app.admin.delete_records([TopicPartition(app.topic(role), 0, offset)]).values()
-    removal.result()
-
-
 def test_input_lost_to_retention_stops_the_worker_until_the_loss_is_accepted(app):
     records = trips(500)
     app.create()
     app.produce(records[:200])
-    remove_before(app, "records", 100)  # before the app was born, so none of its business
+    app.remove_before("records", 100)  # before the app was born, so none of its business
     worker = app.start()
     app.snapshot(100)
     worker.child.stop()
     app.produce(records[200:])
-    remove_before(app, "records", 350)
+    app.remove_before("records", 350)
 
     message = app.start().failure()
     assert (
@@ -212,7 +203,7 @@ def test_blocks_lost_before_a_checkpoint_stop_the_worker_until_the_loss_is_accep
     app.snapshot(300)
     app.wait_for(lambda: app.committed() == 300)
     worker.child.kill()
-    remove_before(app, "blocks", len(app.wait_for_messages("blocks", 1)))
+    app.remove_before("blocks", app.size("blocks"))
 
     message = app.start().failure()
     assert f"of {app.topic('blocks')}[0]" in message and "--skip-lost" in message

@@ -7,7 +7,6 @@ import time
 import confluent_kafka
 import msgpack
 import pytest
-from rocksdict import AccessType, Options, Rdict
 
 from stream_app.job.checkpoints import Checkpoints
 from stream_app.models.storage import read_observers
@@ -16,16 +15,6 @@ from tests.job.oracle import expected_tree, tree_of, trips
 from tests.job.rig import MemoryTable
 
 pytestmark = pytest.mark.kafka
-
-
-def stored_parts(worker, model="default"):
-    """A model's checkpoint, straight from the RocksDB files of a worker that has stopped."""
-    for path in worker.data_dir.rglob("*.db"):
-        database = Rdict(str(path), Options(raw_mode=True), access_type=AccessType.read_only())
-        checkpoints = Checkpoints(MemoryTable(database.items()))
-        if generation := checkpoints.latest().get(model):
-            return checkpoints.read(generation)
-    raise AssertionError(f"{model} is in no table")
 
 
 def test_one_partition_grows_the_tree_that_learn_grows_from_the_file(app, treewire, tmp_path):
@@ -67,7 +56,9 @@ def test_one_attributes_observers_are_in_rocksdb_and_pruning_shrinks_them(app):
         app.produce(records[start:stop])
         app.snapshot(stop)
         worker.child.stop()
-        (part,) = [data for name, data in stored_parts(worker).items() if name.endswith("/km")]
+        checkpoints = Checkpoints(MemoryTable(worker.table_entries()))
+        parts = checkpoints.read(checkpoints.latest()["default"])
+        (part,) = [data for name, data in parts.items() if name.endswith("/km")]
         (nodes,) = read_observers(part).values()
         sizes.append(len(nodes))
     assert sizes[0] == 2000 and 0 < sizes[1] < sizes[0]

@@ -1,0 +1,97 @@
+"""Predictions, late labels and a schema registry's outage, on a real broker."""
+
+import io
+import json
+import time
+from functools import partial
+
+import fastavro
+import pytest
+
+from tests.job.harness import headers_of
+from tests.job.oracle import trips
+from tests.job.schema_server import SchemaServer
+
+pytestmark = pytest.mark.kafka
+
+
+def test_questions_are_answered_and_pair_with_their_labels_through_kill_9(app):
+    records, delay = trips(12_000), 500
+    stream = [{"id": "lost", "target": 1}, {"id": "early", "target": 2}]
+    stream += [{"id": "early", "features": {"km": 1}}, {"id": "unlabelled", "features": {"km": 1}}]
+    for row in range(len(records) + delay):
+        if row < len(records):
+            stream.append({"id": row, "features": records[row]["features"]})
+        if row >= delay:
+            stream.append({"id": row - delay, "target": records[row - delay]["target"]})
+    options = ["--predict", "--label-wait", 2000]
+    app.create()
+    produce = partial(app.produce, key=lambda record: f"key-{record['id']}")
+    for start in (0, 10_000):
+        worker = app.start(*options)
+        produce(stream[start : start + 5000])
+        app.wait_for(lambda start=start: app.learned() > start / 2)
+        produce(stream[start + 5000 : start + 10_000])
+        worker.child.kill()
+    produce(stream[20_000:])
+    app.start(*options, data="elsewhere")
+
+    snapshot = app.snapshot(len(records) + 1)
+    assert snapshot["metrics"]["expired"] == 1
+    given = {}
+    for message in app.wait_for_messages("predictions", len(records) + 2):
+        answer = json.loads(message.value())
+        assert message.key().decode() == f"key-{answer['id']}"
+        assert stream[answer["offset"]]["id"] == answer["id"]
+        # An answer may come twice, and is then the same.
+        assert given.setdefault(answer["id"], answer["prediction"]) == answer["prediction"]
+    assert len(given) == len(records) + 2
+    errors = [abs(given[row] - record["target"]) for row, record in enumerate(records)]
+    assert snapshot["metrics"]["mae"] == pytest.approx(sum(errors) / len(errors), rel=0.01)
+    letters = {(each.key(), each.value()) for each in app.wait_for_messages("dead-letters", 1)}
+    assert letters == {(b"key-lost", json.dumps(stream[0]).encode())}
+    assert headers_of(app.messages("dead-letters")[0])["treewire.cause"] == "unmatched_label"
+
+
+def test_a_replay_of_both_topics_on_two_workers_pairs_every_record(app):
+    """The topics are each ten times as long as the wait, and differ in partitions and sizes."""
+    records = trips(20_000)
+    trips_ = [{"trip": n, "note": "x" * 500, **each["features"]} for n, each in enumerate(records)]
+    labels = [{"trip": n, "minutes": each["target"], "km": "x"} for n, each in enumerate(records)]
+    options = ["--predict", "--label-wait", 2000, "--target", "minutes", "--id-field", "trip"]
+    options += ["--ignore", "note", "--label-topic", app.topic("labels")]
+    start = int(time.time() * 1000) - 3_600_000
+    app.create(partitions=3)
+    app.create("labels", partitions=2)
+    app.produce(trips_, timestamp=lambda r: start + r["trip"], partition=lambda r: r["trip"] % 3)
+    app.produce(
+        labels, "labels", timestamp=lambda r: start + r["trip"] + 300, key=lambda r: str(r["trip"])
+    )
+
+    workers = [app.start(*options) for _ in range(2)]
+    snapshot = app.snapshot(len(records))
+    assert "expired" not in snapshot["metrics"] and not app.messages("dead-letters")
+    app.wait_for(lambda: all(len(w.samples("treewire_blocks_lag_messages")) == 1 for w in workers))
+    app.wait_for(
+        lambda: sorted(len(w.samples("treewire_input_lag_messages")) for w in workers) == [0, 5]
+    )
+
+
+def test_a_registry_that_is_down_holds_the_input_back(app):
+    fields = [{"name": name, "type": "double"} for name in ("km", "minutes")]
+    schema, values = {"type": "record", "name": "Trip", "fields": fields}, []
+    for km in range(300):
+        value = io.BytesIO()
+        fastavro.schemaless_writer(value, schema, {"km": km, "minutes": 2 * km})
+        values.append(SchemaServer.HEADER + value.getvalue())
+    app.create()
+    app.produce(values)
+    with SchemaServer(schema) as registry:
+        registry.is_down = True
+        worker = app.ready("--target", "minutes", "--schema-registry", registry.url)
+        app.wait_for(lambda: registry.requests >= 3)
+        assert (app.committed(), worker.metric("input_lag_messages")) == (0, 300)
+        assert worker.child.output.count("Holding the input back") == 1
+        registry.is_down = False
+        app.snapshot(300)
+    assert worker.metric("dead_letters_total") == 0
