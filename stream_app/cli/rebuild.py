@@ -44,7 +44,7 @@ def command(data_dir: Path | None, **options: Any) -> None:
     job_options.start_logging(options["log_level"])
 
     from stream_app.cluster.processes import scratch_folder
-    from stream_app.job.block_stage import Pace
+    from stream_app.job.pace import Pace
     from stream_app.job.rebuild.worker import Rebuilder
     from stream_app.job.runtime.agents import Hosting
 

@@ -63,9 +63,9 @@ def command(**options: Any) -> None:
     """
     job_options.start_logging(options["log_level"])
 
-    from stream_app.job.block_stage import Pace
+    from stream_app.job.pace import Pace
     from stream_app.job.runtime.agents import Hosting
-    from stream_app.job.shard import Rules
+    from stream_app.job.shards.shard import Rules
     from stream_app.job.worker import Worker
 
     def picked(*names: str) -> dict[str, Any]:

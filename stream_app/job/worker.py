@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from stream_app.cluster.connection import Connection, Role
 from stream_app.cluster.topics import Topic, describe_topics, ensure_topics
 from stream_app.errors import InputError, TreewireError
-from stream_app.job.abreast import Abreast
-from stream_app.job.block_stage import BlockStage, Pace
 from stream_app.job.identity import Identity, establish_identity
-from stream_app.job.ingest import Ingest
-from stream_app.job.ingest_stage import IngestStage
+from stream_app.job.ingest.abreast import Abreast
+from stream_app.job.ingest.convert import Ingest
+from stream_app.job.ingest.stage import IngestStage
 from stream_app.job.outputs import Destinations
-from stream_app.job.published import Sampler
+from stream_app.job.pace import Pace
 from stream_app.job.runtime.agents import Hosting, Stage, run_stages
 from stream_app.job.runtime.group import Group
-from stream_app.job.shard import Rules
-from stream_app.job.stream_tenant import StreamTrees
+from stream_app.job.shards.shard import Rules
+from stream_app.job.shards.stage import BlockStage
+from stream_app.job.stream.published import Sampler
+from stream_app.job.stream.tenant import StreamTrees
 from stream_app.models.stream import compile_kernels
 from stream_app.records.avro import Registry
 from stream_app.records.reading import Reading

@@ -6,13 +6,13 @@ from collections import defaultdict
 from types import SimpleNamespace
 
 from stream_app.cluster.topics import Topic
-from stream_app.job.ingest import Ingest
+from stream_app.job.ingest.convert import Ingest
 from stream_app.job.outputs import Destinations, Outputs
 from stream_app.job.ports import Fetch, Partition
-from stream_app.job.published import Sampler
-from stream_app.job.residence import Residence
-from stream_app.job.shard import Rules, Shard
-from stream_app.job.stream_tenant import StreamTrees
+from stream_app.job.shards.residence import Residence
+from stream_app.job.shards.shard import Rules, Shard
+from stream_app.job.stream.published import Sampler
+from stream_app.job.stream.tenant import StreamTrees
 from stream_app.records.blocks import Deletion, Source
 from stream_app.records.reading import Reading
 from stream_app.trees.settings import LearnerSettings

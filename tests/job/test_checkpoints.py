@@ -6,8 +6,8 @@ import pytest
 from xxhash import xxh3_64_digest
 
 from stream_app.errors import TreewireError
-from stream_app.job.checkpoints import CHUNK_BYTES, Checkpoints, Generation
 from stream_app.job.ports import DamageError
+from stream_app.job.shards.checkpoints import CHUNK_BYTES, Checkpoints, Generation
 from tests.job.oracle import expected_tree, tree_of, trips
 from tests.job.rig import Crash, MemoryTable, Rig
 

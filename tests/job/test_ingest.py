@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from stream_app.job.abreast import Abreast
 from stream_app.job.dead_letters import SIZE_LIMIT
+from stream_app.job.ingest.abreast import Abreast
 from stream_app.job.ports import Partition
 from tests.job.oracle import trips
 from tests.job.rig import Rig, fetch_of, message

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from stream_app.errors import InputError
-from stream_app.job.pairing import Pairing
+from stream_app.job.labels.pairing import Pairing
 from stream_app.snapshots.snapshot import Snapshot
 from tests.job.oracle import tree_of, trips
 from tests.job.rig import Rig

@@ -4,9 +4,9 @@ import json
 import pytest
 
 from stream_app.errors import TreewireError
-from stream_app.job import residence
 from stream_app.job.ports import DamageError
-from stream_app.job.shard import Rules
+from stream_app.job.shards import residence
+from stream_app.job.shards.shard import Rules
 from stream_app.models.stream import StreamModel
 from tests.job.oracle import expected_tree, tree_of, trips
 from tests.job.rig import SOURCE, Rig, message

@@ -8,7 +8,7 @@ import confluent_kafka
 import msgpack
 import pytest
 
-from stream_app.job.checkpoints import Checkpoints
+from stream_app.job.shards.checkpoints import Checkpoints
 from stream_app.models.storage import read_observers
 from tests.job.harness import headers_of
 from tests.job.oracle import expected_tree, tree_of, trips

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_app.job.labels.pairing import Pairing
 from stream_app.job.outputs import Outputs
-from stream_app.job.pairing import Pairing
 from stream_app.job.parcels import Parcel
-from stream_app.job.slots import Tenancy
+from stream_app.job.shards.slots import Tenancy
 from stream_app.models.id3.window import Window
 from stream_app.snapshots.format import Document, Task
 

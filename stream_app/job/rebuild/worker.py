@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.topics import describe_topics, ensure_topics
-from stream_app.job.block_stage import BlockStage, Pace
 from stream_app.job.identity import Identity, check_copartitioned, recorded_identity
+from stream_app.job.labels.pairing import LABEL_WAIT
 from stream_app.job.outputs import Destinations
-from stream_app.job.pairing import LABEL_WAIT
+from stream_app.job.pace import Pace
 from stream_app.job.rebuild.tenant import Windows
 from stream_app.job.runtime.agents import Hosting, run_stages
 from stream_app.job.runtime.health import serve_health
-from stream_app.job.shard import Rules
+from stream_app.job.shards.shard import Rules
+from stream_app.job.shards.stage import BlockStage
 from stream_app.models.id3 import compile_kernels
 
 RETRY_SECONDS = 1.0

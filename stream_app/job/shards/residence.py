@@ -5,7 +5,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Collection
 from typing import NamedTuple, Protocol
 
-from stream_app.job.slots import Slot
+from stream_app.job.shards.slots import Slot
 
 IDLE_SECONDS = 600.0
 OVERHEAD_BYTES = 16 * 1024

@@ -8,10 +8,10 @@ from typing import Protocol
 
 import msgspec
 
-from stream_app.job.checkpoints import Checkpoints, Generation, Note
 from stream_app.job.outputs import Outputs
 from stream_app.job.parcels import Parcel
 from stream_app.job.ports import DamageError
+from stream_app.job.shards.checkpoints import Checkpoints, Generation, Note
 from stream_app.records.limits import shown
 from stream_app.snapshots.format import Document
 from stream_app.snapshots.snapshot import Snapshot

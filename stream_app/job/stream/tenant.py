@@ -6,14 +6,14 @@ import msgspec
 import numpy as np
 
 from stream_app.job import metrics
-from stream_app.job.answers import send_answers
 from stream_app.job.identity import describe_changes
+from stream_app.job.labels.pairing import LABEL_WAIT, Pairing, Step
 from stream_app.job.outputs import Outputs
-from stream_app.job.pairing import LABEL_WAIT, Pairing, Step
 from stream_app.job.parcels import QUESTION, Parcel
-from stream_app.job.published import PublishedScore, Sampler
 from stream_app.job.runtime.retries import warn_rarely
-from stream_app.job.slots import Tenancy
+from stream_app.job.shards.slots import Tenancy
+from stream_app.job.stream.answers import send_answers
+from stream_app.job.stream.published import PublishedScore, Sampler
 from stream_app.models.stream import StreamModel
 from stream_app.snapshots.format import Document, Task
 from stream_app.trees.settings import LearnerSettings

@@ -12,49 +12,20 @@ from stream_app.errors import TreewireError
 from stream_app.job import metrics
 from stream_app.job.losses import position_after_loss
 from stream_app.job.outputs import Destinations, Outputs
+from stream_app.job.pace import Pace, Timer
 from stream_app.job.ports import DamageError, Fetch, Message, Partition
-from stream_app.job.residence import Residence
 from stream_app.job.runtime.agents import Stage
 from stream_app.job.runtime.group import Group
 from stream_app.job.runtime.reader import OutOfRange, Reader
 from stream_app.job.runtime.table import TablePartition, open_table
-from stream_app.job.shard import Rules, Shard
-from stream_app.job.slots import Tenancy
+from stream_app.job.shards.residence import Residence
+from stream_app.job.shards.shard import Rules, Shard
+from stream_app.job.shards.slots import Tenancy
 from stream_app.records.blocks import Source
 
 GATHER_BYTES = 4 * 2**20
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Pace:
-    snapshot_interval: float = 5.0
-    checkpoint_interval: float = 10.0
-    prompt: bool = False
-    """Take each block as it comes, for predictions. Otherwise blocks gather for a moment."""
-
-    @property
-    def wait(self) -> float:
-        """How long one stage may wait for more input."""
-        return min(0.5, max(0.02, self.snapshot_interval / 10))
-
-
-class Timer:
-    """Due after an interval, and later if its work would take more than a share of the time."""
-
-    def __init__(self, interval: float, share: float) -> None:
-        self._interval, self._share = interval, share
-        self._due_at = time.monotonic() + interval
-
-    @property
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._due_at
-
-    def restart(self, began: float) -> None:
-        spent = time.monotonic() - began
-        pause = min(spent / self._share - spent, max(spent, 60.0))
-        self._due_at = max(began + self._interval, began + spent + pause)
 
 
 @dataclass

@@ -14,13 +14,13 @@ import numpy as np
 
 from stream_app.errors import InputError, TreewireError
 from stream_app.job import metrics
-from stream_app.job.checkpoints import CURSOR, Checkpoints, Generation
-from stream_app.job.marks import Marks
 from stream_app.job.outputs import Outputs
 from stream_app.job.parcels import Parcel
 from stream_app.job.ports import Fetch, Table
-from stream_app.job.residence import Residence
-from stream_app.job.slots import Slot, Tenancy
+from stream_app.job.shards.checkpoints import CURSOR, Checkpoints, Generation
+from stream_app.job.shards.marks import Marks
+from stream_app.job.shards.residence import Residence
+from stream_app.job.shards.slots import Slot, Tenancy
 from stream_app.records.blocks import Deletion, decode_block
 
 SEND_BYTES = 16 * 2**20

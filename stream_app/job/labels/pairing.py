@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.errors import InputError
+from stream_app.job.labels.waiting import Chunk, SavedChunk, Tickets, WaitingRoom
 from stream_app.job.parcels import EXAMPLE, LABEL, QUESTION, Parcel
-from stream_app.job.waiting import Chunk, SavedChunk, Tickets, WaitingRoom
 from stream_app.records.batch import Batch, Cells
 from stream_app.records.packing import require
 

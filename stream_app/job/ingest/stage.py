@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stream_app.job import metrics
-from stream_app.job.abreast import Abreast
-from stream_app.job.block_stage import Pace
-from stream_app.job.ingest import Ingest
+from stream_app.job.ingest.abreast import Abreast
+from stream_app.job.ingest.convert import Ingest
 from stream_app.job.losses import position_after_loss
+from stream_app.job.pace import Pace
 from stream_app.job.ports import Fetch, Partition
 from stream_app.job.runtime.agents import Stage
 from stream_app.job.runtime.group import Group

@@ -1,0 +1,1 @@
+"""The first stage: input topics in, blocks and dead letters out."""

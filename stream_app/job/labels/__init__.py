@@ -1,0 +1,1 @@
+"""Late labels: records that wait for their other half."""

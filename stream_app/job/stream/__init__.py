@@ -1,0 +1,1 @@
+"""The stream tree as a shard runs it."""
