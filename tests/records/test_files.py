@@ -206,8 +206,8 @@ def test_named_markers_are_missing_however_a_number_is_spelled(read):
 
 
 def test_points_group_thousands_where_other_columns_have_decimal_commas(read):
-    rows, _ = read("a;y\n1.234;0,5\n12;1\n")
-    assert rows[0]["features"] == {("a", "number"): 1234}
+    rows, _ = read("a;b;y\n1.234;1,234;1\n12;0,5;1\n12;NA;1\n")
+    assert rows[0]["features"] == {("a", "number"): 1234, ("b", "number"): 1.234}
 
 
 def test_a_file_without_a_header_has_numbered_columns(read):

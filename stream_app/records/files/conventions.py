@@ -76,10 +76,12 @@ class Conventions:
         columns = [self.columns[name] for name in names]
         held = np.bincount(places[~np.isnan(numbers)], minlength=len(names))
         broken = np.bincount(places[np.floor(numbers) < numbers], minlength=len(names))
-        for column, count, fractions in zip(columns, held.tolist(), broken.tolist(), strict=True):
-            column.counts["number"] += count
-            if fractions:
-                column.proven.add("point")
+        for name, count, fractions in zip(names, held.tolist(), broken.tolist(), strict=True):
+            self.columns[name].counts["number"] += count
+            if name in sheet.decimal_commas:
+                self.columns[name].proven.add("comma")
+            elif fractions:
+                self.columns[name].proven.add("point")
         pairs = places[at].astype(np.int64) * len(others) + codes
         pairs, first, codes, counts = np.unique(pairs, True, True, True)
         owners, cells = (pairs // max(len(others), 1)).tolist(), []

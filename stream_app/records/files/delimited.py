@@ -9,23 +9,26 @@ from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
 from stream_app.errors import InputError
 from stream_app.records import limits
-from stream_app.records.arrow import arrow_values, to_numpy
+from stream_app.records.arrow import arrow_values
 from stream_app.records.files import sheet
 from stream_app.records.files.header import Header
+from stream_app.records.files.numbers import (
+    column_values,
+    comma_values,
+    has_decimal_commas,
+    may_group_thousands,
+)
 from stream_app.records.files.sheet import Sheet
 from stream_app.records.files.spellings import tidy
-from stream_app.records.grid import Grid, Values
+from stream_app.records.grid import Grid
 from stream_app.records.rows import Refusal
-from stream_app.records.values import NUMBER
 
 _LONGEST_BLANK = 64 << 20
-_GLANCE = 2_000
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
@@ -41,8 +44,9 @@ class DelimitedParser:
         line = self.header.lines
         for _ in range(line):
             text.readline(limits.MESSAGE_BYTES)
-        ahead = ""
-        while chunk := ahead + _read_lines(text, sheet.CHUNK_SIZE):
+        # Each column of a chunk has a fixed cost, so a wide table's chunks are larger.
+        ahead, size = "", sheet.CHUNK_SIZE * min(len(self.wanted) // 250 + 1, 4)
+        while chunk := ahead + _read_lines(text, size):
             # Empty rows count only where data follows them, so they wait for the next chunk.
             end = self._end_of_data(chunk)
             ahead = _read_lines(text, 1)
@@ -71,8 +75,20 @@ class DelimitedParser:
         if table is None:
             mended, lines, count = self._mend(chunk, line, following, refusals)
             table = self._table(mended)
-        columns = {name: self._values(name, table[name].combine_chunks()) for name in self.wanted}
-        return Sheet.of(Grid.from_columns(columns, len(lines)), lines, refusals), count
+        columns, decimal_commas = {}, set()
+        for name in self.wanted:
+            texts = table[name].combine_chunks()
+            if name in self.verbatim:
+                columns[name] = arrow_values(texts)
+            elif self.points_group and has_decimal_commas(texts):
+                columns[name] = comma_values(texts)
+                decimal_commas.add(name)
+            elif self.points_group and may_group_thousands(texts):
+                columns[name] = arrow_values(texts)
+            else:
+                columns[name] = column_values(texts)
+        parsed = Sheet.of(Grid.from_columns(columns, len(lines)), lines, refusals)
+        return parsed._replace(decimal_commas=decimal_commas), count
 
     def _ends_in_total(self, chunk: str) -> bool:
         final = _last_line(chunk)
@@ -149,54 +165,6 @@ class DelimitedParser:
                 cells = next(csv.reader([texts[taken]], delimiter=delimiter, skipinitialspace=True))
             if texts[taken].strip(" \n") and not texts[taken].startswith("```"):
                 yield line + taken + 1, reader.line_num, cells
-
-    def _values(self, name: str, texts: pa.Array) -> Values:
-        """Cells that plainly spell a number become one here, which is far quicker than later."""
-        if name in self.verbatim or texts.null_count == len(texts):
-            return arrow_values(texts)
-        numbers = _plain_numbers(texts)
-        if numbers is not None:
-            values = Values.from_numbers(numbers, lambda place: texts[place].as_py())
-        elif len(texts[:_GLANCE].unique()) < _GLANCE // 4:  # repeats are looked at only once
-            return arrow_values(texts)
-        else:
-            texts = pc.ascii_trim_whitespace(texts)
-            spelled = pc.match_substring_regex(texts, f"^{NUMBER}$")
-            numeric = to_numpy(spelled.cast(pa.int8()), np.int8, 0).astype(bool)
-            others = arrow_values(
-                texts.filter(pc.invert(spelled), null_selection_behavior="emit_null")
-            )
-            numbers = np.full(len(texts), np.nan)
-            numbers[numeric] = to_numpy(texts.filter(spelled).cast(pa.float64()), np.float64, 0)
-            values = Values(numbers, np.flatnonzero(~numeric)[others.at], *others[2:])
-            if len(Values.from_numbers(numbers, int).at):
-                return arrow_values(texts)
-        return arrow_values(texts) if self.points_group and _only_grouped(texts) else values
-
-
-def _plain_numbers(texts: pa.Array) -> NDArray[np.float64] | None:
-    """The column's numbers if it holds nothing else. Arrow alone would take 007 and INF too."""
-    _, offsets, data = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
-    raw = data[: int(bounds[-1])].to_pybytes()
-    if raw.translate(None, b"0123456789.+-eE"):
-        return None
-    characters = np.frombuffer(raw + b"\0\0\0", np.uint8)
-    first = bounds[:-1] + (characters[bounds[:-1]] < ord("."))  # after any sign
-    zeros = np.flatnonzero((characters[first] == ord("0")) & (first + 1 < bounds[1:]))
-    if (characters[first[zeros] + 1] - np.uint8(ord("0")) <= 9).any():
-        return None
-    try:
-        return to_numpy(texts.cast(pa.float64()), np.float64, np.nan)
-    except pa.ArrowInvalid:
-        return None
-
-
-def _only_grouped(texts: pa.Array) -> bool:
-    """Whether the column has points, and each could stand between thousands."""
-    pointed = texts.filter(pc.match_substring(texts, "."))
-    grouped = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"
-    return bool(len(pointed) and pc.all(pc.match_substring_regex(pointed, grouped)).as_py())
 
 
 def _read_lines(text: TextIO, size: int) -> str:

@@ -96,7 +96,7 @@ class FileReader:
                 if last_chance:
                     raise
                 return
-            _, lines, elements, refusals = waiting.popleft().sheet
+            _, lines, elements, refusals, _ = waiting.popleft().sheet
             rows, refused = Draft.from_grid(grid, self.reading).check(
                 self.reading,
                 lines,

@@ -1,5 +1,6 @@
 """What each format's parser yields."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ class Sheet(NamedTuple):
     elements: NDArray[np.int32]
     """Each row's place in its line's array of records, else 0."""
     refusals: list[Refusal]
+    decimal_commas: Collection[str] = ()
+    """The columns whose numbers were written with them."""
 
     @classmethod
     def of(cls, grid: Grid, lines: NDArray[np.int64], refusals: list[Refusal]) -> "Sheet":

@@ -18,8 +18,8 @@ _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"BZh91AY&SY": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
 }
-# Among all that the library knows, a few accents fit a dozen equally well.
-_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
+# A few accents fit a dozen code pages equally well, so only the commonest is offered.
+_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 class Source:
