@@ -1,26 +1,26 @@
 """`treewire id3`: the ID3 tree of a file."""
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections import defaultdict
 
 import click
 
-from stream_app.cli.reading_options import file_argument, file_options, reading_options
+from stream_app.cli.reading_options import (
+    file_argument,
+    file_options,
+    model_option,
+    reading_options,
+)
 from stream_app.errors import InputError
 from stream_app.records.files.layout import FileLayout
-from stream_app.records.limits import shown
-from stream_app.records.reading import DEFAULT_MODEL, Reading
-
-if TYPE_CHECKING:
-    from stream_app.records.rows import Rows
+from stream_app.records.reading import Reading
 
 
 @click.command()
 @file_argument
 @click.option("--max-depth", type=click.IntRange(0), help="The depth limit; none by default.")
-@click.option("--model", metavar="NAME", help="Whose rows to use, if they name several models.")
 @click.option("--lines", type=click.IntRange(0), default=60, help="The most to draw; 0 for all.")
-@click.option("--json", "as_json", is_flag=True, help="Print the snapshot itself.")
+@click.option("--json", "as_json", is_flag=True, help="Print each model's snapshot, one a line.")
+@model_option
 @reading_options
 @file_options
 def command(
@@ -33,26 +33,22 @@ def command(
     layout: FileLayout,
 ) -> None:
     """Build the ID3 tree that predicts --target from the other columns of FILE."""
+    import numpy as np
+
     from stream_app.cli.file_input import FileInput
     from stream_app.cli.show import print_snapshot
     from stream_app.models.id3 import Table
 
-    table, name = Table(reading.task), DEFAULT_MODEL
+    tables: dict[str, Table] = defaultdict(lambda: Table(reading.task))
     with FileInput(file, reading, layout) as source:
-        for name, rows in _of_one_model(source, model):  # noqa: B007
-            source.skip(rows, table.add(rows.batch))
-    print_snapshot(table.build(max_depth, name=name), lines, as_json)
-
-
-def _of_one_model(source: Iterable["Rows"], chosen: str | None) -> Iterator[tuple[str, "Rows"]]:
-    seen: dict[str, None] = {}
-    for rows in source:
-        names = [rows.models[code] for code in dict.fromkeys(rows.model_codes.tolist())]
-        seen |= dict.fromkeys(names)
-        if chosen is None and len(seen) > 1:
-            first, second, *_ = map(shown, seen)
-            raise InputError(f"The rows name several models ({first}, {second}): give --model.")
-        if (name := chosen or names[0]) in names:
-            yield name, rows.take((rows.model_codes == rows.models.index(name)).nonzero()[0])
-    if chosen and seen and chosen not in seen:
-        raise InputError(f"No row is for the model {shown(chosen)}.")
+        for rows in source:
+            rows = rows if model else rows.grouped()
+            for name, start, stop in [(model, 0, len(rows))] if model else rows.spans():
+                own = rows.take(np.arange(start, stop))
+                source.skip(own, tables[name].add(own.batch))
+    names = sorted(name for name, table in tables.items() if table.records)
+    if not names:
+        advice = "" if reading.targets else " Name the column to predict with --target."
+        raise InputError(f"{source.reader.source.name} has no row that can be learned.{advice}")
+    for name in names:
+        print_snapshot(tables.pop(name).build(max_depth, name=name), lines, as_json)

@@ -35,12 +35,11 @@ def test_depth_and_weights_take_effect(id3):
     assert nodes == [{"records": 4, "value": [0.25, 0.75]}]
 
 
-def test_models_are_never_mixed(id3):
-    rows, options = "m,a,y\none,p,A\ntwo,p,B\n", ["--target", "y", "--model-field", "m"]
-    assert "--model" in id3(rows, *options).stderr
-    assert "'three'" in id3(rows, *options, "--model", "three").stderr
-    tree = Snapshot.from_json(id3(rows, *options, "--model", "two", "--json").stdout)
-    assert (tree.model, tree.records, tree.predict_one({})) == ("two", 1, "B")
+def test_each_model_gets_its_own_tree(id3):
+    result = id3("m,y\none,A\ntwo,B\none,A\n", "--target", "y", "--model-field", "m", "--json")
+    trees = map(Snapshot.from_json, result.stdout.splitlines())
+    found = [(tree.model, tree.records, tree.predict_one({})) for tree in trees]
+    assert found == [("one", 2, "A"), ("two", 1, "B")]
 
 
 def test_a_wrong_target_names_the_nearest_column(id3):
