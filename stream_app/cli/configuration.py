@@ -65,6 +65,7 @@ def _apply_file(ctx: click.Context, name: str, path: Path | None) -> None:
         _refuse_unknown(values, keys[table], f"[{table}] in {path} has the unknown key")
 
     values = general | tables.get(name, {})
+    ctx.show_default = False  # --help would print the file's passwords as defaults
     ctx.default_map = {
         str(option.name): _as_typed(option, values[key_of(option)], path)
         for option in options_of(ctx.command)

@@ -3,7 +3,6 @@
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -42,8 +41,7 @@ INTERRUPTED = 130
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        names = [name for section in SECTIONS.values() for name in section]
-        return [name for name in names if find_spec(f"stream_app.cli.{name}")]
+        return [name for section in SECTIONS.values() for name in section]
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in self.commands and name in self.list_commands(ctx):

@@ -89,8 +89,8 @@ class Node:
     def failure(self) -> TreewireError:
         output = self.child.output if self.child else ""
         causes = re.findall(r"^\S.*(?:Exception|Error|ERROR)\b.*", output, re.MULTILINE)
-        cause = causes[-1] if causes else output.strip().rpartition("\n")[2] or "it gave no reason"
-        return TreewireError(f"The local Kafka failed: {cause.rstrip('.')}.")
+        cause = causes[-1] if causes else "its log names no cause"
+        return TreewireError(f"The local Kafka stopped: {cause.rstrip('.')}.")
 
     def _run(self, *arguments: str) -> None:
         self.child = Child([*self._java, *arguments], self.folder / "kafka.log")
@@ -147,6 +147,12 @@ class LocalKafka:
 
     def __exit__(self, *_: object) -> None:
         self._running.close()
+
+    def check(self) -> None:
+        """Raises if a node has stopped."""
+        for node in self.nodes:
+            if not (node.child and node.child.running):
+                raise node.failure()
 
     def _defaults(self) -> dict[str, object]:
         replicas = min(self._size, 3)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from stream_app.cluster.broker import LocalKafka
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.processes import scratch_folder
-from stream_app.cluster.subscription import Disconnected, Published, follow
+from stream_app.cluster.subscription import Published, follow
 from stream_app.demo.flights import CREDIT, read_flights, replay
 from stream_app.demo.screen import Screen
 from stream_app.demo.services import Services, run_services
@@ -38,7 +38,7 @@ def run_demo(
         stack.callback(stop.set)
         tasks = [
             threads.submit(replay, connection, flights, seconds, stop),
-            threads.submit(_supervise, services, stop),
+            threads.submit(_supervise, kafka, services, stop),
         ]
         for task in tasks:
             task.add_done_callback(lambda ended: stop.set() if ended.exception() else None)
@@ -60,15 +60,13 @@ def run_demo(
 def _watch(connection: Connection, screen: Screen, stop: threading.Event) -> None:
     with closing(follow(connection, stop)) as events:
         for event in events:
-            match event:
-                case Published(_, snapshot):
-                    screen.show(snapshot)
-                case Disconnected(error):
-                    raise error
+            if isinstance(event, Published):
+                screen.show(event.snapshot)
             if screen.is_complete:
                 return
 
 
-def _supervise(services: Services, stop: threading.Event) -> None:
+def _supervise(kafka: LocalKafka, services: Services, stop: threading.Event) -> None:
     while not stop.wait(0.5):
+        kafka.check()
         services.check()

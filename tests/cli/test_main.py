@@ -107,8 +107,9 @@ def test_only_an_endless_command_succeeds_when_interrupted(run):
     assert run(error=KeyboardInterrupt(), name="check").exit_code == 130
 
 
-def test_help_never_shows_a_password(run):
-    result = run("--help", toml='sasl-password = "sesame"', TREEWIRE_TLS_KEY_PASSWORD="sesame")
+def test_help_never_shows_a_password(run, tmp_path):
+    sources = {"toml": 'sasl-password = "sesame"', "TREEWIRE_TLS_KEY_PASSWORD": "sesame"}
+    result = run("--config", str(tmp_path / "treewire.toml"), "--help", **sources)
     assert "--sasl-password" in result.stdout
     assert "sesame" not in result.stdout
 

@@ -8,8 +8,12 @@ from urllib.request import urlopen
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
+from stream_app import Snapshot, build_tree
 from stream_app.demo.flights import read_flights
+from stream_app.demo.screen import Screen
+from stream_app.snapshots.format import Metrics
 
 ROOT = Path(__file__).parents[2]
 
@@ -63,3 +67,18 @@ def test_the_demo_serves_its_dashboard_and_leaves_nothing_when_a_part_dies(
     assert "Error: The demo's worker stopped." in demo.output
     assert all(map(ended, family))
     assert not list(scratch.glob("treewire-*"))
+
+
+def test_a_terminal_shows_the_tree_its_error_and_the_dashboards_address(monkeypatch, capsys):
+    monkeypatch.setenv("TTY_INTERACTIVE", "1")
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    tree = build_tree([{"origin": "JFK", "late": 9}, {"origin": "LGA", "late": 2}], "late").document
+
+    with Screen(total=2, footer="Dashboard: here") as screen:
+        for mae in (9.0, 5.0, 2.0):
+            screen.show(Snapshot(replace(tree, learner="stream", metrics=Metrics(mae=mae))))
+
+    output = capsys.readouterr().out
+    for part in ("Learned 2 of 2", "2.00 minutes, from 9.00", "█▄▁", "JFK", "Dashboard: here"):
+        assert part in output
