@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import logging
+import os
 import signal
 import threading
 from collections.abc import Collection
@@ -36,7 +37,9 @@ async def listen(
         await web.TCPSite(runner, host, port).start()
     except OSError as error:
         await runner.cleanup()
-        raise TreewireError(f"Cannot listen on {host} port {port}: {error.strerror}.") from None
+        # asyncio's own text repeats the address. A failed look-up has no errno of the system's.
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise TreewireError(f"Cannot listen on {host} port {port}: {cause}.") from None
     return runner
 
 

@@ -13,13 +13,17 @@ import psycopg
 import pytest
 
 from tests.conftest import docker_answers
+from tests.snapshots.grown import GROWN, grown_snapshot
 from tests.snapshots.made_up import KINDS_OF_TREE, random_records, random_snapshot
 
 
-@pytest.fixture(params=KINDS_OF_TREE)
+@pytest.fixture(params=[*KINDS_OF_TREE, *GROWN])
 def case(request):
     """A snapshot of each kind, and records to ask it about."""
-    return random_snapshot(1, **KINDS_OF_TREE[request.param]), random_records(2, 300)
+    records = random_records(2, 150)
+    if request.param in GROWN:
+        return grown_snapshot(*GROWN[request.param]), records
+    return random_snapshot(1, nodes=40, **KINDS_OF_TREE[request.param]), records
 
 
 class Database:

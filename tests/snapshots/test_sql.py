@@ -9,7 +9,6 @@ from stream_app.snapshots.format import Input, Node, Output
 from stream_app.snapshots.snapshot import Snapshot
 from tests.snapshots.made_up import (
     INPUT_RANGES,
-    KINDS_OF_TREE,
     ODD_TEXT,
     document,
     random_records,
@@ -32,10 +31,8 @@ def assert_agrees(database, snapshot, records, types=TYPES, **options):
     assert len(set(rows)) > 1
 
 
-@pytest.mark.parametrize("kind", KINDS_OF_TREE)
-def test_the_query_predicts_what_the_snapshot_does(database, kind):
-    snapshot = random_snapshot(7, nodes=40, **KINDS_OF_TREE[kind])
-    assert_agrees(database, snapshot, random_records(8, 100), table='Bob\'s "trips"')
+def test_the_query_predicts_what_the_snapshot_does(database, case):
+    assert_agrees(database, *case, table='Bob\'s "trips"')
 
 
 @pytest.mark.outside

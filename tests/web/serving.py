@@ -30,11 +30,14 @@ def call(port, path, body=None, headers=None, method=None):
 class Site:
     def __init__(self, **options):
         self._shelf, self._loop = Shelf(), asyncio.new_event_loop()
-        self._runner = self._loop.run_until_complete(listen(self._shelf, "127.0.0.1", 0, **options))
-        self.port = self._runner.addresses[0][1]
-        self.url = f"http://127.0.0.1:{self.port}"
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        self._runner = self._run(listen(self._shelf, "127.0.0.1", 0, **options))
+        self.port = self._runner.addresses[0][1]
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def _run(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     def apply(self, event):
         self._loop.call_soon_threadsafe(self._shelf.apply, event)
@@ -47,7 +50,7 @@ class Site:
         return call(self.port, *arguments, **options)
 
     def close(self):
-        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._run(self._runner.cleanup())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()

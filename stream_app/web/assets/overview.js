@@ -21,12 +21,12 @@ export function drawOverview(views) {
 }
 
 function figures({ task, records, metrics }) {
-  const { name, of, spell, naive } = ERRORS[task];
+  const { name, of, spell } = ERRORS[task];
   const figure = (title, value, format, note) =>
     value == null
       ? []
       : html("div", {}, html("dt", {}, title), html("dd", {}, format(value), html("small", {}, note)));
-  const against = (score) => (score?.baseline == null ? "" : `${naive} ${spell(score.baseline)}`);
+  const against = (score) => (score?.baseline == null ? "" : `baseline ${spell(score.baseline)}`);
   return [
     figure("Records", records, whole),
     figure(`Overall ${name}`, of(metrics), spell, against(metrics)),

@@ -58,14 +58,16 @@ export class TreePanel {
     this.#showRule();
   }
 
-  /** Marks a record's path, and with `reveal` also brings its end into sight. */
+  /** Marks a record's path, and with `reveal` opens the tree along it alone. */
   mark(answer, reveal) {
     if (!this.#view) return;
     const path = new Set(answer?.version === this.#view.version ? answer.path : []);
     const nodes = this.#view.nodes.filter((node) => path.has(node.index));
     this.#taken = new Set(nodes);
-    if (reveal && nodes.length) this.#reveal(nodes.at(-1));
-    else this.#draw();
+    if (!reveal || !nodes.length) return this.#draw();
+    for (const node of this.#view.nodes) this.#toggled.set(node.place, this.#taken.has(node));
+    this.#parts.rows.scrollTop = 0;
+    this.#reveal(nodes.at(-1));
   }
 
   #isOpen(node) {

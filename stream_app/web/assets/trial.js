@@ -91,12 +91,12 @@ function drawAnswer({ task, targets }, answer, second) {
     const other = of(second?.prediction, target);
     const notes = [
       interval && `90% between ${number(interval[0])} and ${number(interval[1])}`,
-      other != null && typeof other !== "object" && `ID3 says ${spell(other)}`,
+      other != null && typeof other !== "object" && `The ID3 tree says ${spell(other)}`,
     ];
     return [
       html("h3", {}, target),
       html("p", { class: "prediction" }, spell(of(answer.prediction, target))),
-      remark(notes.filter(Boolean).join(" · ")),
+      ...notes.filter(Boolean).map(remark),
       ...(likeliest.length ? [bars(likeliest, percent)] : []),
     ];
   });
