@@ -15,13 +15,15 @@ from stream_app.snapshots.snapshot import Snapshot
 
 def find_snapshot(connection: Connection, model: str | None, learner: str) -> Snapshot:
     """The model's current tree. Without a name, that of the default model or the only one."""
+    if named := current_snapshots(connection, model or DEFAULT_MODEL, learner):
+        return named.popitem()[1]  # found without decoding every other model's
     trees = {tree.model: tree for tree in current_snapshots(connection, learner=learner).values()}
     if not trees:
         raise TreewireError(f"{connection.topic('snapshots')} holds no {learner} tree yet.")
     if model is None:
-        if len(trees) > 1 and DEFAULT_MODEL not in trees:
+        if len(trees) > 1:
             raise TreewireError(f"Name one of the {len(trees)} models of `treewire models list`.")
-        model = min(trees) if len(trees) == 1 else DEFAULT_MODEL
+        (model,) = trees
     require_model(model, trees)
     return trees[model]
 

@@ -91,7 +91,7 @@ def ensure_topics(
                 _check_created(result["name"], result["error_code"], result["error_message"])
         # Each broker learns of a new topic in its own time, and any of them may be asked.
         while len(found) < len(names):
-            admin.wait_for_topics(missing, timeout_ms=30_000)
+            admin.wait_for_topics(names.values(), timeout_ms=30_000)
             found = find_topics(admin, names.values())
     return {role: found[name] for role, name in names.items()}
 

@@ -254,6 +254,7 @@ def test_each_wrong_way_in_is_one_sentence_that_names_the_cause(guarded, start_t
 
     for child, (_, _, cause) in zip(children, cases, strict=True):
         assert child.process.wait() == 1
-        assert cause in child.output.splitlines()[-1]
-        assert "Traceback" not in child.output
+        *before, sentence = child.output.splitlines()
+        assert cause in sentence
+        assert len(before) <= 1  # serve's address, or aiokafka's warning about --no-tls
         assert "sesame" not in child.output
