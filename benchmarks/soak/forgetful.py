@@ -2,8 +2,9 @@
 
 from unittest.mock import patch
 
-from stream_app.cli.main import main
 from stream_app.job.marks import Marks
+
+from stream_app.cli.main import main
 
 if __name__ == "__main__":
     with patch.object(Marks, "admit", lambda _, block: block):

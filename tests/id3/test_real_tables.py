@@ -241,3 +241,15 @@ def test_a_frame_with_gaps_and_mixed_text_gives_the_tree_of_its_dicts(chance):
     assert build_tree(frame, "y", categorical=["code"]) == expected
     assert build_tree(pd.DataFrame(columns).astype("category"), "y", categorical="code") == expected
     assert Snapshot.from_json(expected.to_json()).categorical == {"code"}
+
+
+def test_an_attribute_with_many_values_has_branches_only_for_those_that_a_node_saw():
+    rows = [
+        {"side": side, "code": code and f"{side}{code}", "y": 100 * (side == "p") + (code or 0)}
+        for side in "pq"
+        for code in [None, *range(1, 15)]
+    ]
+    tree = Snapshot.from_json(build_tree(rows, "y").to_json())
+    assert [len(tree.nodes[child].groups) for child in tree.nodes[0].children] == [14, 14]
+    assert list(tree.predict(rows)) == [row["y"] for row in rows]
+    assert tree.predict_one({"side": "p", "code": "q3"}) == 107

@@ -3,11 +3,14 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.models.id3.columns import Column
+from stream_app.records.batch import starts_of
+from stream_app.records.grid import factorize
 from stream_app.snapshots.format import Input, Node
 from stream_app.trees.id3.attributes import MISSING, Bins
 from stream_app.trees.id3.growing import LEAF, Tree
@@ -45,54 +48,92 @@ def describe(
     """The tree in which only the nodes in `splits` are split, and the inputs that those read."""
     splits = np.sort(splits)
     used, inputs = np.unique(tree.attributes[splits], return_inverse=True)
+    read = [columns[index] for index in used.tolist()]
+    layout = _lay_out(tree, columns, splits)
+    nodes = _leaves(tree, layout)
+
+    # Shared between nodes, like the leaves: a large tree is mostly the same few things.
+    groups = [_groups(column) for column in read]
+    parents = layout.places[splits].tolist()
+    spans = layout.starts[:-1].tolist(), layout.widths.tolist(), layout.starts[1:].tolist()
+    for split, place, input_, start, width, stop in zip(
+        splits.tolist(), parents, inputs.tolist(), *spans, strict=True
+    ):
+        leaf, (field, attribute, meanings) = nodes[place], read[input_]
+        node = nodes[place] = Node(leaf.records, leaf.value, leaf.margin, field.name, input_)
+        node.children = list(range(start, start + width))
+        node.missing = stop - 1 if stop > start + width else None
+        if isinstance(meanings, Bins):
+            node.cuts = [meanings.cut_after(cut) for cut in tree.cuts[split, : width - 1].tolist()]
+        elif width == attribute.size:
+            node.groups = groups[input_]
+        else:
+            codes = tree.branches[layout.sources[start : start + width]].tolist()
+            node.groups = [groups[input_][code - 1] for code in codes]
+
     gains = np.bincount(inputs, tree.gains[splits], len(used))
     shares = gains / gains.sum() if gains.any() else np.ones(len(used)) / max(len(used), 1)
-
-    below = np.flatnonzero(np.isin(tree.parents[1:], splits)) + 1
-    below = below[np.argsort(tree.parents[below], kind="stable")]
-    kept = np.append(0, below)
-    leaves = dict(zip(kept.tolist(), _leaves(tree, kept), strict=True))
-    ends = np.searchsorted(tree.parents[below], splits, side="right").tolist()
-    children, branches = below.tolist(), tree.branches[below].tolist()
-
-    nodes, start = [leaves[0]], 0
-    for index, input_, end in zip(splits.tolist(), inputs.tolist(), ends, strict=True):
-        column, node = columns[used[input_]], leaves[index]
-        node.feature, node.input = column.field.name, input_
-        reached = {branches[i]: leaves[children[i]] for i in range(start, end)}
-        _branch(node, column, tree.cuts[index], reached, nodes)
-        start = end
     return nodes, [
-        Input(columns[index].field.name, columns[index].field.kind, importance=share)
-        for index, share in zip(used.tolist(), shares.tolist(), strict=True)
+        Input(column.field.name, column.field.kind, importance=share)
+        for column, share in zip(read, shares.tolist(), strict=True)
     ]
 
 
-def _leaves(tree: Tree, indexes: NDArray[np.intp]) -> list[Node]:
-    weights = tree.weights[indexes].tolist()
-    if tree.margins.size:
-        return list(
-            map(Node, weights, tree.values[indexes].tolist(), tree.margins[indexes].tolist())
-        )
-    # Rounded, so that classes of equal weight tie however their weights were added up.
-    return list(map(Node, weights, tree.values[indexes].round(12).tolist()))
+class _Layout(NamedTuple):
+    """The snapshot's list of nodes: the root, then each split's children side by side."""
+
+    starts: NDArray[np.int64]
+    """Where each split's children start."""
+    widths: NDArray[np.intp]
+    """How many each has, without the one for missing values, which comes last."""
+    places: NDArray[np.intp]
+    """By node of the tree, its place in the list."""
+    sources: NDArray[np.intp]
+    """By place, the node that gives its answer: for an empty branch, the parent."""
 
 
-def _branch(
-    node: Node, column: Column, cuts: np.ndarray, reached: dict[int, Node], nodes: list[Node]
-) -> None:
-    """Give `node` its branches, and append its children to `nodes`."""
-    missing = reached.pop(MISSING, None)
-    branches: range | list[int]
-    if isinstance(column.meanings, Bins):
-        node.cuts = [column.meanings.cut_after(cut) for cut in cuts.tolist() if cut != NO_CUT]
-        branches = range(1, len(node.cuts) + 2)
-    else:
-        size = column.attribute.size
-        branches = range(1, size + 1) if size <= FEW_VALUES else list(reached)
-        node.groups = [[column.meanings[code - 1]] for code in branches]
-    node.children = list(range(len(nodes), len(nodes) + len(branches)))
-    nodes += [reached.get(code) or Node(0.0, node.value, node.margin) for code in branches]
-    if missing is not None:
-        node.missing = len(nodes)
-        nodes.append(missing)
+def _lay_out(tree: Tree, columns: list[Column], splits: NDArray[np.intp]) -> _Layout:
+    below = np.flatnonzero(np.isin(tree.parents[1:], splits)) + 1
+    below = below[np.argsort(tree.parents[below], kind="stable")]
+    owners, branches = np.searchsorted(splits, tree.parents[below]), tree.branches[below]
+    is_missing = branches == MISSING
+    gaps = np.bincount(owners[is_missing], minlength=len(splits))
+    reached = np.bincount(owners, minlength=len(splits))
+
+    attributes = tree.attributes[splits]
+    sizes = np.array([column.attribute.size for column in columns], np.intp)[attributes]
+    ordered = np.array([column.attribute.ordered for column in columns], bool)[attributes]
+    shows_all = ordered | (sizes <= FEW_VALUES)
+    intervals = np.count_nonzero(tree.cuts[splits] != NO_CUT, axis=1) + 1
+    widths = np.where(ordered, intervals, np.where(shows_all, sizes, reached - gaps))
+    starts = starts_of(widths + gaps) + 1
+
+    ranks = np.arange(len(below)) - (starts_of(reached)[:-1] + gaps)[owners]
+    offsets = np.where(shows_all[owners], branches.astype(np.intp) - 1, ranks)
+    places = np.zeros(len(tree.parents), np.intp)
+    places[below] = starts[owners] + np.where(is_missing, widths[owners], offsets)
+    sources = np.append(0, np.repeat(splits, widths + gaps))
+    sources[places[below]] = below
+    return _Layout(starts, widths, places, sources)
+
+
+def _leaves(tree: Tree, layout: _Layout) -> list[Node]:
+    """A leaf for every place. Equal ones are one object."""
+    sources, width = layout.sources, tree.values.shape[1]
+    is_empty = layout.places[sources] != np.arange(len(sources))
+    values, margins = tree.values[sources], tree.margins[sources]
+    if not margins.size:
+        # So that classes of equal weight tie, however their weights were added up.
+        values = values.round(12)
+    rows = np.column_stack([np.where(is_empty, 0, tree.weights[sources]), values, margins])
+    rows = np.ascontiguousarray(rows)
+    picks, distinct = factorize(rows.view(f"V{rows[0].nbytes}").ravel().tolist(), len(rows))
+    leaves = [
+        Node(row[0], row[1 : 1 + width], row[1 + width :] or None)
+        for row in np.frombuffer(b"".join(distinct)).reshape(len(distinct), -1).tolist()
+    ]
+    return [leaves[pick] for pick in picks.tolist()]
+
+
+def _groups(column: Column) -> list[list[str]]:
+    return [] if isinstance(column.meanings, Bins) else [[label] for label in column.meanings]
