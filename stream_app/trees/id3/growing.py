@@ -11,6 +11,7 @@ from stream_app.trees.id3.attributes import Attribute
 from stream_app.trees.id3.splits import (
     MOMENTS,
     MOST_CUTS,
+    NO_CLASS,
     NO_CUT,
     TOLERANCE,
     Codes,
@@ -90,6 +91,10 @@ def _root_level(examples: Examples) -> Level:
         targets=examples.targets,
         spans=np.cumsum([0, *(examples.classes or [MOMENTS] * len(examples.targets))]),
         regression=examples.classes is None,
+        weighted=bool((examples.weights != 1).any()),
+        classes=np.empty((0, count), np.uint16)
+        if examples.classes is None
+        else np.fmin(examples.targets, NO_CLASS).astype(np.uint16),
     )
 
 
@@ -165,7 +170,8 @@ def _hand_down(
     below = level._replace(
         starts=np.append(firsts, len(places)),
         rows=level.rows[places],
-        weights=level.weights[places],
+        weights=level.weights[places] if level.weighted else level.weights[: len(places)],
         targets=level.targets.take(places, axis=1),
+        classes=level.classes.take(places, axis=1),
     )
     return below, parents[firsts].astype(np.intp), branches[firsts]

@@ -23,6 +23,7 @@ MANY_ROWS = 100
 TOLERANCE = 1e-10
 """Gains tie when they differ by less than this share of the node's impurity."""
 
+NO_CLASS = 2**16 - 1
 WEIGHT, SUM, SQUARES = range(3)
 MOMENTS = 3
 
@@ -41,6 +42,11 @@ class Level(NamedTuple):
     spans: NDArray[np.int64]
     """Target `t` has columns `spans[t]` to `spans[t + 1]` of a tally: its classes or moments."""
     regression: bool
+    # Tallying waits on memory, so these two let it read a quarter of the bytes.
+    weighted: bool
+    """Whether any weight is not 1."""
+    classes: Codes
+    """`targets` again, with NO_CLASS for NaN. Empty in a regression."""
 
 
 class Splits(NamedTuple):
@@ -142,17 +148,21 @@ def _find_codes(codes: Codes, rows: NDArray[np.uint32], ordered: bool, scratch: 
 def _tally(codes: Codes, level: Level, start: int, stop: int, tallies: Floats) -> None:
     rows, weights = level.rows[start:stop], level.weights[start:stop]
     for target in range(len(level.targets)):
-        values, first = level.targets[target][start:stop], level.spans[target]
-        for place in range(len(rows)):
-            code, value, weight = codes[rows[place]], values[place], weights[place]
-            if math.isnan(value):
-                continue
-            if level.regression:
-                tallies[code, first + WEIGHT] += weight
-                tallies[code, first + SUM] += weight * value
-                tallies[code, first + SQUARES] += weight * value * value
-            else:
-                tallies[code, np.uint32(first + np.int32(value))] += weight
+        first = np.uint32(level.spans[target])
+        if level.regression:
+            values = level.targets[target][start:stop]
+            for place in range(len(rows)):
+                code, value, weight = codes[rows[place]], values[place], weights[place]
+                if not math.isnan(value):
+                    tallies[code, first + WEIGHT] += weight
+                    tallies[code, first + SUM] += weight * value
+                    tallies[code, first + SQUARES] += weight * value * value
+        else:
+            classes = level.classes[target][start:stop]
+            for place in range(len(rows)):
+                if classes[place] != NO_CLASS:
+                    weight = weights[place] if level.weighted else 1.0
+                    tallies[codes[rows[place]], first + classes[place]] += weight
 
 
 @step
