@@ -2,9 +2,8 @@
 
 from unittest.mock import patch
 
-from stream_app.job.marks import Marks
-
 from stream_app.cli.main import main
+from stream_app.job.shards.marks import Marks
 
 if __name__ == "__main__":
     with patch.object(Marks, "admit", lambda _, block: block):
