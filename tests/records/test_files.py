@@ -216,9 +216,11 @@ def test_a_file_without_a_header_has_numbered_columns(read):
 
 
 def test_what_was_assumed_is_said(opened):
-    file = opened(f"Trips\n{CLEAN}2024-02-14,Oslo,far,1,1\n".encode("cp1252"))
+    file = opened(f"Trips\n{CLEAN}2024-02-14,OSLO,far,1,1\n".encode("cp1252"))
     list(file)
-    for note, words in zip(file.notes, ["cp1252", "line 2", "'far' on line 6"], strict=True):
+    for note, words in zip(
+        file.notes, ["cp1252", "line 2", "'OSLO'", "'far' on line 6"], strict=True
+    ):
         assert words in note
 
 

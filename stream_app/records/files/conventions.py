@@ -14,16 +14,17 @@ from stream_app.records.cells import Faults
 from stream_app.records.envelopes import role_of
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.files.sheet import Sheet
-from stream_app.records.files.spellings import Cell, Sort, interpret, tidy
+from stream_app.records.files.spellings import Cell, Sort, interpret, loosely, tidy
 from stream_app.records.grid import Grid, Values
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.reading import Reading, covers
-from stream_app.records.values import NUMBER
+from stream_app.records.values import NUMBER, type_value
 
 _CHOICES: dict[Sort, set[str]] = {
     "number": {"point", "comma"},
     "date": {"day-first", "month-first"},
 }
+_CATEGORIES_COMPARED = 200
 _OPTIONS = {"number": "--decimal point or comma", "date": "--date-order day-first or month-first"}
 
 
@@ -34,6 +35,8 @@ class _Column:
     counts: Counter[Sort] = field(default_factory=Counter)
     proven: set[str] = field(default_factory=set)
     """The conventions for which it holds a cell that no other fits."""
+    spellings: dict[str, str] = field(default_factory=dict)
+    """The first of its categories, by their loose form."""
     remarked: bool = False
 
     @property
@@ -124,6 +127,8 @@ class Conventions:
             else:
                 if sort == "number" and cell.sort in ("text", "date"):
                     strays.append(len(others))
+                elif sort == "text":
+                    self._remark_on_likeness(grid.names[owner], cell.text, line)
                 others.append(cell.text)
         values = self._without_sentinels(grid.values._replace(codes=studied.codes, others=others))
         faults = self._judge_strays(studied, strays, sorts) if strays else {}
@@ -147,6 +152,19 @@ class Conventions:
             trouble = "has neighbours written both ways" if proven else "can be read in two ways"
             raise _doubt(AmbiguousError, name, cell, line, trouble)
         return proven.pop()
+
+    def _remark_on_likeness(self, key: Any, text: str, line: int) -> None:
+        """Oslo and OSLO may be meant as one, but only the file's owner knows."""
+        column = self.columns[key]
+        if column.remarked or len(column.spellings) > _CATEGORIES_COMPARED or len(text) < 3:
+            return
+        first = column.spellings.setdefault(loosely(text).rstrip("."), text)
+        if type_value(first) != type_value(text):
+            column.remarked = True
+            self.note(
+                f"{shown(getattr(key, 'name', key))} has both {shown(first)} and, on line {line}, "
+                f"{shown(text)}. They are different categories."
+            )
 
     def _without_sentinels(self, values: Values) -> Values:
         """`--missing -200` matches the number however it is spelled."""

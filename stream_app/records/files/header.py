@@ -2,7 +2,6 @@
 
 import csv
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
 from itertools import islice
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from stream_app.errors import InputError
 from stream_app.records.files.layout import FileLayout
-from stream_app.records.files.spellings import interpret, tidy
+from stream_app.records.files.spellings import interpret, loosely, tidy
 from stream_app.records.limits import shown
 
 _DELIMITERS = ",;\t|"
@@ -138,19 +137,15 @@ def _is_header(top: _Row, below: list[_Row], expected: Collection[str]) -> bool:
 
 
 def _holds_any(row: _Row, names: Collection[str]) -> int:
-    return len(set(map(_loosely, names)) & set(map(_loosely, row.cells)))
-
-
-def _loosely(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return len(set(map(loosely, names)) & set(map(loosely, row.cells)))
 
 
 def _names(written: list[str], expected: Collection[str]) -> list[str]:
     """A name that differs from an expected one only in case or spacing takes its spelling."""
-    spelled = {_loosely(name): name for name in expected if name not in written}
+    spelled = {loosely(name): name for name in expected if name not in written}
     names, seen = [], Counter[str]()
     for place, cell in enumerate(written, 1):
-        name = cell if cell in expected else spelled.get(_loosely(cell), cell) or f"column_{place}"
+        name = cell if cell in expected else spelled.get(loosely(cell), cell) or f"column_{place}"
         seen[name] += 1
         if seen[name] > 1 and name in expected:
             raise InputError(f"it has more than one column called {shown(name)}.")

@@ -47,6 +47,11 @@ def tidy(text: str) -> str:
     return text.strip().rstrip("\0")
 
 
+def loosely(text: str) -> str:
+    """Equal for texts that differ only in case, spacing or the width of their letters."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
 def interpret(written: str) -> Cell:
     text = tidy(written)
     if text in MISSING_MARKERS:
