@@ -17,6 +17,8 @@ COMPACTED = {
     "segment.bytes": str(32 * 2**20),
     "segment.ms": str(10 * 60 * 1000),
 }
+# Each checkpoint leaves tombstones. A reader that misses them only keeps some old entries longer.
+CHANGELOG = COMPACTED | {"delete.retention.ms": str(10 * 60 * 1000)}
 SETTINGS: dict[Role, dict[str, str]] = {
     "records": {"cleanup.policy": "delete"},
     "blocks": {
@@ -24,9 +26,9 @@ SETTINGS: dict[Role, dict[str, str]] = {
         "retention.ms": str(7 * DAY_MS),
         "segment.bytes": str(128 * 2**20),
     },
-    "models-changelog": COMPACTED,
+    "models-changelog": CHANGELOG,
     "identity": {"cleanup.policy": "compact"},
-    "windows": COMPACTED,
+    "windows": CHANGELOG,
     "snapshots": COMPACTED,
     "predictions": {"cleanup.policy": "delete"},
     "dead-letters": {"cleanup.policy": "delete"},

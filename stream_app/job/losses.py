@@ -4,6 +4,7 @@ import logging
 
 from stream_app.errors import TreewireError
 from stream_app.job import metrics
+from stream_app.job.identity import START_AGAIN
 from stream_app.job.runtime.reader import OutOfRange
 
 log = logging.getLogger(__name__)
@@ -14,7 +15,7 @@ def position_after_loss(gap: OutOfRange, what: str, skip_lost: bool) -> int:
     if gap.position > gap.end:
         raise TreewireError(
             f"{gap.partition} ends at offset {gap.end}, but was already read up to {gap.position}: "
-            "Kafka has lost or replaced its messages. Start again under a new --app-id."
+            f"Kafka has lost or replaced its messages. {START_AGAIN}"
         )
     loss = (
         f"Retention removed offsets {gap.position} to {gap.first - 1} of {gap.partition} "

@@ -50,8 +50,8 @@ Entry = tuple[bytes, bytes | None]
 class Table(Protocol):
     """One partition of a table."""
 
-    rebuilt: bool
-    """Whether the local copy was already thrown away and read again because of damage."""
+    damage_seen: set[str]
+    """Errors for which the local copy was read again. If one recurs, the changelog has it too."""
 
     def get(self, key: bytes) -> bytes | None: ...
 

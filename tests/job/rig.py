@@ -44,7 +44,7 @@ class MemoryTable:
     """Crashes once it has written `budget` more entries."""
 
     def __init__(self, entries=()):
-        self.entries, self.rebuilt = dict(entries), False
+        self.entries, self.damage_seen = dict(entries), set()
         self.budget, self.log = float("inf"), []
 
     def get(self, key):

@@ -181,11 +181,20 @@ def test_damage_asks_for_the_changelog_first_and_then_sets_the_model_aside():
     rig.settle()
     rig.table.entries[rig.table.keys(b"part/a/")[0]] = b"rot"
     rig.produce(trips(100, models=["a", "b"]))
-    with pytest.raises(DamageError):
+    with pytest.raises(DamageError) as damage:
         rig.settle()
-    rig.table.rebuilt = True
+    rig.table.damage_seen.add(str(damage.value))
     assert rig.settle().slots["a"].state == "set_aside"
     assert rig.latest("b")["records"] == 100
+
+
+def test_a_quiet_model_that_retention_took_from_the_changelog_is_missed():
+    rig = Rig()
+    rig.produce(trips(100, models=["quiet", "busy"]))
+    rig.settle()
+    rig.table.entries = {k: v for k, v in rig.table.entries.items() if b"/quiet/" not in k}
+    with pytest.raises(DamageError, match="checkpoints of 1 models are gone"):
+        rig.open()
 
 
 def test_a_message_that_is_no_block_stops_the_worker_unless_it_may_be_skipped():

@@ -16,7 +16,10 @@ from stream_app.records.avro import Registry
 from stream_app.records.blocks import Block, Source, encode_blocks
 from stream_app.records.messages import MessageReader
 from stream_app.records.reading import Reading
-from stream_app.records.rows import Refusal
+from stream_app.records.rows import Refusal, Rows
+
+SLICE = 4096
+"""Messages decoded at a time: few enough that their objects stay in the processor's cache."""
 
 
 class Ingest:
@@ -45,19 +48,25 @@ class Ingest:
     def _convert(
         self, source: Source, messages: list[Message]
     ) -> Iterator[tuple[Partition, Outgoing]]:
-        values = [message.value for message in messages]
-        needs_keys = self._predict or self.reading.model_from_key
-        keys = [message.key for message in messages] if needs_keys else None
         is_labels = source.topic in self.reading.label_topics
-        rows, refusals = self._readers[source.topic].read(values, keys, labels=is_labels)
-        if len(rows):
-            kept_keys = keys if self._predict and not is_labels else None
-            block = Block.from_fetch(source, rows, _offsets(messages), kept_keys)
+        keeps_keys = self._predict and not is_labels
+        parts: list[Rows] = []
+        row_keys: list[bytes | None] = []
+        for start in range(0, len(messages), SLICE):
+            some = messages[start : start + SLICE]
+            values = [message.value for message in some]
+            needs_keys = keeps_keys or self.reading.model_from_key
+            keys = [message.key for message in some] if needs_keys else None
+            rows, refusals = self._readers[source.topic].read(values, keys, labels=is_labels)
+            part = Block.from_fetch(source, rows, _offsets(some), keys if keeps_keys else None)
+            parts.append(part.rows)
+            row_keys += part.keys or ()
+            for letter in _dead_letters(source, some, refusals):
+                yield beside(source, self._dead_letters), letter
+        if len(block := Block(source, Rows.concatenate(parts), row_keys or None)):
             for number, value in encode_blocks(block, self.blocks.partitions):
                 yield Partition(self.blocks.name, number), (None, value, ())
-            metrics.INGESTED.inc(len(rows))
-        for letter in _dead_letters(source, messages, refusals):
-            yield beside(source, self._dead_letters), letter
+            metrics.INGESTED.inc(len(block))
 
 
 def _offsets(messages: list[Message]) -> NDArray[np.int64]:

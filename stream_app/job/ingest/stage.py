@@ -20,6 +20,7 @@ from stream_app.records.avro import RegistryUnavailableError
 from stream_app.records.blocks import Source
 
 GATHER_BYTES = 2**20
+STALLED_SECONDS = 0.02
 COMMIT_SECONDS = 0.5
 ID_CHECK_SECONDS = 5.0
 """How often idle topics are checked for having been made again."""
@@ -52,6 +53,7 @@ class IngestStage(Stage):
         self._ingest, self._abreast, self._pace, self._skip_lost = ingest, abreast, pace, skip_lost
         self._progress: dict[Partition, _Progress] = {}
         self._checked_at = self._committed_at = 0.0
+        self._is_behind = False
         if abreast:
             group.gathered = topics
 
@@ -77,8 +79,11 @@ class IngestStage(Stage):
             for partition, progress in self._progress.items()
             if not (self._abreast and self._abreast.holds(partition))
         }
-        wait = self._pace.wait if len(positions) == len(self._progress) else 0
-        return await self.reader.fetch(positions, wait, 1 if self._pace.prompt else GATHER_BYTES)
+        wait = self._pace.wait
+        if len(positions) < len(self._progress):  # what is held must not wait for idle partitions
+            wait = 0 if self._is_behind else STALLED_SECONDS
+        eager = self._pace.prompt or self._is_behind
+        return await self.reader.fetch(positions, wait, 1 if eager else GATHER_BYTES)
 
     async def handle(self, answers: list[Fetch | OutOfRange]) -> None:
         fetches = []
@@ -92,7 +97,9 @@ class IngestStage(Stage):
             else:
                 progress.position = position_after_loss(answer, "messages", self._skip_lost)
             progress.is_new = False
-        await self._pass_on(self._in_step(fetches))
+        fetches = self._in_step(fetches)
+        self._is_behind = any(fetch.stop < fetch.end for fetch in fetches)
+        await self._pass_on(fetches)
         if time.monotonic() - self._committed_at >= COMMIT_SECONDS:
             await self.finish()
 

@@ -65,13 +65,13 @@ class Chunk:
         )
 
     def save(self) -> SavedChunk:
-        places: dict[Source, int] = {}
-        codes = [places.setdefault(source, len(places)) for source in self.parcel.sources]
+        sources = self.parcel.sources.tolist()
+        places = {source: place for place, source in enumerate(set(sources))}
         block = Block(self.parcel.sources[0], self.parcel.rows, self.parcel.keys.tolist())
         return SavedChunk(
             [message for _, message in encode_blocks(block, 1)],
             list(places),
-            np.array(codes, "<u4").tobytes(),
+            np.fromiter(map(places.__getitem__, sources), "<u4").tobytes(),
             self.serials.astype("<i8").tobytes(),
             self.tickets.shape[1],
             self.tickets.astype("<f8").tobytes(),

@@ -22,7 +22,7 @@ from stream_app.job.runtime.group import Group, Tenures
 from stream_app.job.runtime.health import serve_health
 from stream_app.job.runtime.reader import OutOfRange, Reader
 
-STOP_SECONDS = 25.0
+STOP_SECONDS = 20.0
 """How long a last checkpoint may take. Kubernetes kills a process 30 s after SIGTERM."""
 LEAVE_SECONDS = 4.0
 

@@ -22,9 +22,8 @@ from stream_app.errors import TreewireError
 from stream_app.job.ports import Fetch, Message, Partition
 from stream_app.job.runtime.retries import persist, wait_out
 
-PARTITION_BYTES = 8 * 2**20
 FETCH_BYTES = 16 * 2**20
-UNPACKED_BYTES = 32 * 2**20
+UNPACKED_BYTES = 40 * 2**20
 """Compressed messages are unpacked up to about this much at a time."""
 MESSAGE_OVERHEAD = 200
 """What Python spends on a message besides its value."""
@@ -76,8 +75,8 @@ class _Batches(PartitionRecords):
 class Reader:
     """One connection to each broker, so one reader's long poll never holds up another."""
 
-    def __init__(self, connection: Connection, partition_bytes: int = PARTITION_BYTES) -> None:
-        self._partition_bytes = partition_bytes
+    def __init__(self, connection: Connection, fetch_bytes: int = FETCH_BYTES) -> None:
+        self._fetch_bytes = fetch_bytes
         self._consumer = AIOKafkaConsumer(
             **connection.client_options(), client_id="treewire", request_timeout_ms=15_000
         )
@@ -150,15 +149,17 @@ class Reader:
         topics = defaultdict(list)
         # A full response leaves out the last partitions, so they take turns at being first.
         for topic, number in random.sample(list(positions), len(positions)):
-            topics[topic].append(
-                (number, positions[Partition(topic, number)], self._partition_bytes)
-            )
+            topics[topic].append((number, positions[Partition(topic, number)], self._fetch_bytes))
         try:
             if leader is None:
                 await self._find_leaders(list(topics))
                 return []
             request = FetchRequest(
-                int(wait * 1000), least_bytes, FETCH_BYTES, READ_COMMITTED, list(topics.items())
+                int(wait * 1000),
+                least_bytes,
+                self._fetch_bytes,
+                READ_COMMITTED,
+                list(topics.items()),
             )
             return await self._read(await self._client.send(leader, request), positions)
         except errors.KafkaError as error:

@@ -59,7 +59,7 @@ class TablePartition:
         self._path = self._store.partition_path(number)
         self._position = 0
         """The local copy holds every entry of the changelog below this offset."""
-        self.rebuilt = False
+        self.damage_seen: set[str] = set()
 
     async def restore(self, reader: Reader) -> None:
         """Brings the local copy up to the changelog's end."""
@@ -97,7 +97,6 @@ class TablePartition:
         """Throws the local copy away."""
         self.close()
         shutil.rmtree(self._path, ignore_errors=True)
-        self.rebuilt = True
 
     @property
     def _database(self) -> Any:

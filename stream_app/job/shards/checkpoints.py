@@ -66,10 +66,9 @@ def _prefix(kind: str, name: str) -> bytes:
     return f"{kind}/{quote(name, safe='')}/".encode()
 
 
-def _chunk_keys(generation: Generation, part: str, size: int) -> Iterable[tuple[bytes, int]]:
-    prefix = generation.key("part") + f"/{part}/".encode()
+def _chunk_keys(prefix: bytes, part: str, size: int) -> Iterable[tuple[bytes, int]]:
     for number, start in enumerate(range(0, size, CHUNK_BYTES)):
-        yield prefix + b"%d" % number, start
+        yield prefix + f"/{part}/{number}".encode(), start
 
 
 class Checkpoints:
@@ -88,20 +87,21 @@ class Checkpoints:
         return generations
 
     def read(self, generation: Generation) -> dict[str, bytes]:
-        parts = {}
+        parts, prefix = {}, generation.key("part")
         for part, (size, checksum) in self._manifest(generation.key("manifest")).parts.items():
-            chunks = [self._entry(key) for key, _ in _chunk_keys(generation, part, size)]
+            chunks = [self._entry(key) for key, _ in _chunk_keys(prefix, part, size)]
             parts[part] = b"".join(chunks)
             if xxh3_64_digest(parts[part]) != checksum:
-                raise DamageError(f"The part {part!r} of {generation.name!r} fails its checksum.")
+                raise DamageError(f"{prefix.decode()}/{part} fails its checksum.")
         return parts
 
     async def write(self, generations: Iterable[tuple[Generation, Mapping[str, bytes]]]) -> None:
         chunks: list[Entry] = []
         manifests: list[Entry] = []
         for generation, parts in generations:
+            prefix = generation.key("part")
             for part, data in parts.items():
-                for key, start in _chunk_keys(generation, part, len(data)):
+                for key, start in _chunk_keys(prefix, part, len(data)):
                     chunks.append((key, data[start : start + CHUNK_BYTES]))
             sums = {part: (len(data), xxh3_64_digest(data)) for part, data in parts.items()}
             key = generation.key("manifest")

@@ -16,7 +16,7 @@ from stream_app.errors import InputError, TreewireError
 from stream_app.job import metrics
 from stream_app.job.outputs import Outputs
 from stream_app.job.parcels import Parcel
-from stream_app.job.ports import Fetch, Table
+from stream_app.job.ports import DamageError, Fetch, Table
 from stream_app.job.shards.checkpoints import CURSOR, Checkpoints, Generation
 from stream_app.job.shards.marks import Marks
 from stream_app.job.shards.residence import Residence
@@ -56,8 +56,14 @@ class Shard:
         self._residence, self._claim, self._rules = residence, claim, rules
         generations = self._checkpoints.latest()
         cursor = generations.pop(CURSOR, None)
-        self._marks = Marks(self._checkpoints.read(cursor).get("marks") if cursor else None)
-        self.position = self._saved_position = cursor.offset if cursor else 0
+        saved = self._checkpoints.read(cursor) if cursor else {}
+        self._marks = Marks(saved.get("marks"))
+        if (lost := int(saved.get("models", 0)) - len(generations)) > 0 and not rules.skip_lost:
+            raise DamageError(
+                f"The checkpoints of {lost:,} models are gone, as when a changelog's "
+                "cleanup.policy is not compact alone. --skip-lost goes on without them."
+            )
+        self.position = self._saved_position = self._claimed = cursor.offset if cursor else 0
         self.unsaved_since: float | None = None
         self.slots = {
             name: Slot(name, tenancy, self._checkpoints, generation)
@@ -95,8 +101,10 @@ class Shard:
     async def publish(self, slots: Collection[Slot] | None = None) -> bool:
         """Sends the snapshots of changed models. False if that has to wait."""
         waiting = [slot for slot in slots or self._touched.values() if not slot.published]
-        if waiting and not await self._claim(self.position):
-            return False
+        if waiting or self._claimed != self.position:
+            if not await self._claim(self.position):
+                return False
+            self._claimed = self.position
         sent = 0
         for slot in waiting:
             sent += slot.publish(self._outputs)
@@ -118,7 +126,8 @@ class Shard:
             await self._write(changed)
             # 5. The cursor comes last, once every block below it is held by a generation.
             cursor = Generation(CURSOR, self.position)
-            await self._checkpoints.write([(cursor, {"marks": self._marks.save()})])
+            parts = {"marks": self._marks.save(), "models": b"%d" % len(self.slots)}
+            await self._checkpoints.write([(cursor, parts)])
             # 6. Older cursors go.
             await self._checkpoints.prune([cursor])
             metrics.CHECKPOINTS.inc()

@@ -149,7 +149,8 @@ class Slot:
         except MemoryError:
             raise
         except Exception as error:
-            if isinstance(error, DamageError) and not self._checkpoints.table.rebuilt:
+            seen = self._checkpoints.table.damage_seen
+            if isinstance(error, DamageError) and str(error) not in seen:
                 raise  # the changelog may hold a sound copy
             self.tenant = None  # half-changed; its last checkpoint stays
             if not self.set_aside:

@@ -10,6 +10,7 @@ from functools import partial
 from stream_app.cluster.topics import Topic
 from stream_app.errors import TreewireError
 from stream_app.job import metrics
+from stream_app.job.identity import START_AGAIN
 from stream_app.job.losses import position_after_loss
 from stream_app.job.outputs import Destinations, Outputs
 from stream_app.job.pace import Pace, Timer
@@ -23,7 +24,8 @@ from stream_app.job.shards.shard import Rules, Shard
 from stream_app.job.shards.slots import Tenancy
 from stream_app.records.blocks import Source
 
-GATHER_BYTES = 4 * 2**20
+GATHER_BYTES = 12 * 2**20
+"""Each call to a model has a fixed cost, so many interleaved models want many rows at once."""
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +51,7 @@ class BlockStage(Stage):
         rules: Rules,
     ) -> None:
         super().__init__(group, "learn", [blocks.name])
-        self._side_reader = Reader(group.connection, partition_bytes=2**20)
+        self._side_reader = Reader(group.connection, fetch_bytes=2**20)
         """For changelogs and the originals of dead letters, which must not wait for a long poll."""
         self._table = open_table(group, changelog)
         self._destinations, self._tenancy = destinations, tenancy
@@ -100,8 +102,6 @@ class BlockStage(Stage):
         except DamageError as error:
             # Making room touches every shard, so all of them start again from their checkpoints.
             tables = {partition: holding.table for partition, holding in self._holdings.items()}
-            if all(table.rebuilt for table in tables.values()):
-                raise
             for partition in tables:
                 self.release(partition)
             for partition, table in tables.items():
@@ -129,11 +129,13 @@ class BlockStage(Stage):
     async def _rebuild(self, partition: Partition, table: TablePartition, why: DamageError) -> None:
         log.warning("Reading the table of %s again from its changelog. %s", partition, why)
         table.discard()
+        table.damage_seen.add(str(why))
         try:
             await self._open(partition, table)
         except DamageError as error:
             raise TreewireError(
-                f"The models of {partition} cannot be recovered, even from their changelog. {error}"
+                f"The models of {partition} cannot be recovered, even from their changelog. "
+                f"{error} {START_AGAIN}"
             ) from error
 
     async def _learn(self, answer: Fetch | OutOfRange) -> None:

@@ -1,5 +1,6 @@
 """Predictions as they are written to their topic."""
 
+from collections.abc import Iterable
 from itertools import groupby, repeat
 from operator import itemgetter
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from stream_app.job.outputs import Outputs
 from stream_app.job.parcels import Parcel
-from stream_app.models.stream import Answers
+from stream_app.models.answers import Answers
 
 
 class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
@@ -61,17 +62,19 @@ def send_answers(
         done += count
 
 
-def _by_row(columns: dict[str, list[Any]], rows: list[int]) -> list[Any]:
+def _by_row(columns: dict[str, list[Any]], rows: list[int]) -> Iterable[Any]:
+    if not columns:
+        return repeat(None)
     if len(columns) == 1:
         (column,) = columns.values()
         return [column[row] for row in rows]
-    return [{target: column[row] for target, column in columns.items()} or None for row in rows]
+    return [{target: column[row] for target, column in columns.items()} for row in rows]
 
 
-def _named(rows: list[dict[Any, float] | None]) -> list[Any]:
+def _named(rows: list[dict[Any, float]]) -> list[Any]:
     """JSON's keys are text, so a class that is not is written as JSON writes it: 3, true."""
-    if all(isinstance(label, str) for label in (rows and rows[-1]) or ()):
-        return rows
-    labels = {label for row in rows for label in row or ()}
+    labels = set().union(*rows)
+    if all(isinstance(label, str) for label in labels):
+        return [row or None for row in rows]
     names = {c: c if isinstance(c, str) else msgspec.json.encode(c).decode() for c in labels}
-    return [row and {names[label]: share for label, share in row.items()} for row in rows]
+    return [{names[label]: share for label, share in row.items()} or None for row in rows]

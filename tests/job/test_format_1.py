@@ -1,0 +1,64 @@
+"""What the first release stored. Never regenerate the fixtures: users' topics hold the same."""
+
+import base64
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from stream_app.job.identity import Identity, describe_changes
+from stream_app.job.labels.pairing import Pairing
+from stream_app.job.parcels import Parcel
+from stream_app.job.shards.checkpoints import CURSOR, Checkpoints
+from stream_app.job.shards.marks import Marks
+from stream_app.records.batch import Field
+from stream_app.records.blocks import decode_block
+from stream_app.records.reading import Reading
+from stream_app.trees.settings import LearnerSettings
+from tests.job.rig import MemoryTable, Rig, topic
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def table():
+    entries = json.loads((FIXTURES / "table-format-1.json").read_text())
+    return MemoryTable((key.encode(), base64.b64decode(value)) for key, value in entries.items())
+
+
+def block_of(records):
+    rig = Rig(label_wait=10)
+    rig.produce(records)
+    return decode_block(rig.blocks[0].value)
+
+
+def test_a_table_opens_with_its_cursor_and_models(table):
+    shard, checkpoints = Rig().open(table), Checkpoints(table)
+    found = {name: (slot.state, slot.version, slot.published) for name, slot in shard.slots.items()}
+    assert shard.position == 1 and found == {
+        "taxi/oslo": ("stored", 40, False),
+        "gone": ("deleted", 9, True),
+        "faulty": ("set_aside", 5, True),
+    }
+    marks = Marks(checkpoints.read(checkpoints.latest()[CURSOR])["marks"])
+    assert marks.admit(block_of([{"features": {"km": 1}}] * 3)).offsets.tolist() == [2]
+
+
+def test_waiting_records_still_find_their_other_halves(table):
+    checkpoints = Checkpoints(table)
+    parts = checkpoints.read(checkpoints.latest()["taxi/oslo"])
+    assert parts["observers/0/km"] == b"opaque"
+    halves = block_of([{"id": "t-1", "target": 9}, {"id": 2, "features": {"km": 1}}])
+    (step,) = Pairing.load(parts["waiting"], wait=10).steps(Parcel.of(halves), 0, 2)
+    features = {Field("km", "number"): 3.5, Field("city", "category"): "Oslo"}
+    assert step.batch.features.row(0) == features and step.tickets[0].tolist() == [7, 8]
+    assert list(step.batch.targets.row(1).values()) == [14.5]
+
+
+def test_an_identity_still_fits_the_options_that_it_was_recorded_with():
+    old = msgspec.json.decode((FIXTURES / "identity-format-1.json").read_bytes(), type=Identity)
+    topics = topic("blocks"), topic("changelog")
+    new = Identity.of(*topics, Reading(targets=("minutes",)), LearnerSettings(), None)
+    old.check_topics(*topics)
+    assert old.reading["targets"] == ["minutes"] and not describe_changes(old.reading, new.reading)
