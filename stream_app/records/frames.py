@@ -31,6 +31,21 @@ def feature_cells(
     return cells
 
 
+def number_matrix(X: Any) -> tuple[list[str], NDArray] | None:
+    """The names and values of a table of nothing but numbers, with no copy where none is needed."""
+    library = _library(X)
+    if len(getattr(X, "shape", ())) != 2:
+        return None
+    if type(X) is np.ndarray and X.dtype.kind in "fiu":
+        return [f"x{place}" for place in range(X.shape[1])], X
+    if library == "pandas" and all(isinstance(x, np.dtype) and x.kind in "fiu" for x in X.dtypes):
+        names = list(map(str, X.columns))
+        return (names, X.to_numpy(np.float64)) if len(set(names)) == len(names) else None
+    if library == "polars" and X.width and all(x.is_float() or x.is_integer() for x in X.dtypes):
+        return X.columns, X.cast(float).to_numpy()
+    return None
+
+
 def target_cells(y: Any) -> Cells:
     """One target as a sequence, called `target` unless it is a named series, or a table of them."""
     if _is_series(y):

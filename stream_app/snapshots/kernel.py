@@ -5,27 +5,30 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_app.records.limits import LARGEST_NUMBER
 from stream_app.trees.compiled import kernel, step
 
-STOP = -1
-"""In place of a child: the record stays at this node."""
+STOP = 0
+"""In place of a child, which the root never is: the record stays at this node."""
 UNKNOWN_LABEL = -1.0
 BLOCK = 128
 
+INDEX = np.uint32
+"""Unsigned, which spares numba's check for a negative index at every use."""
+_KEYS = [("first_key", INDEX), ("last_key", INDEX)]
 NODE = np.dtype(
     [
-        ("input", np.int32),
-        ("is_category", np.int32),
-        ("first_key", np.int32),
-        ("last_key", np.int32),
-        ("missing", np.int32),
-        ("first_term", np.int32),
-        ("last_term", np.int32),
+        ("input", INDEX),
+        ("is_category", INDEX),
+        *_KEYS,
+        ("missing", INDEX),
+        ("first_term", INDEX),
+        ("last_term", INDEX),
     ]
 )
-TERM = np.dtype([("input", np.int64), ("low", float), ("high", float), ("center", float)])
+TERM = np.dtype([("input", np.uint64), ("low", float), ("high", float), ("center", float)])
 OUTPUT = np.dtype([("offset", float), ("low", float), ("high", float)])
-EFFECTS = np.dtype([("input", np.int32), ("first_key", np.int32), ("last_key", np.int32)])
+EFFECTS = np.dtype([("input", INDEX), *_KEYS])
 
 
 class Tree(NamedTuple):
@@ -34,7 +37,7 @@ class Tree(NamedTuple):
     nodes: NDArray
     keys: NDArray[np.float64]
     """A node's cuts or label codes, rising, and then an infinity."""
-    children: NDArray[np.int32]
+    children: NDArray[np.uint32]
     """Beside each key. The entry at `last_key` takes what no key does."""
     values: NDArray[np.float64]
     lows: NDArray[np.float64]
@@ -51,41 +54,61 @@ class Tree(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """`Cells`, with what their fields and labels are to the tree."""
+    """`Cells`, with what their fields and labels are to the tree.
 
-    starts: NDArray[np.int64]
-    columns: NDArray[np.int32]
+    Or a matrix of numbers, read where it lies: then `starts` is empty, and a row's value of a
+    field is `values[row * row_step + field * field_step]`.
+    """
+
     values: NDArray[np.float64]
-    inputs: NDArray[np.int32]
+    inputs: NDArray[np.uint32]
     """Per field. One that the tree does not read has a spare input past the tree's last."""
-    is_category: NDArray[np.bool_]
-    label_codes: NDArray[np.float64]
+    starts: NDArray[np.int64] = np.empty(0, np.int64)
+    columns: NDArray[np.int32] = np.empty(0, np.int32)
+    is_category: NDArray[np.bool_] = np.empty(0, np.bool_)
+    label_codes: NDArray[np.float64] = np.empty(0)
+    row_step: int = 0
+    field_step: int = 0
 
 
 @kernel
 def score_rows(
-    tree: Tree, rows: Rows, block: NDArray, reached: NDArray, scores: NDArray[np.float64]
+    tree: Tree, rows: Rows, block: NDArray, moving: NDArray, reached: NDArray, scores: NDArray
 ) -> None:
-    """Fills `reached` (rows,) and `scores` (rows, outputs). `block` is (BLOCK, inputs + 1)."""
-    moving = np.empty(BLOCK, np.int32)
+    """Fills `reached` (rows,) and `scores` (rows, outputs).
+
+    `block` is (BLOCK, inputs + 1) and starts as NaN. `moving` is (BLOCK,).
+    """
     for first in range(0, len(reached), BLOCK):
-        size = min(BLOCK, len(reached) - first)
-        _spread(rows, first, size, block)
-        _descend(tree, block, moving, reached[first : first + size])
-        for row in range(size):
-            _score(tree, block[row], reached[first + row], scores[first + row])
+        nodes, sums = reached[first : first + BLOCK], scores[first : first + BLOCK]
+        if len(rows.starts):
+            _spread_cells(rows, first, len(nodes), block)
+        else:
+            _spread_matrix(rows, first, len(nodes), block)
+        _descend(tree, block, moving, nodes)
+        _apply_models(tree, block, nodes, sums)
+        _adjust(tree, block, sums)
 
 
 @step
-def _spread(rows: Rows, first: int, size: int, block: NDArray) -> None:
+def _spread_cells(rows: Rows, first: int, size: int, block: NDArray) -> None:
     for row in range(size):
         for column in range(block.shape[1]):
             block[row, column] = np.nan
         for cell in range(rows.starts[first + row], rows.starts[first + row + 1]):
             field, value = rows.columns[cell], rows.values[cell]
-            if rows.is_category[field] and not np.isnan(value):
-                value = rows.label_codes[int(value)]
-            block[row, rows.inputs[field]] = value
+            if not np.isnan(value):
+                typed = rows.label_codes[int(value)] if rows.is_category[field] else value
+                block[row, rows.inputs[field]] = typed
+
+
+@step
+def _spread_matrix(rows: Rows, first: int, size: int, block: NDArray) -> None:
+    for field, column in enumerate(rows.inputs):
+        start = first * rows.row_step + field * rows.field_step
+        for row in range(size):
+            value = rows.values[np.uint64(start + row * rows.row_step)]
+            block[row, column] = value if abs(value) <= LARGEST_NUMBER else np.nan
 
 
 @step
@@ -99,49 +122,63 @@ def _descend(tree: Tree, block: NDArray, moving: NDArray, reached: NDArray) -> N
         still_moving = 0
         for position in range(count):
             row = moving[position]
-            node = tree.nodes[reached[row]]
+            index = reached[row]
+            node = tree.nodes[index]
             value = block[row, node.input]
+            key = node.first_key + INDEX(value > tree.keys[node.first_key])
             if node.is_category:
                 key = _find(tree.keys, node.first_key, node.last_key, value)
-            else:
-                key = node.first_key + (value > tree.keys[node.first_key])
-                for cut in range(node.first_key + 1, node.last_key):
-                    key += value > tree.keys[cut]
+            elif node.last_key > node.first_key + 1:
+                while value > tree.keys[key]:
+                    key += INDEX(1)
             child = node.missing if np.isnan(value) else tree.children[key]
-            reached[row] = max(child, reached[row])
-            moving[still_moving] = row
+            reached[row] = max(child, index)
+            moving[INDEX(still_moving)] = row
             still_moving += child != STOP
         count = still_moving
 
 
 @step
-def _score(tree: Tree, record: NDArray, index: int, scores: NDArray[np.float64]) -> None:
-    node = tree.nodes[index]
-    for output in range(len(scores)):
-        score = tree.values[index, output]
-        for position in range(node.first_term, node.last_term):
-            term = tree.terms[position]
-            value = record[term.input]
-            if not np.isnan(value):
-                held = min(max(value, term.low), term.high)
-                score += tree.slopes[output, position] * (held - term.center)
-        scores[output] = min(max(score, tree.lows[index, output]), tree.highs[index, output])
-    for source in tree.inputs_with_effects:
-        key = _find(tree.effect_keys, source.first_key, source.last_key, record[source.input])
-        if key != source.last_key:
-            for output in range(len(scores)):
-                scores[output] += tree.effects[key, output]
-    for output in range(len(scores)):
-        last = tree.outputs[output]
-        scores[output] = min(max(scores[output] + last.offset, last.low), last.high)
+def _apply_models(tree: Tree, block: NDArray, reached: NDArray, scores: NDArray) -> None:
+    for output in range(scores.shape[1]):
+        slopes = tree.slopes[output]
+        for row in range(len(reached)):
+            index = reached[row]
+            node, score = tree.nodes[index], tree.values[index, output]
+            for position in range(node.first_term, node.last_term):
+                term = tree.terms[position]
+                value = block[row, term.input]
+                if not np.isnan(value):
+                    score += slopes[position] * (_hold(value, term.low, term.high) - term.center)
+            scores[row, output] = _hold(score, tree.lows[index, output], tree.highs[index, output])
 
 
 @step
-def _find(keys: NDArray[np.float64], first: int, last: int, wanted: float) -> int:
+def _adjust(tree: Tree, block: NDArray, scores: NDArray) -> None:
+    for source in tree.inputs_with_effects:
+        for row in range(len(scores)):
+            label = block[row, source.input]
+            key = _find(tree.effect_keys, source.first_key, source.last_key, label)
+            if key != source.last_key:
+                for output in range(scores.shape[1]):
+                    scores[row, output] += tree.effects[key, output]
+    for output, last in enumerate(tree.outputs):
+        for row in range(len(scores)):
+            scores[row, output] = _hold(scores[row, output] + last.offset, last.low, last.high)
+
+
+@step
+def _hold(value: float, low: float, high: float) -> float:
+    raised = low if value < low else value
+    return high if raised > high else raised
+
+
+@step
+def _find(keys: NDArray[np.float64], first: int, last: int, wanted: float) -> np.uint32:
     """The position of `wanted` among the rising keys[first:last], or else `last`."""
-    size = last - first
+    low, size = np.int64(first), np.int64(last - first)
     while size > 1:
         half = size // 2
-        first += half * (keys[first + half] <= wanted)
+        low += half * (keys[low + half] <= wanted)
         size -= half
-    return first if size == 1 and keys[first] == wanted else last
+    return INDEX(low) if size == 1 and keys[low] == wanted else INDEX(last)

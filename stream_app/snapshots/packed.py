@@ -6,9 +6,12 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.records.batch import Cells
+from stream_app.records.batch import Cells, Field
 from stream_app.snapshots import kernel
 from stream_app.snapshots.format import Document, Node, limits
+
+Scored = tuple[NDArray[np.uint32], NDArray[np.float64]]
+"""Each row's node, and the (rows, outputs) scores."""
 
 
 class PackedTree:
@@ -27,21 +30,39 @@ class PackedTree:
             np.array([(o.offset, *limits(o)) for o in document.outputs], kernel.OUTPUT),
         )
 
-    def score(self, cells: Cells) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
-        """Each row's node, and its (rows, outputs) scores."""
-        spare = len(self._inputs)
+    def score_cells(self, cells: Cells) -> Scored:
         rows = kernel.Rows(
-            # One layout for every caller, or numba would compile once more for each.
+            _read_only(cells.values),
+            self._inputs_of(cells.fields),
             np.require(cells.starts, np.int64, ["C", "W"]),
             np.require(cells.columns, np.int32, ["C", "W"]),
-            np.require(cells.values, np.float64, ["C", "W"]),
-            np.array([self._inputs.get(field, spare) for field in cells.fields], np.int32),
             np.array([field.kind == "category" for field in cells.fields], np.bool_),
             np.array([self._codes.get(x, kernel.UNKNOWN_LABEL) for x in cells.labels], float),
         )
-        reached, scores = np.empty(len(cells), np.int32), np.empty((len(cells), self._width))
-        kernel.score_rows(self._tree, rows, np.empty((kernel.BLOCK, spare + 1)), reached, scores)
+        return self._score(rows, len(cells))
+
+    def score_numbers(self, names: list[str], matrix: NDArray) -> Scored:
+        """Typing a table of plain numbers into cells would take longer than predicting it."""
+        count, width = matrix.shape
+        by_column = matrix.flags.f_contiguous
+        rows = kernel.Rows(
+            _read_only(matrix.ravel("F" if by_column else "C")),
+            self._inputs_of(Field(name, "number") for name in names),
+            row_step=1 if by_column else width,
+            field_step=count if by_column else 1,
+        )
+        return self._score(rows, count)
+
+    def _score(self, rows: kernel.Rows, count: int) -> Scored:
+        block = np.full((kernel.BLOCK, len(self._inputs) + 1), np.nan)
+        moving = np.empty(kernel.BLOCK, kernel.INDEX)
+        reached, scores = np.empty(count, kernel.INDEX), np.empty((count, self._width))
+        kernel.score_rows(self._tree, rows, block, moving, reached, scores)
         return reached, scores
+
+    def _inputs_of(self, fields: Iterable[Field]) -> NDArray[np.uint32]:
+        spare = len(self._inputs)
+        return np.array([self._inputs.get(field, spare) for field in fields], kernel.INDEX)
 
     def _matrix(self, rows: Iterable[list[float]]) -> NDArray[np.float64]:
         listed = list(rows)
@@ -61,7 +82,11 @@ class PackedTree:
             is_category, last = node.groups is not None, len(branches) - 1
             packed.append((node.input or 0, is_category, first, last, missing, first_term, terms))
         keys, children = zip(*branches, strict=True)
-        return np.array(packed, kernel.NODE), np.array(keys, float), np.array(children, np.int32)
+        return (
+            np.array(packed, kernel.NODE),
+            np.array(keys, float),
+            np.array(children, kernel.INDEX),
+        )
 
     def _branches(self, node: Node) -> list[tuple[float, int]]:
         if node.groups is None:
@@ -92,3 +117,10 @@ class PackedTree:
                 effects += sorted((self._code(x), effect) for x, effect in source.effects.items())
         keys = np.array([code for code, _ in effects], float)
         return np.array(spans, kernel.EFFECTS), keys, self._matrix(row for _, row in effects)
+
+
+def _read_only(array: NDArray) -> NDArray:
+    """As pandas gives its numbers. numba would compile once more for any other sort of array."""
+    view = np.require(array, np.float64, ["C", "A"]).view()
+    view.flags.writeable = False
+    return view

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stream_app.errors import InputError
 from stream_app.records.batch import Cells
-from stream_app.records.frames import feature_cells
+from stream_app.records.frames import feature_cells, number_matrix
 from stream_app.records.values import type_value
 from stream_app.snapshots import checks
 from stream_app.snapshots.column import Column
@@ -25,7 +25,7 @@ from stream_app.snapshots.format import Class, Document
 from stream_app.snapshots.walk import Walker, probabilities
 
 if TYPE_CHECKING:
-    from stream_app.snapshots.packed import PackedTree
+    from stream_app.snapshots.packed import PackedTree, Scored
 
 Record = Mapping[Any, Any]
 NOTEBOOK_NODES = 31
@@ -136,10 +136,10 @@ class Snapshot:
 
     def predict(self, X: Any) -> NDArray:
         """An answer per row of a frame, array or list of dicts; (rows, targets) for several."""
-        cells = self._cells(X)
-        columns = [column.values for column in self.predict_cells(cells).values()]
+        scored = self._score_table(X)
+        columns = [column.values for column in self._columns(scored).values()]
         if not columns:
-            return np.full(len(cells), np.nan if self.task == "regression" else None)
+            return np.full(len(scored[0]), np.nan if self.task == "regression" else None)
         if len(columns) == 1:
             return columns[0]
         mixed = len({column.dtype for column in columns}) > 1
@@ -147,12 +147,12 @@ class Snapshot:
 
     def intervals(self, X: Any) -> Any:
         """(rows, 2): each row's low and high."""
-        columns = self.predict_cells(self._cells(X))
+        columns = self._columns(self._score_table(X))
         return self._by_target(lambda o: columns[self.outputs[o[0]].target].intervals)
 
     def probabilities(self, X: Any) -> Any:
         """(rows, classes), in the order of `classes`."""
-        columns = self.predict_cells(self._cells(X))
+        columns = self._columns(self._score_table(X))
         return self._by_target(lambda o: columns[self.outputs[o[0]].target].probabilities)
 
     @property
@@ -163,11 +163,7 @@ class Snapshot:
 
     def predict_cells(self, cells: Cells) -> dict[str, Column]:
         """Everything about each target, for rows that are already typed."""
-        reached, scores = self._packed.score(cells)
-        return {
-            target: Column(self.document, self._outputs.get(target, []), reached, scores)
-            for target in self.targets
-        }
+        return self._columns(self._packed.score_cells(cells))
 
     def export(
         self,
@@ -223,8 +219,16 @@ class Snapshot:
     def _is_one_number(self) -> bool:
         return self.task == "regression" and len(self.targets) == len(self.outputs) == 1
 
-    def _cells(self, X: Any) -> Cells:
-        return feature_cells(X, self.categorical, only=set(self.features))
+    def _score_table(self, X: Any) -> "Scored":
+        if not self.categorical and (numbers := number_matrix(X)):
+            return self._packed.score_numbers(*numbers)
+        return self._packed.score_cells(feature_cells(X, self.categorical, set(self.features)))
+
+    def _columns(self, scored: "Scored") -> dict[str, Column]:
+        return {
+            target: Column(self.document, self._outputs.get(target, []), *scored)
+            for target in self.targets
+        }
 
     def _predictions(self, scores: list[float]) -> Any:
         if self.task == "regression":

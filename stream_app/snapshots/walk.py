@@ -2,7 +2,8 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from stream_app.errors import InputError
@@ -10,7 +11,9 @@ from stream_app.records.limits import LARGEST_NUMBER, RecordError
 from stream_app.records.values import Moment, category_label, flatten, type_value, unusable
 from stream_app.snapshots.format import Document, Node, limits
 
-Inputs = list[Any]
+_FLOAT = frozenset({float})
+
+Inputs = Sequence[Any]
 """A record as the tree sees it: per input a number, a label, or None if it is missing."""
 
 
@@ -27,6 +30,8 @@ class Walker:
             for name, slots in self._slots.items()
             if "number" in slots and name not in categorical
         }
+        all_numbers = len(self._number_slots) == len(document.inputs) > 1
+        self._pick_numbers = itemgetter(*self._number_slots) if all_numbers else None
         self._routes: dict[int, dict[str, int]] = {}
         self._models: dict[int, list[_LinearModel]] = {}
         self._outputs = [(output.offset, *limits(output)) for output in document.outputs]
@@ -35,17 +40,25 @@ class Walker:
 
     def read(self, record: Mapping[Any, Any]) -> Inputs:
         """Types the fields that the tree reads. Others may hold anything."""
-        inputs: Inputs = [None] * len(self.ranges)
-        number_slots = self._number_slots
+        if self._pick_numbers and type(record) is dict:
+            try:  # the common case of a float for every input needs no loop
+                numbers = self._pick_numbers(record)
+                if _FLOAT.issuperset(map(type, numbers)) and math.hypot(*numbers) <= LARGEST_NUMBER:
+                    return numbers
+            except KeyError:
+                pass
+        inputs: list[Any] = [None] * len(self.ranges)
+        number_slot, least, most = self._number_slots.get, -LARGEST_NUMBER, LARGEST_NUMBER
         try:
             fields = record.items()
         except AttributeError:
             given = type(record).__name__
             raise InputError(f"A record must be a dict of features, not {given}.") from None
         for name, value in fields:
-            if type(value) is float and name in number_slots:
-                if abs(value) <= LARGEST_NUMBER:
-                    inputs[number_slots[name]] = value
+            slot = number_slot(name)
+            if slot is not None and (type(value) is float or type(value) is int):
+                if value >= least and value <= most:
+                    inputs[slot] = value + 0.0
             elif isinstance(value, dict) or type(name) is not str:
                 for dotted, inner in flatten({name: value}).items():
                     if dotted in self._slots:
@@ -54,7 +67,7 @@ class Walker:
                 self._read_field(name, value, inputs)
         return inputs
 
-    def _read_field(self, name: str, value: Any, inputs: Inputs) -> None:
+    def _read_field(self, name: str, value: Any, inputs: list[Any]) -> None:
         try:
             typed = category_label(value) if name in self._categorical else type_value(value)
         except RecordError as error:
@@ -70,12 +83,14 @@ class Walker:
         """The node at which the record ends."""
         nodes: list[Any] = self._nodes
         index, node = 0, nodes[0]
-        while node.input is not None:
-            value = inputs[node.input]
+        while (slot := node.input) is not None:
+            value = inputs[slot]
             if value is None:
                 child = node.missing
+            elif cuts := node.cuts:
+                child = node.children[0 if value <= cuts[0] else bisect_left(cuts, value)]
             elif node.groups is None:
-                child = node.children[bisect_left(node.cuts or (), value)]
+                child = node.children[0]
             else:
                 if index not in self._routes:
                     self._routes[index] = node.routes()
@@ -87,10 +102,11 @@ class Walker:
 
     def score(self, inputs: Inputs, index: int) -> list[float]:
         """The final score of each output, for a record that ends at this node."""
-        if index not in self._models:
-            self._models[index] = self._linear_models(self._nodes[index])
+        models = self._models.get(index)
+        if models is None:
+            models = self._models[index] = self._linear_models(self._nodes[index])
         scores = []
-        for output, (score, terms, least, most) in enumerate(self._models[index]):
+        for output, score, terms, least, most in models:
             # Conditional expressions, since min() and max() would double the time.
             for term, slope, center, low, high in terms:
                 if (x := inputs[term]) is not None:
@@ -108,12 +124,12 @@ class Walker:
         models = []
         for output, value in enumerate(node.value):
             terms = [(t, slope, center, *self.ranges[t]) for t, slope, center in node.line(output)]
-            models.append((value, terms, *node.limits(output)))
+            models.append((output, value, terms, *node.limits(output)))
         return models
 
 
-_LinearModel = tuple[float, list[tuple[int, float, float, float, float]], float, float]
-"""The value, the terms (input, slope, center, low, high), and the low and high of their sum."""
+_LinearModel = tuple[int, float, list[tuple[int, float, float, float, float]], float, float]
+"""The output, its value, the terms (input, slope, center, low, high), and their sum's limits."""
 
 
 def probabilities(scores: list[float], sharpness: float | None) -> list[float]:

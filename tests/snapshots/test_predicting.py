@@ -122,3 +122,22 @@ def test_predicting_one_record_loads_no_compiler():
         "sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_table_of_plain_numbers_gets_what_its_rows_get_however_it_lies_in_memory():
+    nodes = [
+        Node(9, [0], None, "x1", 0, cuts=[0.3, 0.5, 0.6], children=[1, 2, 3, 4], missing=2),
+        *(Node(1, [n], terms=[1], centers=[0.5], slopes=[[n]]) for n in range(1, 5)),
+    ]
+    inputs = [Input("x1", "number"), Input("x2", "number", 0.1, 0.9)]
+    snapshot = Snapshot(document(inputs=inputs, outputs=[Output("minutes")], nodes=nodes))
+    matrix = np.random.default_rng(0).random((300, 3)).round(1)
+    matrix[:4, 1] = matrix[2:6, 2] = [np.nan, np.inf, -np.inf, 1e200]
+    frame = pd.DataFrame(matrix).add_prefix("x")
+    expected = list(map(snapshot.predict_one, frame.to_dict("records")))
+    strided = np.repeat(matrix, 2, axis=1)[:, ::2]
+    polars = pl.DataFrame(matrix, ["x0", "x1", "x2"], nan_to_null=True)
+    for table in (matrix, np.asfortranarray(matrix), strided, frame[["x2", "x1"]], polars):
+        assert snapshot.predict(table).tolist() == expected
+    assert snapshot.predict(np.array([[0, 1, 1]])).tolist() == [4 + 4 * (0.9 - 0.5)]
+    assert snapshot.predict(matrix[:0]).tolist() == []

@@ -47,7 +47,8 @@ class PostgreSQL:
         in_range = self.matches(text, "[^eE]{1,40}([eE][+-]?0*([0-9]{1,2}|1[0-9]{2}))?")
         tiny = self.matches(text, ".*[eE]-.*")
         return (
-            f"CASE WHEN {self.is_number(text)} THEN "
+            f"CASE WHEN pg_typeof({column}) = ANY('{{float8,int4,int8}}'::regtype[]) "
+            f"THEN CAST({text} AS {self.real}) WHEN {self.is_number(text)} THEN "
             f"CASE WHEN {in_range} THEN CAST({text} AS {self.real}) WHEN {tiny} THEN 0 END END"
         )
 
