@@ -6,6 +6,7 @@ from functools import cached_property
 
 from stream_app.snapshots.conditions import Condition, branches, input_name
 from stream_app.snapshots.format import Class, Document
+from stream_app.snapshots.walk import probabilities
 
 
 @dataclass(eq=False)
@@ -76,7 +77,8 @@ class Outline:
             if label is None:
                 answers[target] = spell_number(value[best])
             else:
-                answers[target] = f"{spell_class(label)} ({min(max(value[best], 0), 1):.0%})"
+                share = max(probabilities([value[o] for o in outputs], document.sharpness))
+                answers[target] = f"{spell_class(label)} ({share:.0%})"
         if len(document.targets) > 1:
             return ", ".join(f"{target} {answer}" for target, answer in answers.items())
         return next(iter(answers.values()), "nothing learned yet")

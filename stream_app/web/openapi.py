@@ -27,8 +27,7 @@ def describe_api() -> Schema:
     types = [*_TYPES, shapes.Status, shapes.Problem]
     _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     tree = [
-        _parameter("model", "The model's name, percent-encoded.")
-        | {"in": "path", "required": True},
+        _parameter("model", "The model's name.") | {"in": "path", "required": True},
         _parameter("learner", "By default the stream tree.", enum=["stream", "id3"]),
     ]
     listing = [

@@ -62,13 +62,15 @@ def _features(document: Document) -> list[dict[str, Any]]:
 
 
 def _examples(document: Document) -> dict[str, str]:
-    """A likely value per feature: what the busiest node that mentions it has seen."""
+    """A likely value per feature: a busy leaf's center for it, or else a busy split's value."""
     seen: dict[int, Any] = {}
-    for node in sorted(document.nodes, key=lambda node: node.records):
-        seen.update(zip(node.terms or [], node.centers or [], strict=True))
+    busiest_last = sorted(document.nodes, key=lambda node: node.records)
+    for node in busiest_last:
         values: list[Any] = [*(node.cuts or []), *node.routes()]
         if node.input is not None and values:
             seen[node.input] = values[0]
+    for node in busiest_last:
+        seen.update(zip(node.terms or [], node.centers or [], strict=True))
     examples: dict[str, str] = {}
     moments: dict[str, dict[str, float]] = {}
     for index, source in enumerate(document.inputs):

@@ -80,3 +80,9 @@ def test_the_command_exports_a_file_and_names_one_that_is_no_snapshot(treewire, 
     failed = treewire("export", path, "--to=rules")
     assert failed.returncode == 1
     assert failed.stderr.startswith(f"Error: {path}: This is not a snapshot")
+
+
+def test_a_class_is_shown_with_its_probability_not_its_score():
+    outputs, nodes = [Output("minutes", True), Output("minutes", False)], [Node(5, [1.5, 1.0])]
+    snapshot = Snapshot(document(task="classification", sharpness=2, outputs=outputs, nodes=nodes))
+    assert draw_tree(snapshot) == "minutes → true (73%)  (5 records)"

@@ -37,9 +37,12 @@ def rule(outline: Outline, line: Line, labels_shown: int | None = None) -> Itera
     node = document.nodes[line.index]
     conditions = [condition.words(labels_shown) for condition in merge(line.path())]
     first, *rest = conditions or ["any record"]
-    yield f"{'OTHERWISE IF' if line.below else 'IF'} {first}"
+    yield f"{'OTHERWISE IF' if line.below and node.can_end() else 'IF'} {first}"
     yield from (f"  AND {condition}" for condition in rest)
     records = count(round(node.records), "record")
+    if not node.can_end():
+        yield f"THEN it depends on {node.feature}  [{records}]"
+        return
     if document.answers_are_constant() or not document.outputs:
         subject = f"{document.targets[0]} = " if len(document.targets) == 1 else ""
         yield f"THEN {subject}{outline.answer(line.index)}  [{records}]"
