@@ -38,14 +38,16 @@ class Soak:
     def __init__(self, kafka: LocalKafka, options: argparse.Namespace, folder: Path) -> None:
         self.nodes, self.options, self.folder = kafka.nodes, options, folder
         self.connection = Connection(kafka.bootstrap_servers, "soak")
-        program = "benchmarks.soak.forgetful" if options.keep_repeats else "stream_app"
         shared = ["--bootstrap-servers", kafka.bootstrap_servers, "--app-id", "soak"]
         shared += ["--session-timeout", str(SESSION_SECONDS), "--checkpoint-interval", "1"]
-        worker = ["-m", program, "worker", *shared, *READING, "--partitions", PARTITIONS]
+        worker = ["worker", *shared, *READING, "--partitions", PARTITIONS]
         worker += ["--snapshot-interval", 1]
-        rebuild = ["-m", program, "rebuild", *shared, "--every", 3, "--window", 500]
-        self.members = [Member(f"worker-{n}", worker, folder) for n in range(options.workers)]
-        self.members.append(Member("rebuild", rebuild, folder))
+        rebuild = ["rebuild", *shared, "--every", 2, "--window", 500]
+        commands = {f"worker-{n}": worker for n in range(options.workers)} | {"rebuild": rebuild}
+        self.members = [
+            Member(folder / name, command, options.keep_repeats)
+            for name, command in commands.items()
+        ]
         self.load = Load(self.connection, MODELS, PARTITIONS, options.rate, options.seed)
         self.watcher = Watcher(self.connection)
         self.struck: Counter[str] = Counter()
@@ -58,8 +60,8 @@ class Soak:
         with ExitStack() as stack:
             stack.enter_context(self.watcher)
             for member in self.members:
-                stack.callback(member.kill)
                 member.start()
+                stack.callback(member.kill)
             with self.load, ThreadPoolExecutor(len(self.members) + 1) as pool:
                 while self.struck.total() < self.options.faults and self._catch_up():
                     for _ in range(min(ROUND, self.options.faults - self.struck.total())):
@@ -105,12 +107,11 @@ class Soak:
         """Restarts what has ended by itself, as a supervisor would, and holds that against it."""
         for member in self.members:
             busy = member in self._under_way and not self._under_way[member].done()
-            if not busy and member.child and not member.child.running:
-                last = member.child.output.strip().rpartition("\n")[2]
+            if not busy and not member.running:
+                last = member.log.read_text().strip().rpartition("\n")[2]
                 # One that starts while Kafka is down is meant to say so and end.
                 if member.ready or "Kafka" not in last:
-                    self._note(f"{member.child.log.name} ended by itself: {last}")
-                member.kill()
+                    self._note(f"{member.log.name} ended by itself: {last}")
                 member.start()
 
     def _catch_up(self) -> bool:
