@@ -14,25 +14,36 @@ from stream_app.snapshots.snapshot import Snapshot
 from tests.web.serving import Site, chromium
 
 ROOT = Path(__file__).parents[1]
-FEATURES = "dep_delay,carrier,origin,dest,distance,sched_dep_time,sched_arr_time,time_hour"
-FLIGHT = {"dep_delay": "42", "carrier": "UA", "origin": "EWR", "dest": "IAH", "distance": "1400"}
+FLIGHT = {
+    "month": 7,
+    "day": 12,
+    "sched_dep_time": 1730,
+    "dep_delay": 42,
+    "sched_arr_time": 2015,
+    "carrier": "UA",
+    "origin": "EWR",
+    "dest": "IAH",
+    "distance": 1400,
+}
 
 
 def grow(command: str, file: str, *options: str) -> Snapshot:
-    reading = ["--target=arr_delay", f"--features={FEATURES}", "--json"]
+    reading = ["--target=arr_delay", f"--features={','.join(FLIGHT)}", "--json"]
     arguments = [sys.executable, "-m", "stream_app", command, file, *reading, *options]
     return Snapshot.from_json(json.loads(subprocess.check_output(arguments)) | {"model": "flights"})
 
 
 def main(file: str = str(ROOT / "stream_app/demo/flights.csv.gz")) -> None:
     with closing(Site()) as site, chromium() as browser:
-        site.publish(grow("learn", file), grow("id3", file, "--max-depth=3"))
+        site.publish(grow("learn", file), grow("id3", file, "--max-depth=2"))
         site.apply(CaughtUp())
         page = browser.new_page(viewport={"width": 1440, "height": 1100}, device_scale_factor=1.5)
         page.goto(site.url)
         for name, value in FLIGHT.items():
-            page.get_by_role("main").get_by_label(name, exact=True).fill(value)
-        page.wait_for_load_state("networkidle")
+            page.get_by_role("main").get_by_label(name, exact=True).fill(str(value))
+        page.wait_for_timeout(3000)  # for the last answer to be drawn
+        for tree in page.get_by_role("tree").all():
+            tree.evaluate("rows => rows.scrollTo(0, 0)")
         page.evaluate("document.activeElement.blur(); scrollTo(0, 0)")
         page.set_viewport_size(
             {"width": 1440, "height": page.evaluate("document.body.scrollHeight")}

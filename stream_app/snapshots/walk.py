@@ -11,7 +11,9 @@ from stream_app.records.limits import LARGEST_NUMBER, RecordError
 from stream_app.records.values import Moment, category_label, flatten, type_value, unusable
 from stream_app.snapshots.format import Document, Node, limits
 
-_FLOAT = frozenset({float})
+_NUMBERS = frozenset({float, int})
+_EXACT = 2.0**53
+"""Up to this size an integer equals its float."""
 
 Inputs = Sequence[Any]
 """A record as the tree sees it: per input a number, a label, or None if it is missing."""
@@ -41,11 +43,11 @@ class Walker:
     def read(self, record: Mapping[Any, Any]) -> Inputs:
         """Types the fields that the tree reads. Others may hold anything."""
         if self._pick_numbers and type(record) is dict:
-            try:  # the common case of a float for every input needs no loop
+            try:  # the common case of a number for every input needs no loop
                 numbers = self._pick_numbers(record)
-                if _FLOAT.issuperset(map(type, numbers)) and math.hypot(*numbers) <= LARGEST_NUMBER:
+                if _NUMBERS.issuperset(map(type, numbers)) and math.hypot(*numbers) <= _EXACT:
                     return numbers
-            except KeyError:
+            except (KeyError, OverflowError):
                 pass
         inputs: list[Any] = [None] * len(self.ranges)
         number_slot, least, most = self._number_slots.get, -LARGEST_NUMBER, LARGEST_NUMBER

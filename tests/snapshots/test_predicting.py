@@ -140,4 +140,7 @@ def test_a_table_of_plain_numbers_gets_what_its_rows_get_however_it_lies_in_memo
     for table in (matrix, np.asfortranarray(matrix), strided, frame[["x2", "x1"]], polars):
         assert snapshot.predict(table).tolist() == expected
     assert snapshot.predict(np.array([[0, 1, 1]])).tolist() == [4 + 4 * (0.9 - 0.5)]
+    for large in (2**60 + 1, 10**400, True):
+        record = {"x1": large, "x2": 1}
+        assert snapshot.predict([record]).tolist() == [snapshot.predict_one(record)]
     assert snapshot.predict(matrix[:0]).tolist() == []
