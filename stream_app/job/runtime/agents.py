@@ -3,7 +3,9 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -13,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import faust
+from aiokafka.errors import KafkaConnectionError
 from filelock import FileLock, Timeout
 
 from stream_app.cluster.connection import Connection
@@ -169,10 +172,18 @@ async def _run_group(group: Group, stages: list[Stage], is_ready: Callable[[], b
         closing = [group.stop(), *(stage.resources.aclose() for stage in stages)]
         await asyncio.wait([asyncio.create_task(each) for each in closing], timeout=LEAVE_SECONDS)
     log.info("Stopped.")
+    # While a broker comes and goes, a client may outlast its cancelling. Nothing here needs it.
+    deadline = threading.Timer(LEAVE_SECONDS, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
 
 
 async def _watch(group: Group, is_ready: Callable[[], bool]) -> None:
-    await group.start()
+    try:
+        await group.start()
+    except KafkaConnectionError as error:
+        servers = group.connection.bootstrap_servers
+        raise TreewireError(f"Kafka at {servers} went away while the worker started.") from error
     announced = None
     while not group.crashed:
         await group.check_in()

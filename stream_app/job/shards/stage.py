@@ -2,6 +2,7 @@
 
 import logging
 import time
+import traceback
 from bisect import bisect_left
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -128,6 +129,9 @@ class BlockStage(Stage):
 
     async def _rebuild(self, partition: Partition, table: TablePartition, why: DamageError) -> None:
         log.warning("Reading the table of %s again from its changelog. %s", partition, why)
+        # The frames that failed still hold the database, and with it RocksDB's lock.
+        for failure in (why, why.__cause__):
+            traceback.clear_frames(failure.__traceback__ if failure else None)
         table.discard()
         table.damage_seen.add(str(why))
         try:
