@@ -58,6 +58,7 @@ class IngestStage(Stage):
             group.gathered = topics
 
     async def take_over(self, partition: Partition) -> None:
+        self.reader.forget()  # an earlier request may be to an earlier topic of this name
         ids = await self.group.topic_ids.current([partition.topic])
         progress = _Progress(Source(partition.topic, ids.get(partition.topic, ""), partition[1]))
         if committed := await self.group.committed(partition):
@@ -99,6 +100,9 @@ class IngestStage(Stage):
             progress.is_new = False
         fetches = self._in_step(fetches)
         self._is_behind = any(fetch.stop < fetch.end for fetch in fetches)
+        if self._is_behind and not self._abreast:  # the next fetch travels while this is decoded
+            positions = {partition: each.position for partition, each in self._progress.items()}
+            self.reader.ask(positions | {fetch.partition: fetch.stop for fetch in fetches}, wait=0)
         await self._pass_on(fetches)
         if time.monotonic() - self._committed_at >= COMMIT_SECONDS:
             await self.finish()

@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -140,7 +141,7 @@ def run_stages(
     async def run(folder: Path) -> None:
         group = Group(connection, group_name, folder, hosting.session_timeout)
         stages.extend(build(group))
-        _calm_garbage_collector()
+        _tune_interpreter()
         await _run_group(group, stages, is_ready)
 
     with (
@@ -210,7 +211,9 @@ def _claim_folder(root: Path) -> Iterator[Path]:
         lock.release()
 
 
-def _calm_garbage_collector() -> None:
+def _tune_interpreter() -> None:
     # A fetch makes many short-lived objects and no cycles; collecting would only scan them.
     gc.freeze()
     gc.set_threshold(1_000_000, 10, 10)
+    # A thread that comes back from a kernel waits this long for the GIL; the default is 5 ms.
+    sys.setswitchinterval(0.0005)

@@ -2,7 +2,7 @@
 
 Faust's consumer makes four tasks per message, drops queued messages on a rebalance and resets a
 lost position in silence. This reader has no position of its own to lose: each call names the
-offsets that it wants, and nothing is fetched until the caller is ready for more.
+offsets that it wants, and nothing is fetched until the caller asks for more.
 """
 
 import asyncio
@@ -104,18 +104,22 @@ class Reader:
         end = await self._consumer.end_offsets([asked])
         return first[asked], end[asked]
 
-    async def fetch(
-        self, positions: Mapping[Partition, int], wait: float, least_bytes: int = 1
-    ) -> list[Fetch | OutOfRange]:
-        """What the first brokers to answer have, after waiting up to `wait` for `least_bytes`."""
+    def ask(self, positions: Mapping[Partition, int], wait: float, least_bytes: int = 1) -> None:
+        """Starts a request to each broker that has none under way. `fetch` collects them."""
         by_leader: dict[int | None, dict[Partition, int]] = defaultdict(dict)
         for partition, position in positions.items():
             leader = self._client.cluster.leader_for_partition(TopicPartition(*partition))
             by_leader[None if leader == -1 else leader][partition] = position
         for leader, asked in by_leader.items():
             if leader not in self._requests:
-                request = self._ask(leader, asked, wait, least_bytes)
+                request = self._request(leader, asked, wait, least_bytes)
                 self._requests[leader] = asyncio.create_task(request)
+
+    async def fetch(
+        self, positions: Mapping[Partition, int], wait: float, least_bytes: int = 1
+    ) -> list[Fetch | OutOfRange]:
+        """What the first brokers to answer have, after waiting up to `wait` for `least_bytes`."""
+        self.ask(positions, wait, least_bytes)
         if not self._requests:
             await asyncio.sleep(wait)
             return []
@@ -143,7 +147,7 @@ class Reader:
                     if position >= answer.end:
                         return
 
-    async def _ask(
+    async def _request(
         self, leader: int | None, positions: dict[Partition, int], wait: float, least_bytes: int
     ) -> list[Fetch | OutOfRange]:
         topics = defaultdict(list)

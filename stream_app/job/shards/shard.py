@@ -25,6 +25,8 @@ from stream_app.records.blocks import Deletion, decode_block
 
 SEND_BYTES = 16 * 2**20
 """Checkpoints and snapshots of many models go out about this much at a time."""
+THREAD_ROWS = 10_000
+"""Kernels free the GIL, so ingest goes on beside a long call. Short ones would only wait for it."""
 
 log = logging.getLogger(__name__)
 
@@ -170,7 +172,10 @@ class Shard:
                     continue
                 self._living += 1
                 slot = self.slots.setdefault(name, Slot(name, self._tenancy, self._checkpoints))
-            slot.learn(parcel, start, end, stop, self._outputs)
+            if end - start < THREAD_ROWS:
+                slot.learn(parcel, start, end, stop, self._outputs)
+            else:
+                await asyncio.to_thread(slot.learn, parcel, start, end, stop, self._outputs)
             await self._settle(slot)
 
     def _delete(self, name: str, offset: int) -> list[Slot]:
