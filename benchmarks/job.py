@@ -248,7 +248,7 @@ def questions(count: int, first_id: int) -> Iterator[bytes]:
 
 def answer_delays(app: App, count: int) -> np.ndarray:
     """Seconds from producing each question, at 1,000 a second, to reading its answer."""
-    producer = confluent_kafka.Producer(app.client | {"linger.ms": 0})
+    producer = confluent_kafka.Producer(app.client | {"enable.idempotence": True, "linger.ms": 1})
     asked, values = {}, list(questions(count, first_id=-count))
 
     def ask() -> None:

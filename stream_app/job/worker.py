@@ -18,8 +18,7 @@ from stream_app.job.runtime.group import Group
 from stream_app.job.shards.shard import Rules
 from stream_app.job.shards.stage import BlockStage
 from stream_app.job.stream.published import Sampler
-from stream_app.job.stream.tenant import StreamTrees
-from stream_app.models.stream import compile_kernels
+from stream_app.job.stream.tenant import StreamTrees, warm_up
 from stream_app.records.avro import Registry
 from stream_app.records.reading import Reading
 from stream_app.trees.settings import LearnerSettings
@@ -63,7 +62,7 @@ class Worker:
             self.connection.app_id,
             self.hosting,
             lambda group: [self._ingest(group, inputs, topics), self._learn(group, topics)],
-            prepare=lambda: compile_kernels(lambda: log.info("Compiling the learner, once.")),
+            prepare=lambda: warm_up(lambda: log.info("Compiling the learner, once.")),
         )
 
     def _inputs(self) -> list[str]:

@@ -18,7 +18,7 @@ from stream_app.records.messages import MessageReader
 from stream_app.records.reading import Reading
 from stream_app.records.rows import Refusal, Rows
 
-SLICE = 4096
+SLICE = 8192
 """Messages decoded at a time: few enough that their objects stay in the processor's cache."""
 
 

@@ -1,5 +1,6 @@
 """A stream tree as the worker runs it: with its waiting records and its published snapshot."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 import msgspec
@@ -14,12 +15,21 @@ from stream_app.job.runtime.retries import warn_rarely
 from stream_app.job.shards.slots import Tenancy
 from stream_app.job.stream.answers import send_answers
 from stream_app.job.stream.published import PublishedScore, Sampler
-from stream_app.models.stream import StreamModel
+from stream_app.models.stream import StreamModel, compile_kernels
+from stream_app.records.frames import to_batch
 from stream_app.snapshots.format import Document, Task
 from stream_app.trees.settings import LearnerSettings
 
 WAITING, SCORE = "waiting", "published-score"
 """The parts that are saved beside the model's own."""
+
+
+def warm_up(on_compile: Callable[[], object]) -> None:
+    """Loads the kernels that learn and that score snapshots, so that no record waits for them."""
+    compile_kernels(on_compile)
+    model, batch = StreamModel("warm-up", LearnerSettings()), to_batch([{"x": 0}], [0])
+    model.learn(batch)
+    model.snapshot().predict_cells(batch.features)
 
 
 @dataclass(frozen=True)
