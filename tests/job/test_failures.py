@@ -4,12 +4,14 @@ import resource
 import shutil
 import signal
 import time
+from contextlib import closing
 
 import pytest
 from confluent_kafka.admin import NewPartitions
 
+from stream_app.cluster.broker import LocalKafka
 from stream_app.records.blocks import partition_for
-from tests.job.harness import FAULTY, feeding, headers_of
+from tests.job.harness import FAULTY, App, feeding, headers_of
 from tests.job.oracle import expected_tree, tree_of, trips
 
 pytestmark = pytest.mark.kafka
@@ -144,6 +146,19 @@ def test_a_worker_paused_past_its_session_does_no_harm_when_it_wakes(app):
     other.child.stop()
     app.produce(records[:120], partition=own_partition)
     assert_exact(app, records + records[:120])
+
+
+def test_a_worker_stops_when_asked_even_while_kafka_is_down(tmp_path, wait_for):
+    with LocalKafka() as own, closing(App(own.bootstrap_servers, "app", tmp_path, wait_for)) as app:
+        app.create()
+        worker = app.start("--checkpoint-interval", 3600)
+        app.produce(trips(10))
+        app.snapshot(10)
+        own.nodes[0].kill()
+        wait_for(lambda: not worker.is_ready() and "Waiting for Kafka" in worker.child.output)
+        worker.child.process.terminate()
+        assert worker.child.process.wait(60) == 0
+    assert "Nothing is lost" in worker.child.output and "Traceback" not in worker.child.output
 
 
 def test_an_input_topic_may_be_made_again_or_given_more_partitions(app):

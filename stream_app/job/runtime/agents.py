@@ -149,7 +149,12 @@ def run_stages(
         serve_health(hosting.http_host, hosting.http_port, is_ready),
     ):
         prepare()
-        asyncio.run(run(folder))
+        loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(loop)
+        try:
+            loop.run_until_complete(run(folder))
+        finally:  # asyncio.run would wait for ever on clients that wait for a broker
+            loop.run_until_complete(_cancel_tasks())
 
 
 async def _run_group(group: Group, stages: list[Stage], is_ready: Callable[[], bool]) -> None:
@@ -162,7 +167,8 @@ async def _run_group(group: Group, stages: list[Stage], is_ready: Callable[[], b
     try:
         await asyncio.wait(endings, return_when="FIRST_COMPLETED")
         if stopping.is_set() and group.tenures:
-            _, unfinished = await asyncio.wait(agents, timeout=STOP_SECONDS)
+            patience = STOP_SECONDS if group.settled else LEAVE_SECONDS
+            _, unfinished = await asyncio.wait(agents, timeout=patience)
             if unfinished:
                 log.warning("Stopping without a last checkpoint. Nothing is lost.")
         for task in [*agents, watch]:
@@ -177,6 +183,13 @@ async def _run_group(group: Group, stages: list[Stage], is_ready: Callable[[], b
     deadline = threading.Timer(LEAVE_SECONDS, os._exit, [0])
     deadline.daemon = True
     deadline.start()
+
+
+async def _cancel_tasks() -> None:
+    if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=1)
 
 
 async def _watch(group: Group, is_ready: Callable[[], bool]) -> None:

@@ -32,6 +32,9 @@ class _DaemonThread(WorkerThread):
         super().__init__(service)
         self.daemon = True
 
+    def stop(self) -> None:
+        self.join(timeout=1)
+
 
 class _MemberThread(driver.AIOKafkaConsumerThread):
     """Keeps up membership of the group. The stages' readers fetch the messages."""
