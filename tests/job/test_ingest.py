@@ -21,6 +21,17 @@ def test_an_array_with_bad_records_is_one_dead_letter_that_lists_them():
     assert rig.latest()["records"] == 3
 
 
+def test_a_large_fetch_keeps_each_rows_offset_and_key():
+    rig, padding = Rig(label_wait=100), b" " * 50_000
+    asked = [b'{"features": {"km": 1}}' + padding] * 150  # decoded in several slices
+    rig.produce([*asked[:100], b"broken", *asked[100:]])
+    rig.settle()
+    offsets = [offset for offset in range(151) if offset != 100]
+    assert [answer["offset"] for answer in rig.predictions()] == offsets
+    assert [key for key, _, _ in rig.sent["predictions"]] == [b"key-%d" % n for n in offsets]
+    assert [letter.key for letter in rig.dead_letters()] == [b"key-100"]
+
+
 @pytest.mark.parametrize("large", ["value", "key", "headers"])
 def test_a_dead_letter_too_big_for_its_topic_is_cut_short_and_marked(large):
     rig, bulk = Rig(), b"x" * 2_000_000

@@ -18,8 +18,8 @@ from stream_app.records.messages import MessageReader
 from stream_app.records.reading import Reading
 from stream_app.records.rows import Refusal, Rows
 
-SLICE = 8192
-"""Messages decoded at a time: few enough that their objects stay in the processor's cache."""
+SLICE_MESSAGES, SLICE_BYTES = 8192, 2 * 2**20
+"""What is decoded at a time: so little that its objects stay in the processor's cache."""
 
 
 class Ingest:
@@ -52,8 +52,7 @@ class Ingest:
         keeps_keys = self._predict and not is_labels
         parts: list[Rows] = []
         row_keys: list[bytes | None] = []
-        for start in range(0, len(messages), SLICE):
-            some = messages[start : start + SLICE]
+        for some in _slices(messages):
             values = [message.value for message in some]
             needs_keys = keeps_keys or self.reading.model_from_key
             keys = [message.key for message in some] if needs_keys else None
@@ -67,6 +66,15 @@ class Ingest:
             for number, value in encode_blocks(block, self.blocks.partitions):
                 yield Partition(self.blocks.name, number), (None, value, ())
             metrics.INGESTED.inc(len(block))
+
+
+def _slices(messages: list[Message]) -> Iterator[list[Message]]:
+    start = 0
+    while some := messages[start : start + SLICE_MESSAGES]:
+        sizes = [len(message.value or b"") for message in some[:: len(some) // 32 + 1]]
+        count = min(len(some), SLICE_BYTES * len(sizes) // (sum(sizes) + 1) + 1)
+        yield some[:count]
+        start += count
 
 
 def _offsets(messages: list[Message]) -> NDArray[np.int64]:

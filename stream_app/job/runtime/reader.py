@@ -23,7 +23,7 @@ from stream_app.job.ports import Fetch, Message, Partition
 from stream_app.job.runtime.retries import persist, wait_out
 
 FETCH_BYTES = 16 * 2**20
-UNPACKED_BYTES = 40 * 2**20
+UNPACKED_BYTES = 32 * 2**20
 """Compressed messages are unpacked up to about this much at a time."""
 MESSAGE_OVERHEAD = 200
 """What Python spends on a message besides its value."""
@@ -56,8 +56,9 @@ class _Batches(PartitionRecords):
                 if records and records[0].offset < self.next_fetch_offset:
                     records = [each for each in records if each.offset >= self.next_fetch_offset]
                 messages += records
-                if records:
-                    room -= len(records) * (len(records[-1].value or b"") + MESSAGE_OVERHEAD)
+                room -= len(records) * MESSAGE_OVERHEAD
+                if getattr(batch, "compression_type", True):  # the request bounds plain ones
+                    room -= sum([len(each.value or b"") for each in records])
             self.next_fetch_offset = max(self.next_fetch_offset, batch.next_offset)
         return messages, room
 
