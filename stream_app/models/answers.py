@@ -14,23 +14,34 @@ TICKET_WIDTH = TICKET.itemsize // 8
 
 def blank_tickets(rows: int, outputs: int, given: Array | None = None) -> Array:
     """Tickets with no answer on them, but for those in `given`, as floats or as tickets."""
-    floats = np.full((rows, outputs * TICKET_WIDTH), np.nan)
+    floats = np.full((rows, max(outputs, 1) * TICKET_WIDTH), np.nan)
     if given is not None and given.size:
         given = given.view(np.float64)[:, : floats.shape[1]]
         floats[:, : given.shape[1]] = given
-    return floats.view(TICKET) if outputs else np.empty((rows, 0), TICKET)
+    return floats.view(TICKET)
 
 
 class Answers:
     """Each view is by target, and is worked out when it is first asked for."""
 
-    def __init__(self, tickets: Array, targets: list[str], classes: list[Class | None]) -> None:
-        """`targets` and `classes` name each output."""
-        self._tickets, self._classes = tickets, classes
+    def __init__(self, tickets: Array, outputs: list[tuple[str, Class | None]]) -> None:
+        """`outputs` has each one's target and class."""
+        self._tickets, self._classes = tickets, [label for _, label in outputs]
         self._outputs: dict[str, list[int]] = {}
-        for output, target in enumerate(targets):
+        for output, (target, _) in enumerate(outputs):
             self._outputs.setdefault(target, []).append(output)
-        self._classifies = bool(classes) and classes[0] is not None
+        self._classifies = any(label is not None for label in self._classes)
+
+    def __len__(self) -> int:
+        return len(self._tickets)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def chances(self, target: str, classes: list[Class]) -> Array:
+        """(rows, classes): the probabilities of a target's classes, in this order."""
+        places = {repr(self._classes[output]): output for output in self._outputs[target]}
+        return self._tickets["chance"][:, [places[repr(label)] for label in classes]]
 
     @property
     def tickets(self) -> Array:

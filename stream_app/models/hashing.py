@@ -9,6 +9,7 @@ from xxhash import xxh3_64_intdigest
 from stream_app.records.batch import Batch, Cells, Field
 from stream_app.trees.grower import Examples
 from stream_app.trees.layout import Array, Rows
+from stream_app.trees.reference import Reference
 
 # Many models read their own rows of one batch.
 _examples: WeakKeyDictionary[Batch, Examples] = WeakKeyDictionary()
@@ -35,12 +36,12 @@ def field_keys(fields: tuple[Field, ...]) -> Array:
     return np.fromiter(map(field_key, fields), np.uint64, len(fields))
 
 
-def _rows(cells: Cells) -> Rows:
-    # A read-only or strided array is another type to numba, and would be compiled for anew.
-    return Rows(
-        np.require(cells.starts, np.int64, "CWA"),
-        np.require(cells.columns, np.int32, "CWA"),
-        np.require(cells.values, np.float64, "CWA"),
+def _rows(cells: Cells) -> Reference:
+    rows = Rows(
+        np.require(cells.starts, np.int64, "CA"),
+        np.require(cells.columns, np.int32, "CA"),
+        np.require(cells.values, np.float64, "CA"),
         field_keys(cells.fields),
         np.fromiter(map(label_key, cells.labels), np.uint64, len(cells.labels)),
     )
+    return Reference(rows)

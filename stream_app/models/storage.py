@@ -41,6 +41,7 @@ class _TreePart(_Versioned):
 
 class _RowsPart(msgspec.Struct):
     rows: memoryview
+    offsets: memoryview
     window: memoryview
 
 
@@ -80,7 +81,11 @@ def save(header: Header, grower: Grower) -> dict[str, bytes]:
     rows = slice(grower.state["serial"])
     parts = {
         "tree": encode(_TreePart(FORMAT, header, room.sizes_of(tree) | {"pool": 0}, arrays)),
-        "rows": encode(_RowsPart(_bytes(tree.rows[rows]), _bytes(tree.window[rows]))),
+        "rows": encode(
+            _RowsPart(
+                _bytes(tree.rows[rows]), _bytes(tree.offsets[rows]), _bytes(tree.window[rows])
+            )
+        ),
     }
     leaves = room.live_leaves(tree).astype(np.int32)
     runs = tree.runs[leaves, : len(header.names.inputs)].T
@@ -129,6 +134,7 @@ def _load(parts: Mapping[str, bytes]) -> tuple[Header, Grower]:
         _fill(getattr(tree, name), place, stored.arrays[name])
     rows = msgspec.msgpack.decode(parts["rows"], type=_RowsPart)
     _fill(tree.rows, slice(tree.state["serial"][0]), rows.rows)
+    _fill(tree.offsets, slice(tree.state["serial"][0]), rows.offsets)
     _fill(tree.window, slice(tree.state["serial"][0]), rows.window)
     tree = _with_observers(tree, parts, names)
     counts = (len(names.inputs), len(names.targets), len(names.classes))

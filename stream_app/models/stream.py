@@ -1,7 +1,7 @@
 """The stream model: one named tree that learns batches and gives answers and snapshots."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from stream_app.models.task import task_for
 from stream_app.models.vocabulary import Names, Vocabulary
 from stream_app.records.batch import Batch
 from stream_app.records.limits import RecordError
-from stream_app.snapshots.format import Task
+from stream_app.snapshots.format import Class, Task
 from stream_app.snapshots.snapshot import Snapshot
-from stream_app.trees.grower import NO_TICKETS, Grower, seedling
+from stream_app.trees.grower import NO_TICKETS, Examples, Grower, seedling
 from stream_app.trees.layout import Array
 from stream_app.trees.settings import LearnerSettings
 from stream_app.trees.stream import Stop
@@ -59,6 +59,11 @@ class StreamModel:
         return list(self._header.names.targets)
 
     @property
+    def outputs(self) -> list[tuple[str, Class | None]]:
+        """Each output's target and class."""
+        return self._vocabulary.outputs
+
+    @property
     def records(self) -> int:
         return int(self._grower.state["records"])
 
@@ -73,7 +78,7 @@ class StreamModel:
 
     @property
     def ticket_width(self) -> int:
-        return self._outputs * TICKET_WIDTH
+        return max(len(self.outputs), 1) * TICKET_WIDTH
 
     def learn(
         self,
@@ -91,7 +96,9 @@ class StreamModel:
         stop = len(batch) if stop is None else stop
         examples, grower, before = examples_of(batch), self._grower, self.records
         keeps_answers = report or tickets is not None
-        book = blank_tickets(stop - start, self._outputs, tickets) if keeps_answers else NO_TICKETS
+        book = (
+            blank_tickets(stop - start, len(self.outputs), tickets) if keeps_answers else NO_TICKETS
+        )
         refused, row = [], start
         while True:
             reason, row, new = grower.advance(examples, row, stop, book, start, True)
@@ -104,20 +111,32 @@ class StreamModel:
             except RecordError as error:
                 refused.append(Refusal(row, error.cause, str(error)))
                 row += 1
-            if keeps_answers and book.shape[1] != self._outputs:
-                book = blank_tickets(stop - start, self._outputs, book)
+            if keeps_answers and book.shape[1] < len(self.outputs):
+                book = blank_tickets(stop - start, len(self.outputs), book)
         if self.records - before + len(refused) < stop - start:
             bare = np.flatnonzero(batch.targets.slice(start, stop).counts() == 0) + start
             refused += [Refusal(r, "no_target", "The record has no target.") for r in bare.tolist()]
             refused.sort()
-        return Learned(refused, self._answers(book) if report else None)
+        return Learned(refused, Answers(book, self.outputs) if report else None)
 
     def answer(self, batch: Batch, start: int = 0, stop: int | None = None) -> Answers:
         """Changes nothing."""
         stop = len(batch) if stop is None else stop
-        book = blank_tickets(stop - start, self._outputs)
+        book = blank_tickets(stop - start, len(self.outputs))
         self._grower.advance(examples_of(batch), start, stop, book, start, False)
-        return self._answers(book)
+        return Answers(book, self.outputs)
+
+    def learn_known(self, row: Examples) -> bool:
+        """Learn one row, the quick way. Does nothing, and says so, if it needs a new name."""
+        reason = self._grower.advance(row, 0, 1, NO_TICKETS, 0, True)[0]
+        if self._grower.swaps:
+            self._note_swaps()
+        return not reason
+
+    def ticket(self, row: Examples) -> Array:
+        """One row's ticket, good until this thread's next call to any model."""
+        self._grower.advance(row, 0, 1, NO_TICKETS, 0, False)
+        return self._grower.sheet.arrays.ticket
 
     def snapshot(self) -> Snapshot:
         return Snapshot(describe(self._header, self._grower))
@@ -131,11 +150,10 @@ class StreamModel:
         model._open(*storage.load(parts))
         return model
 
-    @property
-    def _outputs(self) -> int:
-        return len(self._header.names.classes)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StreamModel.load, (self.save(),)  # a copy must not share the kernels' pointers
 
-    def _name(self, batch: Batch, row: int, reason: Stop, new: Array) -> None:
+    def _name(self, batch: Batch, row: int, reason: int, new: Array) -> None:
         if reason == Stop.NEW_INPUT:
             self._vocabulary.add_inputs(batch.features, new)
             return
@@ -150,11 +168,6 @@ class StreamModel:
         header, swaps = self._header, self._grower.swaps
         header.drifts += [describe_swap(swap, header.names) for swap in swaps]
         del header.drifts[:-MOST_DRIFTS], swaps[:]
-
-    def _answers(self, tickets: Array) -> Answers:
-        names = self._header.names
-        targets = [names.targets[target] for target in self._grower.tree.outputs["target"].tolist()]
-        return Answers(tickets, targets, list(names.classes))
 
 
 def compile_kernels(on_compile: Callable[[], object] | None = None) -> None:

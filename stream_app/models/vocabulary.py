@@ -14,7 +14,6 @@ from stream_app.records.limits import RecordError
 from stream_app.snapshots.format import SIZE_LIMIT, Class
 from stream_app.trees.grower import Grower
 from stream_app.trees.layout import HISTORY, MEMBERS, Array
-from stream_app.trees.names import forget_sightings
 
 MOST_INPUTS = 4_000
 MOST_OUTPUTS = 256
@@ -31,6 +30,11 @@ NUMBER = 25
 
 def json_size(value: object) -> int:
     return len(msgspec.json.encode(value)) + 1
+
+
+def _rounded_up(size: int) -> int:
+    """Categories take their room in steps, so that most new ones leave the limits as they are."""
+    return -(-size // 2048) * 2048
 
 
 class Names(msgspec.Struct):
@@ -54,24 +58,26 @@ class Vocabulary:
 
     def add_inputs(self, cells: Cells, new: Array) -> None:
         """Name a row's new fields, and the categories that it shows for the third time."""
-        fields = [cells.fields[column] for column in cells.columns[new["code"]].tolist()]
-        keys = new["key"].tolist()
-        unknown = sorted(f for f, key in zip(fields, keys, strict=True) if field_key(f) == key)
-        if unknown:
+        named = [
+            (key, cells.fields[cells.columns[cell]], cell) for key, cell in sorted(new.tolist())
+        ]
+        if unknown := sorted(field for key, field, _ in named if field_key(field) == key):
             self._add_fields(unknown)
             return
-        if self._category_bytes > self._category_room:
+        room, used, longest = self._category_room, self._category_bytes, self._longest_label
+        if used > room:
             self._forget_rarest()
-        for key, field, code in sorted(zip(keys, fields, cells.values[new["code"]], strict=True)):
-            forget_sightings(self.grower.tree.sightings, np.uint64(key))
-            label = cells.labels[int(code)]
+        for key, field, cell in named:
+            label = cells.labels[int(cells.values[cell])]
             size = json_size(label)
-            if self._category_bytes + size + self._effect_bytes <= self._category_room * 5 // 4:
-                self.grower.add_category(key, self._codes[field])
+            fits = self._category_bytes + size + self._effect_bytes <= room * 5 // 4
+            self.grower.settle_sighting(key, self._codes[field] if fits else None)
+            if fits:
                 self.names.categories.append(label)
                 self._labels += size
                 self._longest_label = max(self._longest_label, size)
-        self._set_limits()
+        if used > room or _rounded_up(used) < self._category_bytes or longest < self._longest_label:
+            self._set_limits()
 
     def add_outputs(self, cells: Cells, row: TargetCells, new: Array) -> None:
         """Name a row's new targets or classes."""
@@ -147,9 +153,9 @@ class Vocabulary:
         names = self.names
         inputs = [json_size(field.name) for field in names.inputs]
         labels = [json_size(label) for label in names.categories]
-        targets = [
-            json_size(names.targets[target]) for target in self.grower.tree.outputs["target"]
-        ]
+        owners = [names.targets[target] for target in self.grower.tree.outputs["target"].tolist()]
+        targets = [json_size(target) for target in owners]
+        self.outputs = list(zip(owners, names.classes, strict=True))
         self._codes = {field: code for code, field in enumerate(names.inputs)}
         self._text = sum(inputs) + json_size(names.targets) + json_size(names.classes)
         self._input_bytes = sum(inputs) + 140 * len(inputs)
@@ -164,5 +170,10 @@ class Vocabulary:
         groups = min(MEMBERS * self._longest_label, max(MEMBER_BYTES, self._longest_label))
         leaf = 90 + NUMBER * (1 + 4 * outputs) + terms * (5 + NUMBER * (1 + outputs)) + 3 * outputs
         branch = 110 + NUMBER * (2 + outputs) + self._longest_name + groups
-        taken = NOTES_BYTES + self._input_bytes + self._output_bytes + self._category_bytes
-        self.grower.set_limits(self.memory, (SIZE_LIMIT - taken) // (leaf + branch), members)
+        categories = _rounded_up(self._category_bytes)
+        taken = NOTES_BYTES + self._input_bytes + self._output_bytes + categories
+        # No label is shorter than four bytes, which bounds how many fit in theirs.
+        memory = self._text + categories * self.grower.costs.category // (self._effect_bytes + 4)
+        self.grower.set_limits(
+            memory + categories, (SIZE_LIMIT - taken) // (leaf + branch), members
+        )

@@ -2,11 +2,16 @@
 
 import numpy as np
 
-from stream_app.trees.compiled import step, summing
+from stream_app.trees.compiled import inlined, step, vectorized
 from stream_app.trees.layout import Array
 
 
-@summing
+@inlined
+def square(value: float) -> float:
+    return value * value  # numba makes a call of `** 2`
+
+
+@vectorized
 def dot(first: Array, second: Array, count: int) -> float:
     total = 0.0
     for index in range(count):
@@ -14,19 +19,41 @@ def dot(first: Array, second: Array, count: int) -> float:
     return total
 
 
+@vectorized
+def _add_dots(weighted: Array, columns: Array, count: int, sums: Array) -> None:
+    """Add to each of `sums` the product with its column, four to a pass over `weighted`."""
+    last = len(sums) - 1
+    for first in range(0, len(sums), 4):
+        a, b = columns[first], columns[min(first + 1, last)]
+        c, d = columns[min(first + 2, last)], columns[min(first + 3, last)]
+        dot_a = dot_b = dot_c = dot_d = 0.0
+        for row in range(count):
+            dot_a += weighted[row] * a[row]
+            dot_b += weighted[row] * b[row]
+            dot_c += weighted[row] * c[row]
+            dot_d += weighted[row] * d[row]
+        dots = dot_a, dot_b, dot_c, dot_d
+        for place in range(min(4, len(sums) - first)):
+            sums[first + place] += dots[place]
+
+
+@vectorized
+def _multiply(first: Array, second: Array, count: int, products: Array) -> None:
+    for row in range(count):
+        products[row] = first[row] * second[row]
+
+
 @step
 def add_products(
-    design: Array, goals: Array, weights: Array, count: int, gram: Array, cross: Array
+    design: Array, goals: Array, spare: Array, count: int, gram: Array, cross: Array
 ) -> None:
-    """Add the first `count` rows to the normal equations. Only `gram`'s lower half is kept."""
-    weights, weighted = weights[0], weights[1]
+    """Add `count` rows, weighted by `spare[0]`, to the normal equations: `gram`'s lower half."""
     for term in range(len(design)):
-        for row in range(count):
-            weighted[row] = weights[row] * design[term, row]
-        for other in range(term + 1):
-            gram[term, other] += dot(weighted, design[other], count)
-        for output in range(len(goals)):
-            cross[output, term] += dot(weighted, goals[output], count)
+        _multiply(spare[0], design[term], count, spare[1])
+        _add_dots(spare[1], design, count, gram[term, : term + 1])
+    for output in range(len(goals)):
+        _multiply(spare[0], goals[output], count, spare[1])
+        _add_dots(spare[1], design, count, cross[output, : len(design)])
 
 
 @step
@@ -35,15 +62,16 @@ def factor(matrix: Array, size: int) -> None:
 
     A column that the earlier ones already explain gets a zero there, so it solves to zero.
     """
-    for row in range(size):
-        for column in range(row + 1):
-            rest = matrix[row, column]
+    for column in range(size):
+        pivot, rest = matrix[column], matrix[column, column]
+        for index in range(column):
+            rest -= square(pivot[index])
+        pivot[column] = 1 / np.sqrt(rest) if rest > 1e-12 * pivot[column] else 0.0
+        for row in range(column + 1, size):
+            below, rest = matrix[row], matrix[row, column]
             for index in range(column):
-                rest -= matrix[row, index] * matrix[column, index]
-            if column < row:
-                matrix[row, column] = rest * matrix[column, column]
-            else:
-                matrix[row, row] = 1 / np.sqrt(rest) if rest > 1e-12 * matrix[row, row] else 0.0
+                rest -= below[index] * pivot[index]
+            below[column] = rest * pivot[column]
 
 
 @step
@@ -55,9 +83,9 @@ def solve(factored: Array, size: int, vector: Array) -> float:
         for index in range(row):
             rest -= factored[row, index] * vector[index]
         vector[row] = rest * factored[row, row]
-        explained += vector[row] ** 2
+        explained += square(vector[row])
     for row in range(size - 1, -1, -1):
-        vector[row] *= factored[row, row]
+        solved = vector[row] = vector[row] * factored[row, row]
         for index in range(row):
-            vector[index] -= factored[row, index] * vector[row]
+            vector[index] -= factored[row, index] * solved
     return explained

@@ -16,7 +16,6 @@ LEAST_ROWS = 32
 MOST_ROWS = 8192
 MARGIN = 0.9
 """An alternative must beat this share of the old error, or chance would swap too."""
-STATS = [0, 0, 0]
 
 
 class Swap(NamedTuple):
@@ -35,12 +34,10 @@ def review(grower: "Grower") -> list[Swap]:
     state, index = grower.state, int(grower.state["suspect"])
     state["suspect"] = NONE
     old = subtree(grower.tree, index)
-    serials = _rows_of(grower.tree, old, grower.tree.nodes["excess_since"][index])[-MOST_ROWS:]
+    serials = _rows_of(grower.tree, old, min(grower.tree.nodes["excess_rows"][index], MOST_ROWS))
     if len(serials) < LEAST_ROWS:
         _wait(grower.tree.nodes[index], False)
         return []
-    STATS[0] += 1
-    STATS[1] += len(serials)
     slots, known = serials % len(grower.tree.rows), 2 * len(serials) // 3
     links = grower.tree.rows[slots]
     before = float(links["error"][known:].sum(dtype=np.float64))
@@ -49,11 +46,11 @@ def review(grower: "Grower") -> list[Swap]:
     limit, leaves = int(state["leaf_limit"]), int(state["leaves"])
     state["on_trial"], state["leaf_limit"] = True, limit + (len(old) + 1) // 2
     new = start_subtree(
-        grower.tree, int(links["leaf"][-1]), int(grower.tree.nodes["parent"][index])
+        grower.address, int(links["leaf"][-1]), int(grower.tree.nodes["parent"][index])
     )
-    replay(grower.tree, room.sheet_for(grower.tree), new, serials[:known])
+    replay(grower.address, grower.sheet.address, new, serials[:known])
     grower.settle()
-    after = replay(grower.tree, room.sheet_for(grower.tree), new, serials[known:])
+    after = replay(grower.address, grower.sheet.address, new, serials[known:])
     state["on_trial"], state["leaf_limit"] = False, limit
 
     tree = grower.tree
@@ -63,9 +60,8 @@ def review(grower: "Grower") -> list[Swap]:
         tree.rows[slots] = links
         _wait(tree.nodes[index], len(serials) < MOST_ROWS)
         return []
-    STATS[2] += 1
     path = _path(tree, index)
-    tree.rows["leaf"][_rows_of(tree, old, 0) % len(tree.rows)] = NONE
+    tree.rows["leaf"][_rows_of(tree, old, len(tree.rows)) % len(tree.rows)] = NONE
     _free(tree, old)
     if not path:
         state["root"] = new
@@ -89,12 +85,17 @@ def subtree(tree: Tree, root: int) -> Array:
     return np.concatenate(levels)
 
 
-def _rows_of(tree: Tree, nodes: Array, since: int) -> Array:
-    end = tree.state["serial"][0]
-    serials = np.arange(max(since, end - len(tree.rows), 0), end)
+def _rows_of(tree: Tree, nodes: Array, most: int) -> Array:
+    """The serials of the latest rows that reached these nodes, oldest first."""
+    end, size, span = int(tree.state["serial"][0]), len(tree.rows), most
     wanted = np.zeros(len(tree.nodes) + 1, bool)  # the extra one is NONE
     wanted[nodes] = True
-    return serials[wanted[tree.rows["leaf"][serials % len(tree.rows)]]]
+    while True:
+        serials = np.arange(end - min(span, size, end), end)
+        found = serials[wanted[tree.rows["leaf"][serials & (size - 1)]]]
+        if len(found) >= most or span >= min(size, end):
+            return found[-most:]
+        span *= 8
 
 
 def _wait(node: np.void, again: bool) -> None:

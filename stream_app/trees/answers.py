@@ -23,7 +23,8 @@ def find_leaf(nodes: Array, root: int, row: Array) -> int:
     index = root
     while nodes[index].left != NONE:
         node = nodes[index]
-        index = node.left if goes_left(node, row[node.input]) else node.right
+        # Arithmetic in place of a branch, which the processor could never foretell.
+        index = node.right + goes_left(node, row[np.uint32(node.input)]) * (node.left - node.right)
     return index
 
 

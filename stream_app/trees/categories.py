@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_app.trees.compiled import inlined, step
 from stream_app.trees.layout import KEY, MEMBERS, NONE, RARE, WEIGHT, Array, Record
-from stream_app.trees.merit import Judge, add_node, clear, judge_cut
+from stream_app.trees.merit import Judge, add_node, clear, copy_node, find_missing, judge_cut
 
 MOST_CATEGORIES = 32
 """Per observer, after pruning. The rest count as rare there; their effects are still learned."""
@@ -17,10 +17,7 @@ def best_group(
     """Gather up to `most` categories on the left, greedily, each paying `toll` in merit."""
     left, missing = scratch[0], scratch[1]
     clear(left)
-    for column in range(WEIGHT, len(left)):
-        missing[column] = judge.total[column]
-    for node in range(len(nodes)):
-        add_node(missing, nodes[node], -1.0)
+    find_missing(missing, judge.total, nodes)
     cut.categorical = True
     cut.merit, cut.missing_left = judge_cut(judge, left, missing)
     for member in range(MEMBERS):
@@ -67,11 +64,9 @@ def fold_lightest(nodes: Array, scratch: Array) -> int:
         if nodes[node, KEY] == RARE or nodes[node, WEIGHT] <= bar:
             add_node(rare, nodes[node], 1.0)
         else:
-            for column in range(nodes.shape[1]):
-                nodes[kept, column] = nodes[node, column]
+            copy_node(nodes[kept], nodes[node])
             kept += 1
     rare[KEY] = RARE
     for node in range(kept, -1, -1):
-        for column in range(nodes.shape[1]):
-            nodes[node, column] = nodes[node - 1, column] if node > 0 else rare[column]
+        copy_node(nodes[node], nodes[node - 1] if node > 0 else rare)
     return kept + 1

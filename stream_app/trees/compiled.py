@@ -7,8 +7,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
+import llvmlite.binding as llvm
 import numba
-from llvmlite.binding import Linkage
 from numba.core.caching import UserWideCacheLocator
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -32,20 +32,42 @@ class _StepLibrary(JITCodeLibrary):
         return SimpleNamespace(set_env=lambda name, environment: None)
 
 
-class _KernelLibrary(JITCodeLibrary):
+class _VectorLibrary(_StepLibrary):
     def _optimize_final_module(self) -> None:
-        # Private to the kernel, a step is passed only those of the tree's arrays that it uses.
+        _optimize(self, vectorize=True)
+
+
+class _KernelLibrary(JITCodeLibrary):
+    vectorize = True
+
+    def _optimize_final_module(self) -> None:
+        # Private to the kernel, a step is passed only the arguments that it uses.
         for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = llvm.Linkage.internal
+        _optimize(self, vectorize=self.vectorize)
+
+
+class _LeanLibrary(_KernelLibrary):
+    vectorize = False  # most of its loops run once or twice, over the outputs
+
+
+def _optimize(library: JITCodeLibrary, vectorize: bool) -> None:
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = vectorize
+    builder = llvm.create_pass_builder(library._codegen._tm, tuning)
+    passes = builder.getModulePassManager()
+    passes.add_refprune_pass()
+    passes.run(library._final_module, builder)
 
 
 class _Compiler(Compiler):
     def compile_extra(self, function: Function) -> Any:
-        is_step = self.state.flags.no_cpython_wrapper
-        library = _StepLibrary if is_step else _KernelLibrary
+        flags = self.state.flags
+        if flags.no_cpython_wrapper:
+            library = _VectorLibrary if flags.fastmath else _StepLibrary
+        else:
+            library = _KernelLibrary if flags.nrt else _LeanLibrary
         self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
@@ -83,12 +105,13 @@ def kernel(function: Function) -> Function:
 
 
 def lean_kernel(function: Function) -> Function:
-    """A kernel that cannot allocate, and is cheaper to call for it."""
+    """A kernel that cannot allocate, and leaves vector instructions to `vectorized` steps."""
     return _compile(function, cache=True, nogil=True, _nrt=False)
 
 
 def step(function: Function, **options: Any) -> Function:
     """A function that only kernels call. It cannot allocate, so it counts no references."""
+    options = {"forceinline": False, "fastmath": False} | options  # or a caller's would pass on
     return _compile(function, _nrt=False, no_cpython_wrapper=True, **options)
 
 
@@ -97,9 +120,9 @@ def inlined(function: Function) -> Function:
     return step(function, forceinline=True)
 
 
-def summing(function: Function) -> Function:
-    """A step whose sums may be reordered, so that they use vector instructions."""
-    return step(function, forceinline=True, fastmath={"reassoc", "contract"})
+def vectorized(function: Function) -> Function:
+    """A step that loops over many rows, with vector instructions. Its sums may be reordered."""
+    return step(function, fastmath={"reassoc", "contract"})
 
 
 def is_cached(function: Any) -> bool:

@@ -7,52 +7,80 @@ to its own; an in-order pass adds them up to the left side of each cut.
 
 import numpy as np
 
-from stream_app.trees.compiled import inlined, step
-from stream_app.trees.layout import KEY, WEIGHT, Array, Record
-from stream_app.trees.merit import Judge, add_node, clear, judge_cut
+from stream_app.trees.compiled import inlined, step, vectorized
+from stream_app.trees.layout import KEY, SUMS, WEIGHT, Array, Record
+from stream_app.trees.merit import Judge, add_node, clear, copy_node, find_missing, judge_cut
+
+SCANNED_NODES = 48
+_ONE = np.uint64(1)  # unsigned indexes spare the test for negative ones
 
 
-@step
-def sort(values: Array, count: int) -> None:
+@inlined
+def _sort(values: Array, count: int) -> None:
     """Shell sort: kernels cannot allocate, and these are a few hundred values at most."""
-    for gap in (301, 132, 57, 23, 10, 4, 1):
+    gap = count // 8
+    while True:
+        gap = max(gap, 1)
         for end in range(gap, count):
             value, place = values[end], end
             while place >= gap and values[place - gap] > value:
                 values[place] = values[place - gap]
                 place -= gap
             values[place] = value
+        if gap == 1:
+            return
+        gap = gap * 3 // 8
 
 
-@inlined
-def pick_keys(values: Array, count: int, most: int, keys: Array) -> int:
-    """Sort up to `most` of the values into `keys`, always with the largest. Returns how many."""
+@vectorized
+def _find_successors(nodes: Array, values: Array, count: int, places: Array) -> None:
+    """The first node at or above each value, or else the last.
+
+    All values descend the tree together. A small tree is scanned, which vectors do faster.
+    """
+    for row in range(count):
+        places[row] = 0
+    span = len(nodes)
+    while span > SCANNED_NODES or 1 < span < len(nodes):
+        half = np.uint64(span // 2)
+        for row in range(count):
+            places[row] += half * np.uint64(nodes[places[row] + half - _ONE, KEY] < values[row])
+        span -= span // 2
+    for node in range(span - 1):
+        key = nodes[node, KEY]
+        for row in range(count):
+            places[row] += np.uint64(key < values[row])
+
+
+@step
+def pick_keys(
+    nodes: Array, values: Array, count: int, most: int, keys: Array, places: Array
+) -> int:
+    """Sort into `keys` those of up to `most` values that are not keys yet. Returns how many.
+
+    The largest value is always among them, so that every row has a node at or above it.
+    """
     present, largest = 0, -np.inf
     for row in range(count):
-        keys[present] = values[row]
+        keys[np.uint64(present)] = values[row]
         present += not np.isnan(values[row])
         largest = values[row] if values[row] > largest else largest
     if present > most:
+        stride = present // most
         for key in range(most - 1):
-            keys[key] = keys[key * present // (most - 1)]
+            keys[key] = keys[key * stride]
         keys[most - 1], present = largest, most
-    sort(keys, present)
-    return present
-
-
-@inlined
-def drop_known(nodes: Array, size: int, keys: Array, count: int) -> int:
-    """Keep only the sorted keys that are new, once each. Returns how many."""
-    fresh = node = 0
-    for index in range(count):
-        key = keys[index]
-        while node < size and nodes[node, KEY] < key:
-            node += 1
-        known = node < size and nodes[node, KEY] == key
-        if not known and (fresh == 0 or keys[fresh - 1] != key):
-            keys[fresh] = key
-            fresh += 1
-    return fresh
+    _find_successors(nodes, keys, present, places)
+    unknown = 0
+    for index in range(present):
+        key = keys[np.uint64(unknown)] = keys[index]
+        unknown += len(nodes) == 0 or nodes[places[index], KEY] != key
+    _sort(keys, unknown)
+    distinct = min(unknown, 1)
+    for index in range(1, unknown):
+        keys[distinct] = keys[index]
+        distinct += keys[distinct] != keys[distinct - 1]
+    return distinct
 
 
 @inlined
@@ -61,33 +89,25 @@ def insert_keys(nodes: Array, size: int, keys: Array, count: int) -> None:
     node = size - 1
     for index in range(count - 1, -1, -1):
         while node >= 0 and nodes[node, KEY] > keys[index]:
-            for column in range(nodes.shape[1]):
-                nodes[node + index + 1, column] = nodes[node, column]
+            copy_node(nodes[node + index + 1], nodes[node])
             node -= 1
         clear(nodes[node + index + 1])
         nodes[node + index + 1, KEY] = keys[index]
 
 
 @step
-def add_rows(
-    nodes: Array, values: Array, count: int, weights: Array, sums: Array, places: Array
-) -> None:
-    """Add each row to the first node at or above its value. All descend together, level by level."""
-    for row in range(count):
-        places[row] = 0
-    span = len(nodes)
-    while span > 1:
-        half = np.uint64(span // 2)
+def add_rows(nodes: Array, values: Array, count: int, sums: Array, places: Array) -> None:
+    """Add each row's sums to the first node at or above its value."""
+    _find_successors(nodes, values, count, places)
+    for output in range(nodes.shape[1] // 2 - 1):
+        first, second = SUMS + 2 * output, SUMS + 2 * output + 1
         for row in range(count):
-            below = nodes[places[row] + half - np.uint64(1), KEY] < values[row]
-            places[row] += half * np.uint64(below)
-        span -= span // 2
-    for row in range(count):
-        if not np.isnan(values[row]):
-            node = nodes[places[row]]
-            node[WEIGHT] += weights[row]
-            for column in range(len(sums)):
-                node[WEIGHT + 1 + column] += sums[column, row]
+            if not np.isnan(values[row]):
+                node, added = nodes[places[row]], sums[row]
+                node[first] += added[first]
+                node[second] += added[second]
+                if output == 0:
+                    node[WEIGHT] += added[WEIGHT]
 
 
 @step
@@ -95,10 +115,7 @@ def best_cut(nodes: Array, judge: Judge, scratch: Array, merits: Array, cut: Rec
     """Score every cut in one in-order pass, into `merits`, and write the best to `cut`."""
     left, missing = scratch[0], scratch[1]
     clear(left)
-    for column in range(WEIGHT, len(left)):
-        missing[column] = judge.total[column]
-    for node in range(len(nodes)):
-        add_node(missing, nodes[node], -1.0)
+    find_missing(missing, judge.total, nodes)
     cut.merit, cut.categorical = 0.0, False
     for node in range(len(nodes)):
         add_node(left, nodes[node], 1.0)
@@ -159,6 +176,5 @@ def thin(nodes: Array, merits: Array, bar: float, coarse: float, fine: float) ->
 
 @inlined
 def _keep(nodes: Array, node: int, kept: int) -> int:
-    for column in range(nodes.shape[1]):
-        nodes[kept, column] = nodes[node, column]
+    copy_node(nodes[kept], nodes[node])
     return kept + 1

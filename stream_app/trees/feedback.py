@@ -1,11 +1,11 @@
-"""What is learned from every single row: ranges, category effects, momentum and calibration."""
+"""What every row tells of the ranges of inputs and outputs, and of how sure answers may be."""
 
 import numpy as np
 
-from stream_app.trees.algebra import factor, solve
+from stream_app.trees import tuning
 from stream_app.trees.answers import hold
-from stream_app.trees.compiled import inlined, step
-from stream_app.trees.layout import RARE, SIGNALS, Array, Record, Sheet, Tree
+from stream_app.trees.compiled import inlined
+from stream_app.trees.layout import RARE, Array, Record, Tree
 
 COVERAGE = 0.9
 
@@ -37,7 +37,9 @@ def note_inputs(tree: Tree, row: Array) -> bool:
             has_rare |= value == RARE
         else:
             input.novel += value == input.high + 1
-            _stretch(input, value)
+            held = _stretch(input, value)
+            input.travel += abs(held - input.last) if input.seen > 1 else 0.0
+            input.last = held
     return has_rare
 
 
@@ -68,113 +70,23 @@ def miss(value: float, score: float, output: Record) -> float:
 
 
 @inlined
-def learn_effects(tree: Tree, leaf: int, values: Array, ids: Array, ticket: Array) -> None:
-    """A Kalman step that treats the effects as independent."""
-    state = tree.state[0]
-    doubt = 1.0
-    for index in range(len(ids)):
-        category = tree.categories[ids[index]]
-        if category.count == 0:
-            category.variance = tree.inputs[category.input].effect_prior
-        doubt += category.variance
-    missed = False
-    for output in range(len(tree.outputs)):
-        entry = ticket[output]
-        score = entry.base + state.p[0] * tree.outputs[output].offset
-        residual = miss(values[output], score, tree.outputs[output])
-        if np.isnan(residual) or residual == 0:
-            continue
-        missed = True
-        reach = state.p[1] * tree.leaf_outputs[leaf, output].spread
-        if reach > 0 and not state.classifies:
-            residual = min(max(residual, -reach), reach)
-        for index in range(len(ids)):
-            share = tree.categories[ids[index]].variance / doubt
-            tree.effects[ids[index], output] += share * residual
-    for index in range(len(ids)):
-        category = tree.categories[ids[index]]
-        category.count += 1
-        if missed:
-            category.variance *= 1 - category.variance / doubt
-            category.variance = max(category.variance, state.p[2])
-
-
-@inlined
-def learn_momentum(tree: Tree, sheet: Sheet, values: Array, given: Array, now: Array) -> None:
-    """Fit the offset: a blend of recent residuals, as far as they foretell the next one.
-
-    The blend is fitted on the signals in the ticket that was `given`, so that with late labels it
-    learns to trust only the slow ones.
-    """
-    state = tree.state[0]
-    for index in range(len(tree.outputs)):
-        output, entry, moments = tree.outputs[index], given[index], tree.momentum[index]
-        residual = values[index] - _base(state, now[index], output)
-        if np.isnan(residual):
-            continue
-        if not np.isnan(entry.base):
-            goal = values[index] - _base(state, entry, output)
-            error = abs(values[index] - entry.score)
-            reach = state.p[3] * entry.margin
-            weight = reach / error if 0 < reach < error and not state.classifies else 1.0
-            for signal in range(SIGNALS):
-                weighted = weight * entry.signals[signal]
-                moments[SIGNALS, signal] += weighted * goal
-                for other in range(signal + 1):
-                    moments[signal, other] += weighted * entry.signals[other]
-        signals = output.signals
-        signals[1], signals[0] = signals[0], residual
-        signals[2] += state.p[4] * (residual - signals[2])
-        signals[3] += state.p[5] * (residual - signals[3])
-        if output.seen % 32 == 0:
-            _refit_blend(output, moments, sheet.grams[0], sheet.crosses[0, 0], state)
-        output.offset = 0.0
-        for signal in range(SIGNALS):
-            output.offset += output.blend[signal] * signals[signal]
-
-
-@inlined
-def _base(state: Record, entry: Record, output: Record) -> float:
-    return entry.base if np.isnan(entry.base) else hold(entry.base, output)
-
-
-@step
-def _refit_blend(output: Record, moments: Array, matrix: Array, vector: Array, state) -> None:
-    rows = min(output.seen, 32 / state.p[6])
-    noise = moments[0, 0] / rows
-    for signal in range(SIGNALS):
-        vector[signal] = moments[SIGNALS, signal]
-        for other in range(signal + 1):
-            matrix[signal, other] = moments[signal, other]
-        matrix[signal, signal] += state.p[7] * noise
-    factor(matrix, SIGNALS)
-    explained = solve(matrix, SIGNALS, vector)
-    # On shuffled rows the blend is chance, and this takes it to zero.
-    trust = max(0.0, 1 - state.p[8] * noise / explained) if explained > 0 else 0.0
-    for signal in range(SIGNALS):
-        output.blend[signal] = trust * vector[signal]
-    for signal in range(SIGNALS + 1):
-        for other in range(SIGNALS):
-            moments[signal, other] *= 1 - state.p[6]
-
-
-@inlined
 def calibrate(tree: Tree, leaf: int, values: Array, given: Array, now: Array) -> None:
     """Keep intervals covering their share of targets, and class probabilities honest."""
-    state = tree.state[0]
-    slope = 0.0
+    state, slope = tree.state[0], 0.0
+    rate = 1 / min(tree.leaves[leaf].rows + 1, tuning.SPREAD_ROWS)
     for index in range(len(tree.outputs)):
-        output, entry = tree.outputs[index], given[index]
-        if np.isnan(values[index] - entry.score):
+        output, entry, fitted = tree.outputs[index], given[index], tree.leaf_outputs[leaf, index]
+        if np.isnan(values[index] - now[index].base):
+            continue
+        error = abs(values[index] - hold(now[index].base, output))
+        if fitted.spread > 0 and not state.classifies:
+            error = min(error, 8 * fitted.spread)
+        fitted.spread += rate * (error - fitted.spread)
+        if np.isnan(entry.score):
             continue
         if state.classifies:
             slope += (values[index] - entry.chance) * entry.score
         else:
             covered = abs(values[index] - entry.score) <= entry.margin
-            output.margin = min(max(output.margin * (1 + 0.03 * (COVERAGE - covered)), 0.01), 100)
-        fitted = tree.leaf_outputs[leaf, index]
-        error = abs(values[index] - _base(state, now[index], output))
-        if fitted.spread > 0 and not state.classifies:
-            error = min(error, 8 * fitted.spread)
-        fitted.spread += (error - fitted.spread) / min(tree.leaves[leaf].rows + 1, state.p[9])
+            output.margin = min(max(output.margin * (1 + 0.03 * (COVERAGE - covered)), 0.01), 1e4)
     state.sharpness = min(max(state.sharpness + 0.1 * slope, 0.5), 30.0)

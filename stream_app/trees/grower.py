@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from threading import get_ident
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,9 @@ from stream_app.trees.alternatives import Swap, review
 from stream_app.trees.compiled import is_cached
 from stream_app.trees.growth import shrink_to_limit
 from stream_app.trees.layout import (
-    CATEGORIES,
     MEMBERS,
     MOST_TERMS,
+    NAME,
     NONE,
     RARE,
     SHEET_ROWS,
@@ -22,54 +23,12 @@ from stream_app.trees.layout import (
     Rows,
     Tree,
 )
-from stream_app.trees.names import SIGHTINGS, enter
+from stream_app.trees.names import SIGHTINGS, name_category
+from stream_app.trees.reference import Reference
 from stream_app.trees.settings import LearnerSettings
 from stream_app.trees.stream import Stop, advance
 
-P = np.zeros(40)
-for k, v in {
-    0: 0.0,
-    1: 3,
-    2: 0.001,
-    3: 0.5,
-    4: 0.2,
-    5: 0.02,
-    6: 0.01,
-    7: 4,
-    8: 6,
-    9: 100,
-    10: 2,
-    11: 4000,
-    12: 4,
-    13: 4,
-    14: 1.5,
-    15: 24,
-    16: 8,
-    17: 1.0,
-    18: 8,
-    19: 24,
-    20: 1.0,
-    21: 0.75,
-    22: 1.5,
-    23: 4,
-    24: 0.25,
-    25: 1.25,
-    26: 500,
-    27: 50,
-    28: 128,
-    29: 0,
-    30: 4,
-    31: 1.0,
-    32: 6,
-    33: 512,
-    34: 0.15,
-    35: 0.3,
-    36: 50,
-    37: 0.05,
-    38: 0.2,
-}.items():
-    P[k] = v
-
+NO_NAMES = np.empty(0, NAME)
 NO_TICKETS = np.empty((0, 0), TICKET)
 NO_ROWS = Rows(
     np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0), *np.empty((2, 0), np.uint64)
@@ -77,12 +36,13 @@ NO_ROWS = Rows(
 
 
 class Examples(NamedTuple):
-    features: Rows
-    targets: Rows
+    features: Reference
+    """To `Rows`, as `targets` is."""
+    targets: Reference
     weights: Array
 
 
-NO_EXAMPLES = Examples(NO_ROWS, NO_ROWS, np.empty(0))
+NO_EXAMPLES = Examples(Reference(NO_ROWS), Reference(NO_ROWS), np.empty(0))
 
 
 def seedling(settings: LearnerSettings) -> Tree:
@@ -94,7 +54,6 @@ def seedling(settings: LearnerSettings) -> Tree:
     state["surprise"], state["tie_threshold"] = -math.log(settings.delta), settings.tie_threshold
     state["textbook"], state["suspect"] = settings.textbook, NONE
     state["leaves"], state["sharpness"], state["history_stride"] = 1, 4.0, 16
-    state["p"] = P
     tree.nodes["live"][0] = True
     tree.nodes[["left", "right", "parent"]][0] = NONE
     leaf["newest"], leaf["terms"], leaf["fit_at"] = NONE, 1, 1
@@ -110,7 +69,19 @@ class Grower:
         self.swaps: list[Swap] = []
         """Subtrees replaced after drift, for the owner to take."""
         self.state = tree.state[0]
-        self.costs = room.Costs(tree)
+        self._measure()
+        self._reference = Reference(())
+
+    @property
+    def address(self) -> int:
+        """For kernels; good until `tree` is replaced."""
+        if self._reference.arrays is not self.tree:
+            self._reference = Reference(self.tree)
+        return self._reference.address
+
+    @property
+    def sheet(self) -> Reference:
+        return room.sheet_for(self._sheet_shape, get_ident())
 
     @property
     def memory(self) -> int:
@@ -121,13 +92,25 @@ class Grower:
 
     def advance(
         self, examples: Examples, start: int, stop: int, tickets: Array, first: int, learns: bool
-    ) -> tuple[Stop, int, Array]:
+    ) -> tuple[int, int, Array]:
         """As the kernel, but stops only when done, after a swap, or for cells that need a name."""
+        features, targets, weights = examples[0].address, examples[1].address, examples[2]
         while True:
-            sheet = room.sheet_for(self.tree)
+            sheet = self.sheet
             reason, start, unnamed = advance(
-                self.tree, sheet, *examples, start, stop, tickets, first, learns
+                self.address,
+                sheet.address,
+                features,
+                targets,
+                weights,
+                start,
+                stop,
+                tickets,
+                first,
+                learns,
             )
+            if not reason:
+                return reason, start, NO_NAMES
             if reason == Stop.NEEDS_ROOM:
                 self._make_room()
             elif reason == Stop.OVER_BUDGET:
@@ -135,7 +118,7 @@ class Grower:
             elif reason == Stop.DRIFT:
                 self.swaps += review(self)
             else:
-                return reason, start, sheet.new[:unnamed]
+                return reason, start, sheet.arrays.new[:unnamed]
 
     @classmethod
     def warm_up(cls, on_compile: Callable[[], object] | None) -> None:
@@ -152,24 +135,24 @@ class Grower:
     def _make_room(self) -> None:
         tree, state = self.tree, self.state
         if state["serial"] == len(tree.rows) < state["window_limit"]:
-            rows = min(max(2 * len(tree.rows), 128), int(state["window_limit"]))
+            rows = min(max(4 * len(tree.rows), 256), int(state["window_limit"]))
             self.tree = room.resized(tree, window=rows)
         elif not self.reserve_nodes():
             leaf = tree.queue[state["due"] - 1]
             rows = min(tree.leaves["unobserved"][leaf], SHEET_ROWS)
-            needed = tree.runs["size"][leaf].sum() + state["inputs"] * (rows + 4) + SHEET_ROWS
+            needed = tree.runs["size"][leaf].sum() + state["inputs"] * (rows + 4) + 3 * SHEET_ROWS
             self.tree = room.compacted(tree, int(needed))
 
     def reserve_nodes(self) -> bool:
         """Have room for one more split. Returns whether that took more."""
         crowded = 2 * self.state["leaves"] + 2 > len(self.tree.nodes)
         if crowded:
-            self.tree = room.resized(self.tree, nodes=2 * len(self.tree.nodes))
+            self.tree = room.resized(self.tree, nodes=max(2 * len(self.tree.nodes), 16))
         return bool(crowded)
 
     def _shrink(self) -> None:
         if self.state["leaves"] > self.state["leaf_limit"]:
-            shrink_to_limit(self.tree)
+            shrink_to_limit(self.address)
         if self.state["observed"] > self.state["observed_limit"]:
             room.shed_observers(self.tree)
 
@@ -179,7 +162,7 @@ class Grower:
         state["window_limit"] = rows = costs.window_rows(self.budget)
         if len(self.tree.rows) > rows:
             self.tree = room.resized(self.tree, window=rows)
-        taken = name_bytes + costs.fixed + self.categories * costs.category
+        taken = name_bytes + costs.fixed
         left = self.budget - taken - rows * costs.window_row
         state["leaf_limit"] = leaves = max(min(most_leaves, left // 3 // costs.leaf), 1)
         state["observed_limit"] = max(left - leaves * costs.leaf, 0) // costs.observer_node
@@ -193,7 +176,11 @@ class Grower:
         self.tree = room.resized(self.tree, terms=terms, **sizes)
         self.tree.leaves["terms"] = np.minimum(self.tree.leaves["terms"], terms)
         self.tree = room.indexed(self.tree, self.categories)
+        self._measure()
+
+    def _measure(self) -> None:
         self.costs = room.Costs(self.tree)
+        self._sheet_shape = len(self.tree.inputs), len(self.tree.outputs), self.tree.terms.shape[1]
 
     def add_inputs(self, keys: Array, categorical: Array) -> None:
         state = self.state
@@ -203,7 +190,6 @@ class Grower:
             self.tree = room.resized(self.tree, inputs=max(count, first + first // 4))
         inputs = self.tree.inputs[first:count]
         inputs["key"], inputs["categorical"] = keys, categorical
-        inputs["effect_prior"] = P[38] if state["classifies"] else P[37]
         state["inputs"] = count
         state["numeric_inputs"] += len(keys) - categorical.sum()
         sightings = min(SIGHTINGS, 1 << (self.budget // 256).bit_length() - 1)
@@ -223,16 +209,16 @@ class Grower:
             tree.window[:, -1] = 0 * tree.window[:, len(tree.inputs) + kin[0]]
         self._reshape()
 
-    def add_category(self, key: int, input: int) -> None:
+    def settle_sighting(self, key: int, input: int | None) -> None:
+        """Give a category that has been seen often enough its id, or with no input, turn it away."""
         index = self.categories
-        if index == len(self.tree.categories):
-            self.tree = room.resized(self.tree, categories=max(2 * index, 16))
-        self.tree.categories[index] = key, input, 0, 0
-        self.categories += 1
-        if 2 * self.categories > self.tree.names.shape[1]:
-            self.tree = room.indexed(self.tree, self.categories)
-        else:
-            enter(self.tree.names[CATEGORIES], np.array([key], np.uint64), index)
+        if input is not None:
+            if index == len(self.tree.categories):
+                self.tree = room.resized(self.tree, categories=max(4 * index, 64))
+            if 2 * index >= self.tree.names.shape[1]:
+                self.tree = room.indexed(self.tree, index)
+            self.categories += 1
+        name_category(self.address, np.uint64(key), NONE if input is None else input, index)
 
     def named_in_splits(self) -> Array:
         """The categories that the tree cannot do without."""

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from stream_app.trees import tuning
 from stream_app.trees.answers import goes_left
 from stream_app.trees.compiled import inlined, lean_kernel, step
-from stream_app.trees.layout import MEMBERS, NONE, Array, Record, Tree
+from stream_app.trees.layout import MEMBERS, NONE, Array, Record, Tree, open_tree
 from stream_app.trees.merit import clear
 from stream_app.trees.observers import forget
 from stream_app.trees.settings import DEPTH_LIMIT
@@ -23,7 +24,7 @@ def sprout(tree: Tree, source: int, parent: int) -> int:
     leaf.weight = leaf.rows = leaf.visits = leaf.fit_rows = 0
     leaf.unfitted = leaf.unobserved = leaf.waited = 0
     leaf.born, leaf.newest, leaf.terms = state.serial, NONE, tree.leaves[source].terms
-    leaf.fit_at, leaf.attempt_at = 1, first_wait(state)
+    leaf.fit_at, leaf.attempt_at, leaf.trial_at = 1, first_wait(state), 0
     for term in range(leaf.terms):
         tree.terms[index, term] = tree.terms[source, term]
         clear(tree.gram[index, term])
@@ -40,7 +41,11 @@ def sprout(tree: Tree, source: int, parent: int) -> int:
 
 @inlined
 def first_wait(state: Record) -> int:
-    return state.grace_period if state.textbook else max(int(state.grace_period * state.p[24]), 1)
+    return (
+        state.grace_period
+        if state.textbook
+        else max(int(state.grace_period * tuning.FIRST_ATTEMPT), 1)
+    )
 
 
 @inlined
@@ -151,12 +156,13 @@ def may_split(tree: Tree, leaf: int, gain: float) -> bool:
 
 
 @lean_kernel
-def start_subtree(tree: Tree, source: int, parent: int) -> int:
-    return sprout(tree, source, parent)
+def start_subtree(address: int, source: int, parent: int) -> int:
+    return sprout(open_tree(address), source, parent)
 
 
 @lean_kernel
-def shrink_to_limit(tree: Tree) -> None:
+def shrink_to_limit(address: int) -> None:
+    tree = open_tree(address)
     while tree.state[0].leaves > tree.state[0].leaf_limit and drop_weakest(
         tree, NONE, False, np.inf
     ):

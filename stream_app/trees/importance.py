@@ -37,7 +37,8 @@ def importances(tree: Tree, order: Array, weights: Array, means: Array, categori
         gaps = (((means[children] - means[branches]) * unit) ** 2).sum(axis=1)
         np.add.at(added, tree.nodes["input"][branches], share[children] * gaps)
 
-    gram = tree.gram[leaves] / np.maximum(tree.gram[leaves, :1, :1], 1e-300)
+    totals = tree.gram[leaves, :1, :1]
+    gram = tree.gram[leaves] / np.where(totals > 0, totals, np.inf)
     deviations = np.sqrt(np.maximum(np.diagonal(gram, axis1=1, axis2=2) - gram[:, :, 0] ** 2, 0))
     moves = ((tree.slopes[leaves] * deviations[:, None] * unit[:, None]) ** 2).sum(axis=1)
     terms = np.arange(tree.terms.shape[1])

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_app.trees.reference import opener
+
 Array = NDArray[Any]
 Record = Any
 """One element of an array whose dtype is below."""
@@ -56,8 +58,8 @@ STATE = _record(
     suspect="i8",  # the node whose drift is to be reviewed now
     gave_way="i8",  # leaves dropped for better ones
     sharpness="f8",
+    echo="f8",  # of the output that was blended last
     history_stride="i8",
-    p=("f8", 40),
 )
 INPUT = _record(
     key="u8",
@@ -66,7 +68,8 @@ INPUT = _record(
     novel="i8",  # values that look like a fresh id
     low="f8",
     high="f8",
-    effect_prior="f8",  # the variance of a new category's effect, as a share of the noise
+    last="f8",
+    travel="f8",  # the sum of its steps from row to row
 )
 OUTPUT = _record(
     key="u8",
@@ -79,6 +82,8 @@ OUTPUT = _record(
     last="f8",
     offset="f8",
     margin="f8",  # the interval's half-width, in units of a leaf's spread
+    bias="f8",  # the faded mean of the residuals that effects learn from
+    echo="f8",  # the share of a residual's variance that the ones before it foretell
     signals=("f8", SIGNALS),
     blend=("f8", SIGNALS),
 )
@@ -99,8 +104,7 @@ NODE = _record(
     **TEST,
     parent="i4",
     live="?",
-    excess_since="i8",  # serial
-    excess_rows="i8",
+    excess_rows="i8",  # since the error began to rise
     review_at="i8",  # excess rows; 0 until the alarm
     gain="f8",  # merit per row of its split
 )
@@ -119,6 +123,7 @@ LEAF = _record(
     observed_rows="i8",
     waited="i8",
     attempt_at="i8",
+    trial_at="i8",  # rows
     queued="?",
 )
 LEAF_OUTPUT = _record(
@@ -163,6 +168,7 @@ class Tree(NamedTuple):
     merits: Array
     queue: Array
     rows: Array
+    offsets: Array
     window: Array
     categories: Array
     effects: Array
@@ -194,38 +200,68 @@ AXES: dict[str, tuple[Any, ...]] = {
     "queue": ("i8", "nodes"),
     # The latest rows, as a ring: their inputs, then their outputs.
     "rows": (ROW, "window"),
+    "offsets": ("f8", "window", "outputs"),
     "window": ("f8", "window", "values"),
     "categories": (CATEGORY, "categories"),
     "effects": ("f8", "categories", "outputs"),
     "names": (NAME, 3, "names"),
     "sightings": ("u8", "sightings"),
-    "momentum": ("f8", "outputs", SIGNALS + 1, SIGNALS),
+    "momentum": ("f8", "outputs", SIGNALS + 1, SIGNALS + 1),
     "tallies": (TALLY, 2, "targets"),  # over all rows, then faded
     "history": (TALLY, HISTORY, "targets"),
 }
 
 
 class Sheet(NamedTuple):
-    """Scratch space. A leaf's latest rows are laid out here as columns, newest first."""
+    """Scratch space: the current row, and a leaf's latest rows as columns, newest first."""
 
-    row: Array  # the current row, laid out as in the window
-    ids: Array  # the current row's categories, rising
-    keys: Array  # the keys of its rare categories, by input
+    row: Array
+    ids: Array
+    keys: Array
+    new: Array
     ticket: Array
     weights: Array
-    columns: Array  # (inputs + outputs, rows)
-    design: Array  # (terms, rows): ones, then each term's centered values
-    goals: Array  # (outputs, rows): what the leaf model should have said
-    fits: Array  # (outputs, rows): the right-hand sides of a fit
-    sums: Array  # (2 * outputs, rows): what each row adds to an observer node
-    spare: Array  # (3, rows)
-    places: Array  # (rows,)
-    scales: Array  # (outputs,): the weight of each output in a merit
-    left: Array  # (2, sums)
-    new: Array  # the keys and cells of the row that need a name
-    cuts: Array  # (2 * inputs + 1,)
-    grams: Array  # (4, terms, terms)
-    crosses: Array  # (4, outputs, terms)
+    columns: Array
+    offsets: Array
+    design: Array
+    goals: Array
+    fits: Array
+    residuals: Array
+    sums: Array
+    spare: Array
+    places: Array
+    scales: Array
+    left: Array
+    cuts: Array
+    grams: Array
+    crosses: Array
+
+
+_ROWS = SHEET_ROWS + 8  # a power of two would map every column to the same cache lines
+SHEET_AXES: dict[str, tuple[Any, ...]] = {
+    "row": ("f8", "values"),  # laid out as in the window
+    "ids": ("i8", "inputs"),  # the row's categories, rising
+    "keys": ("u8", "inputs"),  # the keys of its rare ones
+    "new": (NAME, 16_384),  # the keys and cells that need a name
+    "ticket": (TICKET, "outputs"),
+    "weights": ("f8", _ROWS),
+    "columns": ("f8", "values", _ROWS),
+    "offsets": ("f8", "outputs", _ROWS),
+    "design": ("f8", "terms", _ROWS),  # ones, then each term's centered values
+    "goals": ("f8", "outputs", _ROWS),  # what the leaf's model should have said
+    "fits": ("f8", "outputs", _ROWS),  # what it says, plus the residuals
+    "residuals": ("f8", "outputs", _ROWS),
+    "sums": ("f8", _ROWS, "sums"),  # what each row adds to an observer node
+    "spare": ("f8", 3, _ROWS),
+    "places": ("u8", _ROWS),
+    "scales": ("f8", "outputs"),  # the weight of each output in a merit
+    "left": ("f8", 2, "sums"),
+    "cuts": (CUT, 3, "inputs"),  # by residuals, by targets, and spare
+    "grams": ("f8", 4, 1 + MOST_TERMS, 1 + MOST_TERMS),
+    "crosses": ("f8", 4, "outputs", 1 + MOST_TERMS),
+}
+open_tree = opener("Tree", AXES)
+open_sheet = opener("Sheet", SHEET_AXES)
 
 
 class Rows(NamedTuple):
@@ -236,3 +272,13 @@ class Rows(NamedTuple):
     values: Array
     field_keys: Array  # odd for a category, whose value indexes `label_keys`
     label_keys: Array
+
+
+ROWS_AXES: dict[str, tuple[Any, ...]] = {
+    "starts": ("i8", "rows"),
+    "columns": ("i4", "cells"),
+    "values": ("f8", "cells"),
+    "field_keys": ("u8", "fields"),
+    "label_keys": ("u8", "labels"),
+}
+open_rows = opener("Rows", ROWS_AXES)

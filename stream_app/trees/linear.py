@@ -2,221 +2,163 @@
 
 import numpy as np
 
-from stream_app.trees.algebra import add_products, dot, factor, solve
-from stream_app.trees.answers import hold
-from stream_app.trees.compiled import inlined, step
-from stream_app.trees.layout import RESIDUAL, TARGET, Array, Record, Sheet, Tree
+from stream_app.trees import tuning
+from stream_app.trees.algebra import add_products, factor, solve, square
+from stream_app.trees.compiled import inlined, step, vectorized
+from stream_app.trees.layout import Array, Record, Sheet, Tree
 
 
-@inlined
-def _fill_term(design: Array, values: Array, count: int, term: Record, input: Record) -> None:
-    low, high, center = input.low, input.high, term.center
+@vectorized
+def fill_term(design: Array, values: Array, count: int, center: float, input: Record) -> None:
+    low, high = input.low, input.high
     for row in range(count):
         value = values[row]
         design[row] = 0.0 if np.isnan(value) else min(max(value, low), high) - center
 
 
+@vectorized
+def _fill(values: Array, count: int, value: float) -> None:
+    for row in range(count):
+        values[row] = value
+
+
+@vectorized
+def _add(values: Array, others: Array, count: int, times: float) -> None:
+    for row in range(count):
+        values[row] += times * others[row]
+
+
 @step
 def prepare(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
     """Fill the design, and the goals: each target less the origin and the categories' effects."""
-    for row in range(count):
-        sheet.design[0, row] = 1.0
+    _fill(sheet.design[0], count, 1.0)
     for index in range(1, tree.leaves[leaf].terms):
         term = tree.terms[leaf, index]
-        values = sheet.columns[term.input]
-        _fill_term(sheet.design[index], values, count, term, tree.inputs[term.input])
+        values, input = sheet.columns[term.input], tree.inputs[term.input]
+        fill_term(sheet.design[index], values, count, term.center, input)
     for output in range(len(tree.outputs)):
-        goals, values = sheet.goals[output], sheet.columns[len(tree.inputs) + output]
-        origin = tree.leaf_outputs[leaf, output].origin
-        for row in range(count):
-            goals[row] = values[row] - origin
+        goals = sheet.goals[output]
+        _fill(goals, count, -tree.leaf_outputs[leaf, output].origin)
+        _add(goals, sheet.columns[len(tree.inputs) + output], count, 1.0)
+        _add(goals, sheet.offsets[output], count, -1.0)
         for input in range(tree.state[0].inputs):
             if tree.inputs[input].categorical:
+                categories = sheet.columns[input]
                 for row in range(count):
-                    if sheet.columns[input, row] >= 0:
-                        goals[row] -= tree.effects[int(sheet.columns[input, row]), output]
+                    if categories[row] >= 0:
+                        goals[row] -= tree.effects[np.uint64(categories[row]), output]
+
+
+@vectorized
+def _compare(sheet: Sheet, output: int, values: Array, count: int, low: float, high: float) -> None:
+    goals, fits, residuals = sheet.goals[output], sheet.fits[output], sheet.residuals[output]
+    for row in range(count):
+        value, residual = values[row], goals[row] - fits[row]
+        overshoots = ((value >= high) & (residual < 0)) | ((value <= low) & (residual > 0))
+        residuals[row] = 0.0 if overshoots | np.isnan(residual) else residual
 
 
 @step
 def find_residuals(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
-    """Fill the sums with each row's residual and fitted value. A missing target has no residual."""
+    """A missing target has none, nor has overshooting a target at the end of its range."""
     for output in range(len(tree.outputs)):
-        residuals, fitted = sheet.sums[2 * output + RESIDUAL], sheet.sums[2 * output + TARGET]
-        for row in range(count):
-            fitted[row] = 0.0
-        for term in range(tree.leaves[leaf].terms):
-            slope, values = tree.slopes[leaf, output, term], sheet.design[term]
-            for row in range(count):
-                fitted[row] += slope * values[row]
-        values, bounds = sheet.columns[len(tree.inputs) + output], tree.outputs[output]
+        fits, bounds = sheet.fits[output], tree.outputs[output]
+        _fill(fits, count, tree.slopes[leaf, output, 0])
+        for term in range(1, tree.leaves[leaf].terms):
+            _add(fits, sheet.design[term], count, tree.slopes[leaf, output, term])
         low, high = bounds.low, bounds.high
         if tree.state[0].textbook or low == high:
             low, high = -np.inf, np.inf
-        for row in range(count):
-            value, residual = values[row], sheet.goals[output, row] - fitted[row]
-            overshoots = ((value >= high) & (residual < 0)) | ((value <= low) & (residual > 0))
-            residuals[row] = 0.0 if overshoots | np.isnan(residual) else residual
+        _compare(sheet, output, sheet.columns[len(tree.inputs) + output], count, low, high)
 
 
 @inlined
 def reach_of(state: Record, fitted: Record) -> float:
     """The residual beyond which a row counts as an outlier."""
     robust = fitted.spread > 0 and not (state.classifies or state.textbook)
-    return state.p[10] * fitted.spread if robust else np.inf
+    return tuning.OUTLIER * fitted.spread if robust else np.inf
+
+
+@inlined
+def _slow_ridge(state: Record, input: Record) -> float:
+    """More rows' worth of ridge, toward zero, for an input that changes slowly along the stream.
+
+    Its rows are not separate evidence, and its next value may be one that the leaf has never seen.
+    """
+    steps_to_cross = (input.high - input.low) * input.seen / (input.travel + 1e-300)
+    return tuning.SLOW_RIDGE * (state.echo + tuning.LEAST_ECHO) * square(steps_to_cross / 4)
 
 
 @step
-def add_ridge(gram: Array, size: int, rows: float, ridge: float, matrix: Array) -> None:
+def add_ridge(tree: Tree, leaf: int, gram: Array, rows: float, ridge: float, matrix: Array) -> None:
     """Write `gram` into `matrix`, with `ridge` rows' worth of each term's variance added."""
-    for term in range(size):
+    for term in range(tree.leaves[leaf].terms):
         for other in range(term + 1):
             matrix[term, other] = gram[term, other]
         if term > 0:
+            slow = _slow_ridge(tree.state[0], tree.inputs[tree.terms[leaf, term].input])
             scatter = gram[term, term] - gram[term, 0] * (gram[term, 0] / gram[0, 0])
-            # The last part pins a term that has stopped varying.
-            matrix[term, term] += ridge * scatter / rows + 1e-9 * gram[term, term]
+            matrix[term, term] += (ridge + slow) * scatter / rows
+
+
+@vectorized
+def _discount_outliers(weights: Array, residuals: Array, count: int, reach: float) -> None:
+    for row in range(count):
+        weights[row] = min(weights[row], reach / (abs(residuals[row]) + 1e-300))
+
+
+@inlined
+def _widen(fitted: Record, goals: Array, count: int, afresh: bool) -> None:
+    low, high = np.inf, -np.inf
+    for row in range(count):
+        low, high = (
+            (goals[row] if goals[row] < low else low),
+            (goals[row] if goals[row] > high else high),
+        )
+    if low <= high:
+        low, high = low + fitted.origin, high + fitted.origin
+        fitted.low = low if afresh else min(fitted.low, low)
+        fitted.high = high if afresh else max(fitted.high, high)
 
 
 @step
 def refit(tree: Tree, sheet: Sheet, index: int, count: int) -> None:
     """Add the sheet's newest `count` rows to the leaf's moments, and solve again."""
-    state, leaf, gram, cross = (
-        tree.state[0],
-        tree.leaves[index],
-        tree.gram[index],
-        tree.cross[index],
-    )
+    state, leaf = tree.state[0], tree.leaves[index]
+    gram, cross = tree.gram[index], tree.cross[index]
     outputs, size, weights = len(tree.outputs), leaf.terms, sheet.spare[0]
-    for row in range(count):
-        weights[row] = 1.0
+    _fill(weights, count, 1.0)
     for output in range(outputs):
         fitted = tree.leaf_outputs[index, output]
-        residuals, goals = sheet.sums[2 * output + RESIDUAL], sheet.sums[2 * output + TARGET]
-        reach = reach_of(state, fitted)
-        for row in range(count):
-            goals[row] += residuals[row]
-            weights[row] = min(weights[row], reach / max(abs(residuals[row]), 1e-300))
-        low, high = (np.inf, -np.inf) if leaf.fit_rows == 0 else (fitted.low, fitted.high)
-        for row in range(count):
-            goal = sheet.goals[output, row] + fitted.origin
-            low, high = (goal if goal < low else low), (goal if goal > high else high)
-        if low <= high:
-            fitted.low, fitted.high = low, high
-        for row in range(count):
-            sheet.fits[output, row] = goals[row]
+        _discount_outliers(weights, sheet.residuals[output], count, reach_of(state, fitted))
+        _widen(fitted, sheet.goals[output], count, leaf.fit_rows == 0)
+        _add(sheet.fits[output], sheet.residuals[output], count, 1.0)
     for row in range(count):
         weights[row] *= sheet.weights[row]
-    keep = 1.0 if state.textbook else 1 / (1 + count / state.p[11])
+    keep = 1.0 if state.textbook else 1 / (1 + count / tuning.MEMORY_ROWS)
     leaf.fit_rows = keep * leaf.fit_rows + count
     for term in range(size):
         for other in range(term + 1):
             gram[term, other] *= keep
         for output in range(outputs):
             cross[output, term] *= keep
-    add_products(sheet.design[:size], sheet.fits[:outputs], sheet.spare, count, gram, cross)
-
-    matrix = sheet.grams[0]
-    add_ridge(gram, size, leaf.fit_rows, state.p[30] if state.classifies else state.p[12], matrix)
-    factor(matrix, size)
-    for output in range(outputs):
-        slopes, prior = tree.slopes[index, output], tree.priors[index, output]
-        for term in range(size):
-            slopes[term] = cross[output, term]
-            for other in range(size):
-                slopes[term] -= gram[max(term, other), min(term, other)] * prior[other]
-        solve(matrix, size, slopes)
-        for term in range(size):
-            slopes[term] += prior[term]
-
-
-@step
-def choose_terms(tree: Tree, sheet: Sheet, index: int, count: int) -> bool:
-    """Give the leaf's model the inputs that vary; on wide rows, those that its residuals follow.
-
-    A new term starts with no moments, as if it had been missing so far.
-    """
-    state, leaf, terms = tree.state[0], tree.leaves[index], tree.terms[index]
-    wide = state.numeric_inputs >= len(terms)
-    if leaf.terms > state.numeric_inputs:
-        return False
-    for input in range(state.inputs):
-        sheet.keys[input] = tree.inputs[input].categorical
-    for term in range(1, leaf.terms):
-        sheet.keys[terms[term].input] = True
-    changed = False
-    for input in range(state.inputs):
-        if sheet.keys[input]:
-            continue
-        center = _center(sheet.columns[input], count, tree.inputs[input])
-        if np.isnan(center):
-            continue
-        place = leaf.terms
-        if wide:
-            terms[0].center = center
-            _fill_term(sheet.spare[0], sheet.columns[input], count, terms[0], tree.inputs[input])
-            evidence = _evidence(sheet, len(tree.outputs), count)
-            full = leaf.terms == len(terms)
-            if evidence < (state.p[13] if full else state.p[14]) * np.log(state.numeric_inputs):
-                continue
-            if full:
-                place = _weakest_term(tree, sheet, index, evidence / count)
-                if place == 0:
-                    continue
-        _reset_term(tree, index, place)
-        terms[place].input, terms[place].center = input, center
-        leaf.terms = max(leaf.terms, place + 1)
-        changed = True
-    return changed
+    add_products(sheet.design[:size], sheet.fits, sheet.spare, count, gram, cross)
+    _solve_leaf(tree, index, sheet.grams[0])
 
 
 @inlined
-def _center(values: Array, count: int, input: Record) -> float:
-    """The mean of the values, or NaN if they do not vary."""
-    first, total, present, varies = np.nan, 0.0, 0, False
-    for row in range(count):
-        if not np.isnan(values[row]):
-            value = hold(values[row], input)
-            first = value if present == 0 else first
-            varies |= value != first
-            total += value - first
-            present += 1
-    return first + total / present if varies else np.nan
-
-
-@inlined
-def _evidence(sheet: Sheet, outputs: int, count: int) -> float:
-    """Rows times the squared correlation of `spare[0]` with the residuals, at its highest."""
-    values, best = sheet.spare[0], 0.0
-    scatter = dot(values, values, count)
-    for output in range(outputs):
-        residuals = sheet.sums[2 * output + RESIDUAL]
-        noise = dot(residuals, residuals, count)
-        if noise > 0:
-            product = dot(values, residuals, count)
-            best = max(best, count * (product / scatter) * (product / noise))
-    return best
-
-
-@inlined
-def _weakest_term(tree: Tree, sheet: Sheet, leaf: int, bar: float) -> int:
-    """The term that explains the least, if that is less than `bar` times the noise; else 0."""
-    weakest, gram = 0, tree.gram[leaf]
-    for term in range(1, tree.leaves[leaf].terms):
-        variance = gram[term, term] / gram[0, 0] - (gram[term, 0] / gram[0, 0]) ** 2
-        share = np.inf if gram[term, term] == 0 else 0.0
+def _solve_leaf(tree: Tree, index: int, matrix: Array) -> None:
+    state, leaf, gram = tree.state[0], tree.leaves[index], tree.gram[index]
+    ridge = tuning.RIDGE if index == state.root else tuning.CHILD_RIDGE
+    add_ridge(tree, index, gram, leaf.fit_rows, ridge, matrix)
+    for term in range(leaf.terms):
+        pull = 0.0
+        if term > 0:
+            slow = _slow_ridge(state, tree.inputs[tree.terms[index, term].input])
+            pull = (matrix[term, term] - gram[term, term]) * (ridge / (ridge + slow))
         for output in range(len(tree.outputs)):
-            spread = tree.leaf_outputs[leaf, output].spread
-            if spread > 0:
-                share += (tree.slopes[leaf, output, term] / spread) ** 2 * variance
-        if share < bar:
-            weakest, bar = term, share
-    return weakest
-
-
-@inlined
-def _reset_term(tree: Tree, leaf: int, term: int) -> None:
-    for other in range(tree.gram.shape[1]):
-        tree.gram[leaf, term, other] = tree.gram[leaf, other, term] = 0.0
+            prior = tree.priors[index, output, term]
+            tree.slopes[index, output, term] = tree.cross[index, output, term] + pull * prior
+    factor(matrix, leaf.terms)
     for output in range(len(tree.outputs)):
-        tree.cross[leaf, output, term] = 0.0
-        tree.slopes[leaf, output, term] = tree.priors[leaf, output, term] = 0.0
+        solve(matrix, leaf.terms, tree.slopes[index, output])

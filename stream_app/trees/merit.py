@@ -27,6 +27,20 @@ def clear(node: Array) -> None:
 
 
 @inlined
+def copy_node(node: Array, other: Array) -> None:
+    for column in range(len(node)):
+        node[column] = other[column]
+
+
+@inlined
+def find_missing(missing: Array, total: Array, nodes: Array) -> None:
+    """What an observer's nodes lack of the leaf's total is its missing values."""
+    copy_node(missing, total)
+    for node in range(len(nodes)):
+        add_node(missing, nodes[node], -1.0)
+
+
+@inlined
 def add_node(node: Array, other: Array, times: float) -> None:
     for column in range(WEIGHT, len(node)):
         node[column] += times * other[column]

@@ -17,6 +17,7 @@ from stream_app.trees.layout import (
     Rows,
     Sheet,
     Tree,
+    open_tree,
 )
 
 SIGHTINGS_TO_NAME = 3
@@ -162,7 +163,14 @@ def read_outputs(tree: Tree, sheet: Sheet, rows: Rows, row: int) -> tuple[int, i
 
 
 @lean_kernel
-def forget_sightings(sightings: Array, key: np.uint64) -> None:
-    place = _sighting(sightings, key, 0)
-    if sightings[place] | _COUNT == key | _COUNT:
-        sightings[place] = 0
+def name_category(address: int, key: np.uint64, input: int, category: int) -> None:
+    """Stop counting a category's sightings and, unless `input` is NONE, give it this id."""
+    tree = open_tree(address)
+    place = _sighting(tree.sightings, key, 0)
+    if tree.sightings[place] | _COUNT == key | _COUNT:
+        tree.sightings[place] = 0
+    if input != NONE:
+        entry, names = tree.categories[category], tree.names[CATEGORIES]
+        entry.key, entry.input, entry.count = key, input, 0
+        name = names[_place(names, key)]
+        name.key, name.code = key, category

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stream_app.trees import ebst
+from stream_app.trees import ebst, tuning
+from stream_app.trees.algebra import square
 from stream_app.trees.categories import best_group, fold_lightest
 from stream_app.trees.compiled import inlined, step
 from stream_app.trees.layout import (
@@ -11,13 +12,12 @@ from stream_app.trees.layout import (
     SUMS,
     TARGET,
     WEIGHT,
-    Array,
     Record,
     Sheet,
     Tree,
 )
 from stream_app.trees.linear import reach_of
-from stream_app.trees.merit import Judge, clear
+from stream_app.trees.merit import Judge, clear, copy_node
 
 
 @inlined
@@ -30,14 +30,14 @@ def most_keys(state: Record, categorical: bool, size: int) -> int:
     """How many of a batch's values become keys. The others are pruned as they arrive."""
     if state.textbook or categorical:
         return SHEET_ROWS
-    return int(state.p[15]) if size == 0 else int(state.p[16])
+    return tuning.FIRST_KEYS if size == 0 else tuning.LATER_KEYS
 
 
 @inlined
 def pool_needed(tree: Tree, leaf: int) -> int:
     """The most pool that tending this leaf can take."""
     state, rows = tree.state[0], min(tree.leaves[leaf].unobserved, SHEET_ROWS)
-    needed = _room_for(SHEET_ROWS)
+    needed = 3 * SHEET_ROWS  # to sharpen a cut
     for input in range(state.inputs):
         size = tree.runs[leaf, input].size
         needed += _room_for(
@@ -48,57 +48,55 @@ def pool_needed(tree: Tree, leaf: int) -> int:
 
 @step
 def fill_sums(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
-    """Turn the residuals and fitted values on the sheet into what each row adds to a node."""
-    state = tree.state[0]
+    """Hold outliers' residuals back, and work out what each row adds to an observer node."""
+    state, sums = tree.state[0], sheet.sums
     for output in range(len(tree.outputs)):
-        residuals, targets = sheet.sums[2 * output + RESIDUAL], sheet.sums[2 * output + TARGET]
+        residuals, fits, column = sheet.residuals[output], sheet.fits[output], SUMS + 2 * output
         reach = reach_of(state, tree.leaf_outputs[leaf, output])
         for row in range(count):
-            residual = min(max(residuals[row], -reach), reach)
-            target = targets[row] + residual
-            sheet.fits[output, row] = residual
-            targets[row] = sheet.weights[row] * target
-            residuals[row] = sheet.weights[row] * (target * target if state.textbook else residual)
+            residual = residuals[row] = min(max(residuals[row], -reach), reach)
+            weight, target = sheet.weights[row], fits[row] + residual
+            sums[row, WEIGHT], sums[row, column + TARGET] = weight, weight * target
+            sums[row, column + RESIDUAL] = weight * (square(target) if state.textbook else residual)
 
 
 @step
 def add_totals(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
-    total = tree.totals[leaf]
     tree.leaves[leaf].observed_rows += count
-    for row in range(count):
-        total[WEIGHT] += sheet.weights[row]
-    for output in range(len(tree.outputs)):
-        residuals, targets = sheet.sums[2 * output + RESIDUAL], sheet.sums[2 * output + TARGET]
-        residual_sum = target_sum = squares = 0.0
+    for column in range(WEIGHT, sheet.sums.shape[1]):
+        total = squares = 0.0
         for row in range(count):
-            residual_sum += residuals[row]
-            target_sum += targets[row]
-            squares += residuals[row] * residuals[row]
-        total[SUMS + 2 * output + RESIDUAL] += residual_sum
-        total[SUMS + 2 * output + TARGET] += target_sum
-        tree.leaf_outputs[leaf, output].noise += squares
+            total += sheet.sums[row, column]
+            squares += square(sheet.sums[row, column])
+        tree.totals[leaf, column] += total
+        if column >= SUMS and (column - SUMS) % 2 == RESIDUAL:
+            tree.leaf_outputs[leaf, (column - SUMS) // 2].noise += squares
 
 
 @step
-def observe(
-    state: Record, pool: Array, run: Record, sheet: Sheet, input: int, count: int, most: int
-) -> None:
+def observe(tree: Tree, sheet: Sheet, run: Record, input: int, count: int, most: int) -> None:
     """Add the sheet's newest `count` rows to one observer, with up to `most` new keys."""
-    keys, values = sheet.spare[2], sheet.columns[input]
-    picked = ebst.pick_keys(values, count, most, keys)
-    if picked == 0:
-        return
-    fresh = ebst.drop_known(pool[run.start :], run.size, keys, picked)
+    state, pool, keys, values = tree.state[0], tree.pool, sheet.spare[2], sheet.columns[input]
+    fresh = ebst.pick_keys(
+        pool[run.start : run.start + run.size], values, count, most, keys, sheet.places
+    )
     if run.size + fresh > run.room:
         for node in range(run.size):
-            for column in range(pool.shape[1]):
-                pool[state.pool_end + node, column] = pool[run.start + node, column]
+            copy_node(pool[state.pool_end + node], pool[run.start + node])
         run.start, run.room = state.pool_end, _room_for(run.size + fresh)
         state.pool_end += run.room
-    ebst.insert_keys(pool[run.start :], run.size, keys, fresh)
+    ebst.insert_keys(pool[run.start :], np.int64(run.size), keys, fresh)
     resize(state, run, run.size + fresh)
-    nodes, sums = pool[run.start : run.start + run.size], sheet.sums
-    ebst.add_rows(nodes, values, count, sheet.weights, sums, sheet.places)
+    ebst.add_rows(pool[run.start : run.start + run.size], values, count, sheet.sums, sheet.places)
+
+
+@inlined
+def observe_all(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
+    add_totals(tree, sheet, leaf, count)
+    for input in range(tree.state[0].inputs):
+        run = tree.runs[leaf, input]
+        most = most_keys(tree.state[0], tree.inputs[input].categorical, run.size)
+        observe(tree, sheet, run, input, count, most)
 
 
 @inlined
@@ -107,20 +105,20 @@ def resize(state: Record, run: Record, size: int) -> None:
     run.size = size
 
 
-@inlined
+@step
 def suggest(tree: Tree, sheet: Sheet, leaf: int, input: int, judge: Judge, cut: Record) -> None:
     """Write an observer's best split to `cut`."""
     state, run = tree.state[0], tree.runs[leaf, input]
     nodes, scratch = tree.pool[run.start : run.start + run.size], sheet.left
     cut.input = input
     if not tree.inputs[input].categorical:
-        ebst.best_cut(nodes, judge, scratch, tree.merits[run.start :], cut)
+        # Pruning goes by residuals, so the merits by target are not kept.
+        merits = tree.merits[state.pool_end if judge.criterion == TARGET else run.start :]
+        ebst.best_cut(nodes, judge, scratch, merits, cut)
     elif state.textbook:
-        best_group(nodes, judge, scratch, 1, 0.0, cut)
+        best_group(nodes, judge, scratch, np.int64(1), 0.0, cut)
     else:
-        best_group(
-            nodes, judge, scratch, state.member_limit, state.p[17] * np.log(run.size + 1), cut
-        )
+        best_group(nodes, judge, scratch, state.member_limit, np.log(run.size + 1), cut)
 
 
 @step
@@ -135,11 +133,13 @@ def prune(tree: Tree, sheet: Sheet, leaf: int, bar: float) -> None:
         elif state.textbook:
             size = ebst.prune(nodes, merits, bar)
         else:
-            size = ebst.thin(nodes, merits, bar, weight / state.p[18], weight / state.p[19])
+            size = ebst.thin(
+                nodes, merits, bar, weight / tuning.COARSE_NODES, weight / tuning.FINE_NODES
+            )
         resize(state, run, size)
 
 
-@inlined
+@step
 def forget(tree: Tree, leaf: int) -> None:
     """Empty the leaf's observers. Their room stays with it."""
     for input in range(tree.state[0].inputs):

@@ -1,42 +1,45 @@
 """Allocating a tree's arrays, growing them, and holding them to a memory budget."""
 
-import threading
+import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from stream_app.trees.layout import (
     AXES,
     CATEGORIES,
-    CUT,
     INPUTS,
     NAME,
     NONE,
     OUTPUTS,
-    SHEET_ROWS,
-    SIGNALS,
+    SHEET_AXES,
     SUMS,
-    TICKET,
     Array,
     Sheet,
     Tree,
 )
 from stream_app.trees.names import enter
+from stream_app.trees.reference import Reference
 
-MOST_WINDOW_ROWS = 65_536
+MOST_WINDOW_ROWS = 16_384
 LEAST_WINDOW_ROWS = 8
-MOST_NEW_NAMES = 16_384
 
 Sizes = dict[str, int]
 """The length of each named axis in `AXES`."""
 
 
-def shape_of(name: str, sizes: Sizes) -> tuple[int, ...]:
-    sizes = sizes | {
-        "sums": SUMS + 2 * sizes["outputs"],
-        "values": sizes["inputs"] + sizes["outputs"],
+def shapes(axes: dict[str, tuple[Any, ...]], sizes: Sizes) -> dict[str, tuple[int, ...]]:
+    outputs = sizes["outputs"]
+    lengths: dict[Any, int] = sizes | {
+        "sums": SUMS + 2 * outputs,
+        "values": sizes["inputs"] + outputs,
     }
-    return tuple(sizes[axis] if isinstance(axis, str) else axis for axis in AXES[name][1:])
+    return {name: tuple(map(lengths.get, shape, shape)) for name, (_, *shape) in axes.items()}
+
+
+def _zeros(axes: dict[str, tuple[Any, ...]], sizes: Sizes) -> dict[str, Array]:
+    return {name: np.zeros(shape, axes[name][0]) for name, shape in shapes(axes, sizes).items()}
 
 
 def sizes_of(tree: Tree) -> Sizes:
@@ -55,18 +58,18 @@ def sizes_of(tree: Tree) -> Sizes:
 
 
 def allocate(sizes: Sizes) -> Tree:
-    return Tree(*(np.zeros(shape_of(name, sizes), AXES[name][0]) for name in Tree._fields))
+    return Tree(**_zeros(AXES, sizes))
 
 
 def resized(tree: Tree, **changes: int) -> Tree:
     """The same tree in arrays of other sizes. Those that keep their shape are shared."""
-    sizes = sizes_of(tree) | changes
     arrays = {}
-    for name, old in tree._asdict().items():
-        shape = shape_of(name, sizes)
+    for old, (name, shape) in zip(
+        tree, shapes(AXES, sizes_of(tree) | changes).items(), strict=True
+    ):
         if shape != old.shape:
             arrays[name] = np.zeros(shape, old.dtype)
-            if name not in ("rows", "window", "names"):
+            if name not in ("rows", "offsets", "window", "names"):
                 shared = tuple(map(slice, map(min, shape, old.shape)))
                 arrays[name][shared] = old[shared]
     new = tree._replace(**arrays)
@@ -76,12 +79,15 @@ def resized(tree: Tree, **changes: int) -> Tree:
 
 
 def _move_window(old: Tree, new: Tree) -> None:
-    end = int(old.state["serial"][0])
-    serials = np.arange(max(end - min(len(old.rows), len(new.rows)), 0), end)
-    source, slots = serials % len(old.rows), serials % len(new.rows)
-    values, inputs, first_output = old.window[source], len(old.inputs), len(new.inputs)
-    new.rows[slots] = old.rows[source]
-    new.window[:] = np.nan
+    end, inputs, first_output = int(old.state["serial"][0]), len(old.inputs), len(new.inputs)
+    source = slots = slice(end)
+    if end > (kept := min(len(old.rows), len(new.rows))):
+        serials = np.arange(end - kept, end)
+        source, slots = serials % len(old.rows), serials % len(new.rows)
+    values = old.window[source]
+    new.rows[slots], new.offsets[slots, : len(old.outputs)] = old.rows[source], old.offsets[source]
+    if values.shape[1] != new.window.shape[1]:
+        new.window[slots] = np.nan
     new.window[slots, :inputs] = values[:, :inputs]
     new.window[slots, first_output : first_output + len(old.outputs)] = values[:, inputs:]
 
@@ -93,7 +99,7 @@ def indexed(tree: Tree, categories: int) -> Tree:
         OUTPUTS: tree.outputs["key"],
         CATEGORIES: tree.categories["key"][:categories],
     }
-    size = 4 << max(map(len, keys.values())).bit_length()
+    size = 4 << max(16, *map(len, keys.values())).bit_length()
     tree = tree._replace(names=np.zeros((len(keys), size), NAME))
     for table, column in keys.items():
         enter(tree.names[table], column.copy(), 0)
@@ -137,7 +143,7 @@ def shed_observers(tree: Tree) -> None:
 
 
 def _row_bytes(*arrays: Array) -> int:
-    return sum(array.itemsize * int(np.prod(array.shape[1:])) for array in arrays)
+    return sum(array.itemsize * math.prod(array.shape[1:]) for array in arrays)
 
 
 def leaf_arrays(tree: Tree) -> dict[str, Array]:
@@ -154,7 +160,7 @@ class Costs:
         self.fixed = sum(array.nbytes for array in (*fixed, tree.sightings))
         self.leaf = _row_bytes(tree.nodes, tree.nodes, tree.runs, *leaf_arrays(tree).values())
         self.observer_node = _row_bytes(tree.pool)
-        self.window_row = _row_bytes(tree.rows, tree.window)
+        self.window_row = _row_bytes(tree.rows, tree.offsets, tree.window)
         self.category = _row_bytes(tree.categories, tree.effects) + 2 * NAME.itemsize
 
     def window_rows(self, budget: int) -> int:
@@ -163,32 +169,8 @@ class Costs:
         return 1 << rows.bit_length() - 1
 
 
-def sheet_for(tree: Tree) -> Sheet:
-    """Scratch space, shared by the trees of one shape on one thread."""
-    return _sheet(len(tree.inputs), len(tree.outputs), tree.terms.shape[1], threading.get_ident())
-
-
 @lru_cache(maxsize=16)
-def _sheet(inputs: int, outputs: int, terms: int, _thread: int) -> Sheet:
-    rows = SHEET_ROWS + 8  # a power of two would map every column to the same cache lines
-    side = max(terms, SIGNALS)
-    return Sheet(
-        row=np.zeros(inputs + outputs),
-        ids=np.zeros(inputs, np.int64),
-        keys=np.zeros(inputs, np.uint64),
-        ticket=np.zeros(outputs, TICKET),
-        weights=np.empty(rows),
-        columns=np.empty((inputs + outputs, rows)),
-        design=np.empty((terms, rows)),
-        goals=np.empty((outputs, rows)),
-        fits=np.empty((outputs, rows)),
-        sums=np.empty((2 * outputs, rows)),
-        spare=np.empty((3, rows)),
-        places=np.empty(rows, np.uint64),
-        scales=np.zeros(outputs),
-        left=np.zeros((2, SUMS + 2 * outputs)),
-        new=np.empty(MOST_NEW_NAMES, NAME),
-        cuts=np.zeros(2 * inputs + 1, CUT),
-        grams=np.zeros((4, side, side)),
-        crosses=np.zeros((4, max(outputs, 1), side)),
-    )
+def sheet_for(shape: tuple[int, int, int], _thread: int) -> Reference:
+    """Scratch space, shared by the trees on one thread with as many inputs, outputs and terms."""
+    sizes = dict(zip(("inputs", "outputs", "terms"), shape, strict=True))
+    return Reference(Sheet(**_zeros(SHEET_AXES, sizes)))

@@ -1,5 +1,7 @@
 """Everything that the kernels take for granted about a tree. They check no index themselves."""
 
+import math
+
 import numpy as np
 
 from stream_app.trees import room
@@ -26,7 +28,7 @@ def check_sizes(sizes: room.Sizes, budget: int) -> None:
     """Before anything is allocated."""
     _require(min(sizes.values()) >= 0 and sizes["nodes"] > 0 and sizes["pool"] == 0, "sizes")
     _require(_is_power_of_two(sizes["window"]) and 1 <= sizes["terms"] <= 1 + MOST_TERMS, "sizes")
-    cells = sum(np.prod(room.shape_of(name, sizes), dtype=object) for name in AXES)
+    cells = sum(map(math.prod, room.shapes(AXES, sizes).values()))
     _require(8 * cells <= MOST_SLACK * budget, "sizes")
 
 

@@ -1,11 +1,15 @@
 """Whether a leaf splits, and where: by the textbook's rule, or by trying the best cuts out."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from stream_app.trees.algebra import add_products, factor, solve
+from stream_app.trees import tuning
+from stream_app.trees.algebra import add_products, factor, solve, square
 from stream_app.trees.answers import goes_left
 from stream_app.trees.compiled import inlined, step
 from stream_app.trees.layout import (
+    KEY,
     NONE,
     RESIDUAL,
     SHEET_ROWS,
@@ -22,11 +26,23 @@ from stream_app.trees.merit import LEAST_ROWS, VARIANCE_REDUCTION, Judge, varian
 from stream_app.trees.observers import add_totals, forget, observe, suggest
 
 
+class Verdict(NamedTuple):
+    best: int
+    """The input with the best cut, or NONE."""
+    second: int
+    clear: bool
+    """Whether the textbook's rule says to split."""
+    needed: float
+    """The merit that chance would not explain."""
+    bar: float
+    """The merit under which a cut is bad."""
+
+
 @inlined
 def _judge(tree: Tree, sheet: Sheet, leaf: int, criterion: int) -> Judge:
     total = tree.totals[leaf]
     row_weight = 1.0 if tree.state[0].textbook else total[WEIGHT] / tree.leaves[leaf].observed_rows
-    return Judge(total, sheet.scales[: len(tree.outputs)], criterion, LEAST_ROWS * row_weight)
+    return Judge(total, sheet.scales, criterion, LEAST_ROWS * row_weight)
 
 
 @inlined
@@ -40,8 +56,10 @@ def _set_scales(tree: Tree, sheet: Sheet, leaf: int) -> None:
             noise = variance(total[WEIGHT], total[column + TARGET], total[column + RESIDUAL])
         else:
             row_weight = total[WEIGHT] / tree.leaves[leaf].observed_rows
-            floor = row_weight * (1e-4 * (output.high - output.low)) ** 2
+            floor = row_weight * 1e-8 * square(output.high - output.low)
             noise = tree.leaf_outputs[leaf, index].noise / total[WEIGHT] + floor
+            # Rows that echo one another are less evidence than their number.
+            noise /= 1 - output.echo
         sheet.scales[index] = 1 / (outputs * noise) if noise > 0 else 0.0
         pooled += noise
     if state.classifies:
@@ -49,75 +67,84 @@ def _set_scales(tree: Tree, sheet: Sheet, leaf: int) -> None:
             sheet.scales[index] = 1 / pooled if pooled > 0 else 0.0
 
 
-@inlined
-def _best_two(cuts: Array) -> tuple[int, int]:
-    first = second = NONE
-    for index in range(len(cuts)):
-        if cuts[index].merit <= 0:
+@step
+def _best_two(tree: Tree, sheet: Sheet, leaf: int, criterion: int, cuts: Array) -> tuple[int, int]:
+    """Ask each observer for its best cut. Returns the inputs of the best two."""
+    judge, first, second = _judge(tree, sheet, leaf, criterion), np.int64(NONE), np.int64(NONE)
+    for input in range(tree.state[0].inputs):
+        suggest(tree, sheet, leaf, input, judge, cuts[input])
+        if cuts[input].merit <= 0:
             continue
-        if first == NONE or cuts[index].merit > cuts[first].merit:
-            first, second = index, first
-        elif second == NONE or cuts[index].merit > cuts[second].merit:
-            second = index
+        if first == NONE or cuts[input].merit > cuts[first].merit:
+            first, second = input, first
+        elif second == NONE or cuts[input].merit > cuts[second].merit:
+            second = input
     return first, second
 
 
-@step
-def attempt(tree: Tree, sheet: Sheet, leaf: int, count: int) -> tuple[int, float]:
-    """Returns the cut on the sheet to split by, or NONE; and the merit under which cuts are bad."""
-    state, inputs = tree.state[0], tree.state[0].inputs
+@inlined
+def survey(tree: Tree, sheet: Sheet, leaf: int) -> Verdict:
+    """Compare the observers' best cuts, which are left in `cuts[0]`, by the Hoeffding bound."""
+    state, cuts = tree.state[0], sheet.cuts[RESIDUAL]
     _set_scales(tree, sheet, leaf)
-    # The observers keep the merits of the last pass for pruning, so residuals go last.
-    for side in range(1 if state.textbook else 2):
-        criterion = VARIANCE_REDUCTION if state.textbook else (TARGET, RESIDUAL)[side]
-        judge, first = _judge(tree, sheet, leaf, criterion), inputs * (criterion == TARGET)
-        for input in range(inputs):
-            suggest(tree, sheet, leaf, input, judge, sheet.cuts[first + input])
-    best, second = _best_two(sheet.cuts[:inputs])
+    criterion = VARIANCE_REDUCTION if state.textbook else RESIDUAL
+    best, second = _best_two(tree, sheet, leaf, criterion, cuts)
     if best == NONE:
-        return NONE, 0.0
+        return Verdict(best, second, False, np.inf, 0.0)
     rows = tree.totals[leaf, WEIGHT] if state.textbook else tree.leaves[leaf].observed_rows
     bound = np.sqrt(state.surprise / (2 * rows))
-    ratio = 0.0 if second == NONE else sheet.cuts[second].merit / sheet.cuts[best].merit
-    bar = sheet.cuts[best].merit * (ratio - 2 * bound)
-    if state.textbook:
-        return (best if ratio < 1 - bound or bound < state.tie_threshold else NONE), bar
-
-    needed = state.p[31 if state.classifies else 20] * state.surprise + 2 * np.log(
-        max(inputs / 10, 1.0)
-    )
-    if bound < state.tie_threshold:
-        needed *= state.p[21]
-    by_target = _best_two(sheet.cuts[inputs : 2 * inputs])
-    shortlist = (best, second, by_target[0], by_target[1])
-    winner, whole = NONE, _fit_side(tree, sheet, leaf, count, sheet.cuts[best], True)
-    for place in range(len(shortlist)):
-        if shortlist[place] == NONE or (int(state.p[29]) >> place) & 1:
-            continue
-        index = shortlist[place] + inputs * (place >= 2)
-        cut = sheet.cuts[index]
-        gain = _fit_side(tree, sheet, leaf, count, cut, False) - whole
-        gain -= state.p[22] * (tree.leaves[leaf].terms - 1)
-        evidence = max(gain, cut.merit if place < 2 else 0.0)
-        if evidence > needed:
-            winner, needed = index, evidence
-    if winner != NONE:
-        _sharpen(tree, sheet, leaf, count, winner)
-        sheet.cuts[winner].merit = needed
-    return winner, bar
+    ratio = 0.0 if second == NONE else cuts[second].merit / cuts[best].merit
+    tied = bound < state.tie_threshold
+    needed = state.surprise + 2 * np.log(max(state.inputs / 10, 1.0))
+    clear = state.textbook and (ratio < 1 - bound or tied)
+    bar = cuts[best].merit * (ratio - 2 * bound)
+    return Verdict(best, second, clear, needed * tuning.TIED if tied else needed, bar)
 
 
 @step
-def _fit_side(tree: Tree, sheet: Sheet, leaf: int, count: int, cut: Record, whole: bool) -> float:
+def try_out(
+    tree: Tree, sheet: Sheet, leaf: int, count: int, verdict: Verdict, thorough: bool
+) -> bool:
+    """Fit children to the sheet's rows for the best few cuts. The winner goes to `cuts[2, 0]`.
+
+    Residuals alone are blind to a pure interaction, so a `thorough` trial takes in the cuts that
+    are best for the target too.
+    """
+    by_target = (np.int64(NONE), np.int64(NONE))
+    if thorough:
+        by_target = _best_two(tree, sheet, leaf, np.int64(TARGET), sheet.cuts[TARGET])
+    shortlist = (verdict.best, verdict.second, by_target[0], by_target[1])
+    winner, criterion, most = sheet.cuts[2, 0], NONE, verdict.needed
+    whole = _explained(tree, sheet, leaf, count, winner, np.bool_(True))
+    for place in range(len(shortlist)):
+        if shortlist[place] == NONE:
+            continue
+        side = RESIDUAL if place < 2 else TARGET
+        cut = sheet.cuts[side, shortlist[place]]
+        gain = _explained(tree, sheet, leaf, count, cut, np.bool_(False)) - whole
+        gain -= tree.leaves[leaf].terms - 1  # what their slopes explain by chance
+        evidence = max(gain, cut.merit if side == RESIDUAL else 0.0)
+        if evidence > most:
+            sheet.cuts[2, 0], criterion, most = cut, side, evidence
+    if criterion == NONE:
+        return False
+    if not winner.categorical and count >= min(tree.leaves[leaf].observed_rows, SHEET_ROWS) // 2:
+        _sharpen(tree, sheet, leaf, count, criterion, winner)
+    winner.merit = most
+    return True
+
+
+@step
+def _explained(tree: Tree, sheet: Sheet, leaf: int, count: int, cut: Record, whole: bool) -> float:
     """What linear models explain of the sheet's residuals: one for the `whole`, or one a side.
 
     The whole goes first: the right side is its moments less the left's.
     """
     size, outputs = tree.leaves[leaf].terms, len(tree.outputs)
     grams, crosses, matrix = sheet.grams, sheet.crosses, sheet.grams[3]
-    side, rows = (0 if whole else 1), 0
+    side, rows, values = (0 if whole else 1), 0, sheet.columns[0 if whole else cut.input]
     for row in range(count):
-        taken = whole or goes_left(cut, sheet.columns[cut.input, row])
+        taken = whole or goes_left(cut, values[row])
         sheet.spare[0, row] = sheet.weights[row] * taken
         rows += taken
     if not whole and min(rows, count - rows) < LEAST_ROWS:
@@ -127,8 +154,9 @@ def _fit_side(tree: Tree, sheet: Sheet, leaf: int, count: int, cut: Record, whol
             grams[side, term, other] = 0.0
         for output in range(outputs):
             crosses[side, output, term] = 0.0
-    design, residuals = sheet.design[:size], sheet.fits[:outputs]
-    add_products(design, residuals, sheet.spare, count, grams[side], crosses[side])
+    add_products(
+        sheet.design[:size], sheet.residuals, sheet.spare, count, grams[side], crosses[side]
+    )
     if not whole:
         for term in range(size):
             for other in range(term + 1):
@@ -137,9 +165,8 @@ def _fit_side(tree: Tree, sheet: Sheet, leaf: int, count: int, cut: Record, whol
                 crosses[2, output, term] = crosses[0, output, term] - crosses[1, output, term]
     explained = 0.0
     for part in range(side, 1 if whole else 3):
-        add_ridge(
-            grams[part], size, count - rows if part == 2 else rows, tree.state[0].p[23], matrix
-        )
+        part_rows = float(count - rows if part == 2 else rows)
+        add_ridge(tree, leaf, grams[part], part_rows, tuning.RIDGE, matrix)
         factor(matrix, size)
         for output in range(outputs):
             for term in range(size):
@@ -149,23 +176,29 @@ def _fit_side(tree: Tree, sheet: Sheet, leaf: int, count: int, cut: Record, whol
 
 
 @inlined
-def _sharpen(tree: Tree, sheet: Sheet, leaf: int, count: int, winner: int) -> None:
-    """Place a threshold exactly, by an unpruned E-BST of the sheet, midway between two values."""
-    state, cut = tree.state[0], sheet.cuts[winner]
-    if cut.categorical:
-        return
-    values = sheet.columns[cut.input]
-    if count >= min(tree.leaves[leaf].observed_rows // 2, SHEET_ROWS // 2):
-        exact, run = sheet.cuts[2 * state.inputs], tree.runs[leaf, cut.input]
-        forget(tree, leaf)
-        add_totals(tree, sheet, leaf, count)
-        observe(state, tree.pool, run, sheet, cut.input, count, SHEET_ROWS)
-        criterion = TARGET if winner >= state.inputs else RESIDUAL
-        suggest(tree, sheet, leaf, cut.input, _judge(tree, sheet, leaf, criterion), exact)
-        if exact.merit > 0:
-            cut.threshold, cut.missing_left = exact.threshold, exact.missing_left
-            above = np.inf
-            for row in range(count):
-                above = values[row] if cut.threshold < values[row] < above else above
-            if above < np.inf and cut.threshold + (above - cut.threshold) / 2 < above:
-                cut.threshold += (above - cut.threshold) / 2
+def _sharpen(tree: Tree, sheet: Sheet, leaf: int, count: int, criterion: int, cut: Record) -> None:
+    """Place a threshold exactly, midway between two values, by an unpruned E-BST around it."""
+    values, run = sheet.columns[cut.input], tree.runs[leaf, cut.input]
+    low, high = -np.inf, np.inf
+    for node in range(run.start, run.start + run.size):
+        key = tree.pool[node, KEY]
+        low = (
+            tree.pool[max(node - 1, run.start), KEY]
+            if run.start < node and key < cut.threshold
+            else low
+        )
+        if key > cut.threshold and high == np.inf and node + 1 < run.start + run.size:
+            high = tree.pool[node + 1, KEY]
+    for row in range(count):
+        values[row] = values[row] if np.isnan(values[row]) else min(max(values[row], low), high)
+    exact = sheet.cuts[criterion, cut.input]
+    forget(tree, leaf)
+    add_totals(tree, sheet, leaf, count)
+    observe(tree, sheet, run, np.int64(cut.input), count, np.int64(SHEET_ROWS))
+    suggest(tree, sheet, leaf, np.int64(cut.input), _judge(tree, sheet, leaf, criterion), exact)
+    if exact.merit > 0 and exact.threshold > low:
+        cut.threshold, cut.missing_left, above = exact.threshold, exact.missing_left, np.inf
+        for row in range(count):
+            above = values[row] if cut.threshold < values[row] < above else above
+        if above < high and cut.threshold + (above - cut.threshold) / 2 < above:
+            cut.threshold += (above - cut.threshold) / 2

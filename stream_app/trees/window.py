@@ -6,7 +6,8 @@ have seen.
 
 import numpy as np
 
-from stream_app.trees.compiled import inlined, step
+from stream_app.trees import tuning
+from stream_app.trees.compiled import inlined, step, vectorized
 from stream_app.trees.layout import NONE, SHEET_ROWS, Array, Record, Sheet, Tree
 
 
@@ -17,7 +18,7 @@ def oldest_serial(state: Record, rows: Array) -> int:
 
 @inlined
 def slot_of(rows: Array, serial: int) -> int:
-    return serial & (len(rows) - 1)
+    return np.uint64(serial & (len(rows) - 1))
 
 
 @inlined
@@ -51,6 +52,8 @@ def keep_row(tree: Tree, leaf: int, values: Array, weight: float, error: float) 
     slot = slot_of(tree.rows, state.serial)
     for column in range(tree.window.shape[1]):
         tree.window[slot, column] = values[column]
+    for output in range(len(tree.outputs)):
+        tree.offsets[slot, output] = tree.outputs[output].offset * tuning.OFFSET_SHARE
     tree.rows[slot].weight, tree.rows[slot].error = weight, error
     hand_to(tree, leaf, state.serial)
     tree.leaves[leaf].visits += 1
@@ -69,18 +72,27 @@ def is_overdue(state: Record, leaf: Record) -> bool:
 
 
 @step
-def lay_out(state: Record, rows: Array, window: Array, sheet: Sheet, newest: int, most: int) -> int:
+def lay_out(tree: Tree, sheet: Sheet, newest: int, most: int) -> int:
     """Copy a leaf's latest rows onto the sheet, as columns. Returns how many."""
-    count, serial, oldest = 0, newest, oldest_serial(state, rows)
+    rows, slots = tree.rows, sheet.places
+    count, serial, oldest = 0, newest, oldest_serial(tree.state[0], rows)
     while serial >= oldest and count < min(most, SHEET_ROWS):
-        slot = slot_of(rows, serial)
-        sheet.weights[count] = rows[slot].weight
-        values = window[slot]
-        for column in range(len(values)):
-            sheet.columns[column, count] = values[column]
-        serial = rows[slot].previous
+        slot = slots[np.uint64(count)] = slot_of(rows, serial)
+        sheet.weights[np.uint64(count)], serial = rows[slot].weight, rows[slot].previous
         count += 1
+    _gather(tree.window, slots, count, sheet.columns)
+    _gather(tree.offsets, slots, count, sheet.offsets)
     return count
+
+
+@vectorized
+def _gather(table: Array, slots: Array, count: int, columns: Array) -> None:
+    for first in range(0, count, 128):  # few enough rows to stay in the nearest cache
+        block = slots[first : min(first + 128, count)]
+        for column in range(table.shape[1]):
+            values = columns[column, first:]
+            for row in range(len(block)):
+                values[row] = table[block[row], column]
 
 
 @step

@@ -1,0 +1,108 @@
+"""The learner's speed through the Python classes, beside river and MOA on the same rows."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+from river import tree
+
+from benchmarks.figures import Figure, friedman, main, seconds
+from benchmarks.peers import data_sets, moa_fimtdd, river_predictions
+from stream_app import TreeClassifier, TreeRegressor
+from stream_app.models.stream import StreamModel
+from stream_app.records.frames import to_batch
+from stream_app.trees.settings import LearnerSettings
+
+
+def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
+    for rows in (5_000,) if quick else (100_000, 1_000_000):
+        yield from _on_friedman(rows)
+    yield from _on_real_sets(data, 2_000 if quick else None)
+    yield from _on_odd_records(2_000 if quick else 20_000)
+    yield from _at_ten_times(2_000 if quick else 100_000)
+
+
+def _ours(x, y, kind: Callable = TreeRegressor) -> float:
+    kind().test_then_train(x, y)  # loads the kernels
+    return seconds(lambda: kind().test_then_train(x, y), 3)
+
+
+def _beside(
+    what: str, peer: str, theirs: float, ours: float, rows: int, goal: float | None
+) -> Figure:
+    detail = f"{rows / ours:,.0f} rows/s; {peer} {rows / theirs:,.0f}"
+    return Figure(what, theirs / ours, f"× {peer}", goal, detail=detail)
+
+
+def _on_friedman(rows: int) -> Iterator[Figure]:
+    x, y = friedman(rows, seed=1)
+    records, targets = [dict(zip("abcdefghij", row, strict=True)) for row in x.tolist()], y.tolist()
+    what = f"learner, Friedman #1, {rows:,} rows"
+    river = seconds(lambda: river_predictions(tree.HoeffdingTreeRegressor(), records, targets))
+    ours = _ours(x, y)
+    yield _beside(what, "river", river, ours, rows, 50)
+    yield _beside(what, "MOA", moa_fimtdd(x, y)[0], ours, rows, 10)
+    if rows <= 100_000:
+        singly = seconds(lambda: river_predictions(TreeRegressor(), records, targets), 3)
+        yield _beside("`predict_one` + `learn_one` on dicts", "river", river, singly, rows, 3)
+
+
+def _on_real_sets(data: Path | None, rows: int | None) -> Iterator[Figure]:
+    ratios = {}
+    for each in data_sets(data):
+        x, y = each.table(rows)
+        ours = _ours(x, y, TreeClassifier if each.classifies else TreeRegressor)
+        peer = partial(river_predictions, each.river_trees()[0], *each.for_river(rows))
+        ratios[each.name] = seconds(peer) / ours
+    if ratios:
+        slowest, what = (
+            min(ratios, key=ratios.__getitem__),
+            "learner on the real sets, from a frame",
+        )
+        detail = ", ".join(f"{name} {ratio:.0f}" for name, ratio in ratios.items())
+        yield Figure(
+            f"{what}: geometric mean", geometric_mean(ratios.values()), "× river", 30, None, detail
+        )
+        yield Figure(f"{what}: lowest", ratios[slowest], "× river", 10, detail=slowest)
+
+
+def _on_odd_records(rows: int) -> Iterator[Figure]:
+    random = np.random.default_rng(0)
+    wide, y = friedman(rows // 4, features=1000)
+    present = random.integers(0, 1000, (rows, 10))
+    words = random.zipf(1.3, (rows, 10)) % 5000
+    kinds = {
+        "1,000 features": ([dict(enumerate(row)) for row in wide.tolist()], y),
+        "sparse records, 10 of 1,000 features": (
+            [{f"f{name}": random.random() for name in row} for row in present.tolist()],
+            (present < 100).sum(axis=1) + random.normal(size=rows),
+        ),
+        "text records, 10 fields of 5,000 words": (
+            [{f"f{i}": f"word {word}" for i, word in enumerate(row)} for row in words.tolist()],
+            (words[:, :3] % 7).sum(axis=1) + random.normal(size=rows),
+        ),
+    }
+    for what, (records, y) in kinds.items():
+        text = [name for name, value in records[0].items() if isinstance(value, str)]
+        peer = tree.HoeffdingTreeRegressor(leaf_prediction="mean" if text else "adaptive")
+        river = seconds(partial(river_predictions, peer, records, y.tolist()))
+        ours = _ours(wide if len(y) == len(wide) else records, y)
+        yield _beside(f"learner, {what}", "river", river, ours, len(y), None)
+
+
+def _at_ten_times(rows: int) -> Iterator[Figure]:
+    def cost(rows: int, features: int) -> np.ndarray:
+        batch, model = to_batch(*friedman(rows, features)), StreamModel("m", LearnerSettings())
+        return np.array([seconds(lambda: model.learn(batch)), model.memory])
+
+    usual = cost(rows, 10)
+    for what, larger in {"rows": cost(10 * rows, 10), "features": cost(rows, 100)}.items():
+        time, memory = larger / usual
+        detail = f"memory {memory:.1f}×"
+        yield Figure(f"learner at ten times the {what}", time, "× the time", None, 10, detail)
+
+
+if __name__ == "__main__":
+    main(measure)

@@ -1,0 +1,77 @@
+"""The offset: a blend of the latest residuals, as far as they foretell the next one.
+
+Its signals are the last two residuals, and a fast and a slow mean of them.
+"""
+
+import numpy as np
+
+from stream_app.trees import tuning
+from stream_app.trees.algebra import factor, solve
+from stream_app.trees.answers import hold
+from stream_app.trees.compiled import inlined, step
+from stream_app.trees.feedback import miss
+from stream_app.trees.layout import SIGNALS, Array, Record, Sheet, Tree
+
+
+@inlined
+def _needed(state: Record, value: float, entry: Record, output: Record) -> float:
+    """The offset that would have made an answer right."""
+    if state.classifies:
+        return entry.score + miss(value, entry.score, output) - entry.base
+    return value - (entry.base if np.isnan(entry.base) else hold(entry.base, output))
+
+
+@inlined
+def learn_offsets(tree: Tree, sheet: Sheet, values: Array, given: Array, now: Array) -> None:
+    """The blend is fitted on the ticket that was `given`: with late labels, only slow signals help."""
+    state = tree.state[0]
+    for index in range(len(tree.outputs)):
+        output, entry, moments = tree.outputs[index], given[index], tree.momentum[index]
+        residual = _needed(state, values[index], now[index], output)
+        if np.isnan(residual):
+            continue
+        if not np.isnan(entry.base):
+            error, reach = abs(values[index] - entry.score), entry.margin / 2
+            weight = reach / error if 0 < reach < error and not state.classifies else 1.0
+            _add_moments(
+                moments, entry.signals, _needed(state, values[index], entry, output), weight
+            )
+        signals = output.signals
+        signals[1], signals[0] = signals[0], residual
+        signals[2] += tuning.FAST_RATE * (residual - signals[2])
+        signals[3] += tuning.SLOW_RATE * (residual - signals[3])
+        if output.seen & (tuning.BLEND_ROWS - 1) == 0:
+            _refit_blend(output, moments, sheet.grams[0], sheet.crosses[0, 0])
+            state.echo = output.echo
+        offset = 0.0
+        for signal in range(SIGNALS):
+            offset += output.blend[signal] * signals[signal]
+        output.offset = offset
+
+
+@inlined
+def _add_moments(moments: Array, signals: Array, goal: float, weight: float) -> None:
+    terms = signals[0], signals[1], signals[2], signals[3], goal
+    for row in range(SIGNALS + 1):
+        for column in range(row + 1):
+            moments[row, column] += weight * terms[row] * terms[column]
+
+
+@step
+def _refit_blend(output: Record, moments: Array, matrix: Array, vector: Array) -> None:
+    noise = moments[0, 0] / min(output.seen, tuning.BLEND_ROWS / tuning.BLEND_FADE)
+    for signal in range(SIGNALS):
+        vector[signal] = moments[SIGNALS, signal]
+        for other in range(signal + 1):
+            matrix[signal, other] = moments[signal, other]
+        matrix[signal, signal] += tuning.RIDGE * noise
+    factor(matrix, np.int64(SIGNALS))
+    explained = solve(matrix, np.int64(SIGNALS), vector)
+    # On shuffled rows the blend is chance, and this takes it to zero.
+    trust = max(0.0, 1 - tuning.BLEND_EVIDENCE * noise / explained) if explained > 0 else 0.0
+    output.echo = min(trust * explained / moments[SIGNALS, SIGNALS], 0.99) if trust > 0 else 0.0
+    for signal in range(SIGNALS):
+        output.blend[signal] = trust * vector[signal]
+    for row in range(SIGNALS + 1):
+        for column in range(row + 1):
+            moments[row, column] *= 1 - tuning.BLEND_FADE

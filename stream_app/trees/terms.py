@@ -1,0 +1,111 @@
+"""Which inputs a leaf's linear model uses, and the values around which it uses them."""
+
+import numpy as np
+
+from stream_app.trees import tuning
+from stream_app.trees.algebra import dot, square
+from stream_app.trees.compiled import inlined, step, vectorized
+from stream_app.trees.layout import Array, Record, Sheet, Tree
+from stream_app.trees.linear import fill_term
+
+
+@vectorized
+def _center(values: Array, count: int, input: Record) -> tuple[float, bool]:
+    """The mean of the values that are present, or NaN; and whether they vary."""
+    first, low, high = np.nan, input.low, input.high
+    for row in range(count):
+        if not np.isnan(values[row]):
+            first = min(max(values[row], low), high)
+            break
+    total = deviation = present = 0.0
+    for row in range(count):
+        gap = 0.0 if np.isnan(values[row]) else min(max(values[row], low), high) - first
+        total += gap
+        deviation += abs(gap)
+        present += 0.0 if np.isnan(values[row]) else 1.0
+    return first + total / present, deviation > 0
+
+
+@step
+def recenter(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
+    """Move a new leaf's centers to the middle of its own rows, keeping the model that it has."""
+    for index in range(1, tree.leaves[leaf].terms):
+        term = tree.terms[leaf, index]
+        center, _ = _center(sheet.columns[term.input], count, tree.inputs[term.input])
+        if not np.isnan(center):
+            for output in range(len(tree.outputs)):
+                slopes = tree.slopes[leaf, output]
+                slopes[0] += slopes[index] * (center - term.center)
+            term.center = center
+
+
+@step
+def choose_terms(tree: Tree, sheet: Sheet, index: int, count: int) -> None:
+    """Give the leaf's model the inputs that its residuals follow, and add them to the design.
+
+    A new term starts with no moments, as if it had been missing so far.
+    """
+    state, leaf, terms = tree.state[0], tree.leaves[index], tree.terms[index]
+    if leaf.terms > state.numeric_inputs:
+        return
+    for input in range(state.inputs):
+        sheet.keys[input] = tree.inputs[input].categorical
+    for term in range(1, leaf.terms):
+        sheet.keys[terms[term].input] = True
+    wide = state.numeric_inputs >= len(terms)
+    for input in range(state.inputs):
+        if sheet.keys[input]:
+            continue
+        values, bounds = sheet.columns[input], tree.inputs[input]
+        center, varies = _center(values, count, bounds)
+        if not varies:
+            continue
+        fill_term(sheet.spare[0], values, count, center, bounds)
+        evidence, full = _evidence(sheet, count), leaf.terms == len(terms)
+        if evidence < tuning.TERM_EVIDENCE[2 if full else int(wide)] * np.log(state.numeric_inputs):
+            continue
+        place = _weakest_term(tree, index, evidence / count) if full else leaf.terms
+        if place > 0:
+            _reset_term(tree, index, place)
+            terms[place].input, terms[place].center = input, center
+            leaf.terms = max(leaf.terms, place + 1)
+            fill_term(sheet.design[place], values, count, center, bounds)
+
+
+@inlined
+def _evidence(sheet: Sheet, count: int) -> float:
+    """Rows times the squared correlation of `spare[0]` with the residuals, at its highest."""
+    values, best = sheet.spare[0], 0.0
+    scatter = dot(values, values, count)
+    for output in range(len(sheet.residuals)):
+        residuals = sheet.residuals[output]
+        noise = dot(residuals, residuals, count)
+        if noise > 0:
+            product = dot(values, residuals, count)
+            best = max(best, count * (product / scatter) * (product / noise))
+    return best
+
+
+@inlined
+def _weakest_term(tree: Tree, leaf: int, bar: float) -> int:
+    """The term that explains the least, if that is less than `bar` times the noise; else 0."""
+    weakest, gram = 0, tree.gram[leaf]
+    for term in range(1, tree.leaves[leaf].terms):
+        variance = gram[term, term] / gram[0, 0] - square(gram[term, 0] / gram[0, 0])
+        share = np.inf if gram[term, term] == 0 else 0.0  # a term just added has had no chance
+        for output in range(len(tree.outputs)):
+            spread = tree.leaf_outputs[leaf, output].spread
+            if spread > 0:
+                share += square(tree.slopes[leaf, output, term] / spread) * variance
+        if share < bar:
+            weakest, bar = term, share
+    return weakest
+
+
+@inlined
+def _reset_term(tree: Tree, leaf: int, term: int) -> None:
+    for other in range(tree.gram.shape[1]):
+        tree.gram[leaf, term, other] = tree.gram[leaf, other, term] = 0.0
+    for output in range(len(tree.outputs)):
+        tree.cross[leaf, output, term] = 0.0
+        tree.slopes[leaf, output, term] = tree.priors[leaf, output, term] = 0.0

@@ -1,0 +1,66 @@
+"""The learner's fixed choices. All are free of units, so no data needs scaling."""
+
+# Leaf models
+RIDGE = 4.0
+"""Rows' worth of pull toward the prior slopes: zero at the root."""
+CHILD_RIDGE = 12.0
+"""Stronger below the root, where the prior is the parent's model."""
+SLOW_RIDGE = 0.15
+"""Scales the pull toward zero on inputs that change slowly, such as dates."""
+LEAST_ECHO = 0.1
+"""Assumed of any residuals, since a slow input's next change cannot be seen coming."""
+OUTLIER = 1.5
+"""A residual past this many typical errors counts for less (Huber's loss)."""
+MEMORY_ROWS = 20_000
+"""A leaf's moments fade over this many of its rows."""
+SPREAD_ROWS = 100
+TERM_EVIDENCE = (0.5, 1.5, 4.0)
+"""Times ln(inputs), to become a term: with room for all, with room for it, and in another's place."""
+
+# When a leaf works
+REFIT_GROWTH = 0.15
+ATTEMPT_GROWTH = 0.3
+"""A young leaf refits, or attempts a split, when it has grown by this share."""
+YOUNG_ROWS = 200
+"""An older leaf refits only with its attempts."""
+FIRST_ATTEMPT = 0.25
+"""A child's first attempt needs this share of a grace period, counting inherited rows."""
+
+# Splits
+FIRST_KEYS = 24
+LATER_KEYS = 8
+"""New E-BST keys per batch."""
+COARSE_NODES = 8
+FINE_NODES = 24
+"""Pruning keeps about this many nodes where cuts are bad, and where they are good."""
+PROMISING = 0.6
+"""The share of the needed merit at which a cut is tried out."""
+TRIAL_ROWS = 512
+TIED = 0.75
+"""The share of the needed merit that is enough once the Hoeffding bound is under the threshold."""
+
+# Category effects; variances are shares of the noise's
+EFFECT_VARIANCE = 0.05
+CLASS_EFFECT_VARIANCE = 0.2
+LEAST_EFFECT_VARIANCE = 0.002
+"""Keeps an effect able to follow a change."""
+BIAS_RATE = 0.005
+
+# The offset
+FAST_RATE = 0.2
+SLOW_RATE = 0.02
+BLEND_ROWS = 32
+BLEND_FADE = 0.01
+BLEND_EVIDENCE = 6.0
+OFFSET_SHARE = 0.6
+"""How much of the offset the tree takes as given. With all of it, the tree would learn no levels."""
+
+# Drift
+DRIFT_TOLERANCE = 1.25
+DRIFT_ALARM = 80.0
+"""In typical errors, summed over the rows whose error exceeded the tolerance."""
+DRIFT_CAP = 6.0
+"""No single row counts for more typical errors than this."""
+TYPICAL_ROWS = 500
+WARM_UP_ROWS = 50
+FIRST_REVIEW = 192

@@ -1,0 +1,54 @@
+"""Seeded streams, and short ways to learn them."""
+
+import numpy as np
+
+from stream_app.models.stream import StreamModel
+from stream_app.records.frames import to_batch
+from stream_app.trees.settings import LearnerSettings
+
+
+def step(rows=5000, seed=0):
+    """y = 10 where a > 0.5, with noise 0.1, beside a feature that does not matter."""
+    random = np.random.default_rng(seed)
+    a, b = random.random((2, rows))
+    return {"a": a, "b": b}, 10 * (a > 0.5) + random.normal(0, 0.1, rows)
+
+
+def messy(rows=6000, seed=0, classes=False):
+    """Records with gaps, categories, ids, a timestamp, a late feature and a change of concept."""
+    random = np.random.default_rng(seed)
+    records, targets = [], []
+    for row in range(rows):
+        a, b, city = random.random(), random.normal(), int(random.zipf(1.5)) % 400
+        record = {"a": a, "b": b, "city": f"city {city}", "user": f"u{row}@example.org"}
+        record["at"] = f"2024-03-{1 + row * 27 // rows:02}T{random.integers(24):02}:00:00"
+        record["doors"] = [2, 4, "5more"][row % 3]
+        if row > rows // 4:
+            record["late"] = random.random()
+        if random.random() < 0.1:
+            del record["b"]
+        y = (
+            5 * (a > 0.5) * (1 if row < rows // 2 else -1)
+            + b * b
+            + city % 3
+            + random.normal(0, 0.3)
+        )
+        records.append(dict(sorted(record.items(), key=lambda _: random.random())))
+        targets.append(f"class {int(abs(y)) % 4}" if classes else y)
+    return records, targets
+
+
+def learned(x, y, **settings):
+    model = StreamModel("m", LearnerSettings(**settings))
+    model.learn(to_batch(x, y))
+    return model
+
+
+def late_error(predictions, targets, share=0.5):
+    """The mean absolute error over the last part of a stream."""
+    errors = np.abs(np.asarray(predictions, float) - targets)
+    return errors[-int(len(errors) * share) :].mean()
+
+
+def leaves(tree):
+    return sum(node.feature is None for node in tree.snapshot().nodes)

@@ -1,0 +1,169 @@
+import copy
+
+import numpy as np
+import pytest
+
+from stream_app import Snapshot
+from stream_app.models.storage import read_observers
+from stream_app.models.stream import StreamModel
+from stream_app.records.frames import to_batch
+from stream_app.trees.layout import WEIGHT
+from stream_app.trees.settings import LearnerSettings
+from tests.models.streams import learned, leaves, messy, step
+
+SMALL = {"memory_budget": 300_000}
+KINDS = [({}, False), ({}, True), (SMALL, False), ({"textbook": True} | SMALL, False)]
+
+
+@pytest.mark.parametrize(("settings", "classes"), KINDS)
+def test_batches_and_reloads_change_neither_tree_nor_predictions(settings, classes):
+    x, y = messy(classes=classes)
+    whole = StreamModel("m", LearnerSettings(**settings))
+    expected = whole.learn(to_batch(x, y), report=True).answers.predictions["target"]
+    random = np.random.default_rng(0)
+    model, found = StreamModel("m", LearnerSettings(**settings)), []
+    while len(found) < len(y):
+        rows = slice(len(found), len(found) + random.choice([1, 7, 1000], p=[0.5, 0.45, 0.05]))
+        found += model.learn(to_batch(x[rows], y[rows]), report=True).answers.predictions["target"]
+        model = StreamModel.load(model.save())
+    assert found == expected
+    assert model.snapshot() == whole.snapshot() and leaves(model) > 1
+
+
+@pytest.mark.parametrize(("settings", "classes"), KINDS)
+def test_a_snapshot_answers_as_the_learner_does_at_that_moment(settings, classes):
+    x, y = messy(classes=classes)
+    batch, model = to_batch(x, y), StreamModel("m", LearnerSettings(**settings))
+    for start, stop in [(0, 1), (1, 30), (30, 3200), (3200, 5800)]:
+        model.learn(batch, start, stop)
+        snapshot, ahead = Snapshot.from_json(model.snapshot().to_json()), x[stop : stop + 200]
+        answers = model.answer(batch, stop, stop + 200)
+        assert snapshot.predict(ahead).tolist() == pytest.approx(answers.predictions["target"])
+        if classes:
+            assert snapshot.probabilities_one(ahead[0]) == pytest.approx(
+                answers.probabilities["target"][0]
+            )
+        else:
+            assert snapshot.intervals(ahead) == pytest.approx(np.array(answers.intervals["target"]))
+
+
+def test_metrics_are_those_of_the_predictions_given():
+    x, y = step()
+    model = StreamModel("m", LearnerSettings())
+    answers = model.learn(to_batch(x, y), report=True).answers
+    metrics, (low, high) = model.snapshot().metrics, np.array(answers.intervals["target"][1:]).T
+    assert metrics.mae == pytest.approx(np.abs(answers.arrays["target"] - y)[1:].mean())
+    assert metrics.last_value_baseline == pytest.approx(np.abs(np.diff(y)).mean())
+    means = np.cumsum(y)[:-1] / np.arange(1, len(y))
+    assert metrics.baseline == pytest.approx(np.abs(y[1:] - means).mean())
+    assert metrics.coverage == pytest.approx(((low <= y[1:]) & (y[1:] <= high)).mean())
+    assert 0.87 < metrics.coverage < 0.93
+    assert metrics.history[0].mae > 5 * metrics.history[-1].mae
+
+
+def test_a_late_label_is_scored_by_the_answer_that_was_given():
+    x, y = step(1500)
+    batch, model = to_batch(x, y), StreamModel("m", LearnerSettings())
+    unanswered = model.answer(batch, 0, 500)
+    model.learn(batch, 0, 500, tickets=unanswered.tickets)
+    assert model.snapshot().metrics.mae is None
+    given = model.answer(batch, 500)
+    model.learn(batch, 500, tickets=given.tickets)
+    assert model.snapshot().metrics.mae == pytest.approx(
+        np.abs(given.arrays["target"] - y[500:]).mean()
+    )
+
+
+def test_a_wandering_level_is_followed_but_not_trusted_when_labels_are_late():
+    random = np.random.default_rng(0)
+    y = np.convolve(random.normal(size=9000), 0.9 ** np.arange(60), "same")
+    batch = to_batch(random.random((9000, 2)), y)
+    prompt, late = StreamModel("m", LearnerSettings()), StreamModel("m", LearnerSettings())
+    prompt.learn(batch)
+    given = [late.answer(batch, row, row + 1).tickets for row in range(300)]
+    for row in range(8700):
+        given.append(late.answer(batch, row + 300, row + 301).tickets)
+        late.learn(batch, row, row + 1, tickets=given[row])
+    assert prompt.snapshot().metrics.mae < 0.55 * np.abs(y).mean()
+    assert late.snapshot().metrics.mae < 1.15 * np.abs(y).mean()
+
+
+def test_rows_that_cannot_be_learned_are_named_and_leave_the_rest_alone():
+    model = StreamModel("m", LearnerSettings())
+    refused = model.learn(to_batch([{"a": 1}] * 5, ["NA", 2.0, "high", None, 4.0])).refused
+    assert [(r.row, r.cause) for r in refused] == [
+        (0, "no_target"),
+        (2, "bad_target"),
+        (3, "no_target"),
+    ]
+    assert (model.task, model.records) == ("regression", 2)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "cause"),
+    [
+        (
+            [{f"f{row}-{i}": 1 for i in range(500)} for row in range(12)],
+            [1.0] * 12,
+            "too_many_features",
+        ),
+        ([{"a": 1}] * 300, [f"class {row}" for row in range(300)], "too_many_classes"),
+    ],
+)
+def test_a_model_refuses_names_past_its_limits(x, y, cause):
+    model = StreamModel("m", LearnerSettings())
+    refused = model.learn(to_batch(x, y)).refused
+    assert {refusal.cause for refusal in refused} == {cause}
+    assert model.records == len(y) - len(refused) > len(y) / 3
+    assert len(model.snapshot().to_json()) < 950_000
+
+
+def test_frequent_categories_displace_rare_ones():
+    labels = [f"rare {row // 3}" for row in range(6000)] + ["common", "other"] * 300
+    model = learned({"c": labels}, [9.0 * (c == "common") for c in labels], **SMALL)
+    assert model.snapshot().predict_one({"c": "common"}) == pytest.approx(9, abs=1)
+    assert len(model.snapshot().inputs[0].effects) < 500 and model.memory <= SMALL["memory_budget"]
+
+
+def test_each_setting_takes_effect():
+    random = np.random.default_rng(0)
+    x = random.random((30_000, 4))
+    y = np.sin(6 * x[:, 0]) + np.sin(6 * x[:, 1]) + random.normal(0, 1, len(x))
+    usual = leaves(learned(x, y))
+    assert leaves(learned(x, y, grace_period=40_000)) == 1
+    assert leaves(learned(x, y, max_depth=2)) == 4 < usual
+    assert leaves(learned(x, y, delta=1e-30)) < usual < leaves(learned(x, y, delta=1e-3))
+    assert leaves(learned(x, y, tie_threshold=1)) > usual
+
+
+@pytest.mark.parametrize("textbook", [False, True])
+def test_a_failed_attempt_prunes_the_observers(textbook):
+    x, y = step(2000)
+    # Twins tie, so the textbook's attempts fail; the other tree's fail on noise.
+    model = learned(x | {"b": x["a"]}, y if textbook else y % 0.01, textbook=textbook)
+    (nodes,) = read_observers(model.save()["observers/0/a"]).values()
+    assert len(nodes) < 0.3 * len(y) and nodes[:, WEIGHT].sum() == len(y)
+
+
+def test_ids_and_targets_like_classes_are_named():
+    x, y = step(1000)
+    ids = {"row": np.arange(1000), "mail": [f"{row}@example.org" for row in range(1000)]}
+    warnings = learned(x | ids, (y > 5) * 1).snapshot().warnings
+    assert [warning.split()[0] for warning in warnings] == ["'mail'", "'row'", "The"]
+    assert learned(x, y).snapshot().warnings == []
+
+
+def test_node_values_and_importances_tell_the_truth():
+    x, y = step()
+    snapshot = learned(x, y + 100).snapshot()
+    assert snapshot.nodes[0].value[0] == pytest.approx(y.mean() + 100, abs=0.3)
+    assert snapshot.nodes[0].records == pytest.approx(len(y))
+    assert snapshot.inputs[0].name == "a" and snapshot.inputs[0].importance > 0.99
+
+
+def test_a_copy_learns_on_its_own():
+    x, y = step(1000)
+    model = learned(x, y)
+    before = model.snapshot()
+    copy.deepcopy(model).learn(to_batch(x, -y))
+    assert model.snapshot() == before
