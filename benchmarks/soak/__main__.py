@@ -108,9 +108,10 @@ class Soak:
         for member in self.members:
             busy = member in self._under_way and not self._under_way[member].done()
             if not busy and not member.running:
-                last = member.log.read_text().strip().rpartition("\n")[2]
+                output = member.log.read_text()
+                last = output.strip().rpartition("\n")[2]
                 # One that starts while Kafka is down is meant to say so and end.
-                if member.ready or "Kafka" not in last:
+                if member.ready or "Kafka" not in last or "Traceback" in output:
                     self._note(f"{member.log.name} ended by itself: {last}")
                 member.start()
 
