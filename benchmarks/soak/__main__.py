@@ -112,7 +112,7 @@ class Soak:
                 last = output.strip().rpartition("\n")[2]
                 # One that starts while Kafka is down is meant to say so and end.
                 if member.ready or "Kafka" not in last or "Traceback" in output:
-                    self._note(f"{member.log.name} ended by itself: {last}")
+                    self._note(f"{member.log.name} ended with status {member.stop()}: {last}")
                 member.start()
 
     def _catch_up(self) -> bool:

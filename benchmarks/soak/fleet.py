@@ -1,5 +1,6 @@
 """Workers as child processes, and a live view of the snapshots that they publish."""
 
+import faulthandler
 import multiprocessing
 import os
 import signal
@@ -75,6 +76,7 @@ def _run(arguments: list[str], log: Path, keep_repeats: bool) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
     with log.open("ab") as output:
         os.dup2(output.fileno(), sys.stderr.fileno())
+    faulthandler.enable()
     if keep_repeats:
         patch("stream_app.job.shards.marks.Marks.admit", lambda _, block: block).start()
     sys.argv[1:] = arguments
