@@ -61,7 +61,8 @@ class _MemberThread(driver.AIOKafkaConsumerThread):
         consumer = self._ensure_consumer()
         await consumer._fetcher.close()
         # A killed worker stays in the group until its session ends, unless its successor says so.
-        with suppress(OSError, UnicodeError, errors.KafkaError):
+        # aiokafka asserts that it knows a broker, but one that is stopping lists none.
+        with suppress(OSError, UnicodeError, errors.KafkaError, AssertionError):
             request = LeaveGroupRequest(self.app.conf.id, self.app.member_file.read_text()[:1000])
             await consumer._coordinator.ensure_coordinator_known()
             await consumer._coordinator._send_req(request)
