@@ -94,7 +94,7 @@ def _learn(each: DataSet, *options: str) -> Snapshot:
 
 
 def _late_ratio(each: DataSet) -> float:
-    """Against the best of river's trees. The first rows, which nothing can answer, count for neither."""
+    """Against river's best tree. The first rows, which nothing can answer, count for neither."""
     records, targets = each.for_river()
     errors = []
     for peer in each.river_trees():

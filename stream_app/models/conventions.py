@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 from collections.abc import Collection
-from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, ClassVar, Self
@@ -15,8 +14,7 @@ from stream_app.trees.settings import LearnerSettings
 _SETTINGS = [field.name for field in dataclasses.fields(LearnerSettings)]
 
 
-@cache
-def _introduce_to_river(estimator: type, role: str) -> None:
+def _introduce_to_river(estimator: Any, role: str) -> None:
     """River's metrics and pipelines tell a model's kind by `isinstance`."""
     if find_spec("river"):
         getattr(import_module("river.base"), role).register(estimator)

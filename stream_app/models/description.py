@@ -65,7 +65,7 @@ def _inputs(tree: Tree, names: Names, seen: Array, shares: Array) -> list[Input]
     count = len(names.categories)
     owners, effects = tree.categories["input"][:count].tolist(), tree.effects[:count, seen].tolist()
     for label, owner, effect in zip(names.categories, owners, effects, strict=True):
-        inputs[owner].effects[label] = effect  # type: ignore[index]
+        inputs[owner].effects[label] = effect
     return inputs
 
 
@@ -119,9 +119,9 @@ def _add_models(nodes: list[Node], tree: Tree, leaves: Array, seen: Array) -> No
 def _metrics(tree: Tree, classifies: bool) -> Metrics:
     records, stride = tree.state[["records", "history_stride"]][0].item()
     points = records // stride
-    history = tree.history[:points].view((np.float64, len(TALLY)))
+    history = tree.history[:points].view((np.float64, TALLY.itemsize // 8))
     sums = np.concatenate(
-        [tree.tallies.view((np.float64, len(TALLY))), np.diff(history, axis=0, prepend=0)]
+        [tree.tallies.view((np.float64, TALLY.itemsize // 8)), np.diff(history, axis=0, prepend=0)]
     )
     scored = sums[..., :1]
     means = np.divide(sums, scored, out=np.zeros_like(sums), where=scored > 0).sum(axis=1)

@@ -23,7 +23,7 @@ Record = Mapping[Any, Any]
 
 
 class _StreamTree(Conventional):
-    """With several targets, an answer for one record is a dict, and one for many has a column each."""
+    """With several targets, one record's answer is a dict, and many have a column for each."""
 
     def _reset(self) -> None:
         self._model = StreamModel(DEFAULT_MODEL, self._settings(), self.task)
@@ -208,7 +208,7 @@ class TreeClassifier(_StreamTree):
             if set(map(type, labels)) == {str}:  # "1" must come back as "1"
                 distinct, codes = np.unique(labels, return_inverse=True)
                 field = Field(fields[0].name, "category")
-                cells = Cells.from_matrix((field,), distinct.tolist(), codes[:, None] * 1.0)
+                cells = Cells.from_matrix((field,), distinct.tolist(), codes[:, None].astype(float))
                 return replace(batch, targets=cells)
         return batch
 

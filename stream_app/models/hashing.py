@@ -17,7 +17,7 @@ _examples: WeakKeyDictionary[Batch, Examples] = WeakKeyDictionary()
 
 def examples_of(batch: Batch) -> Examples:
     if (examples := _examples.get(batch)) is None:
-        weights = np.require(batch.weights, np.float64, "CWA")
+        weights = np.require(batch.weights, np.float64, ["C", "W", "A"])
         examples = _examples[batch] = Examples(_rows(batch.features), _rows(batch.targets), weights)
     return examples
 
@@ -38,9 +38,9 @@ def field_keys(fields: tuple[Field, ...]) -> Array:
 
 def _rows(cells: Cells) -> Reference:
     rows = Rows(
-        np.require(cells.starts, np.int64, "CA"),
-        np.require(cells.columns, np.int32, "CA"),
-        np.require(cells.values, np.float64, "CA"),
+        np.require(cells.starts, np.int64, ["C", "A"]),
+        np.require(cells.columns, np.int32, ["C", "A"]),
+        np.require(cells.values, np.float64, ["C", "A"]),
         field_keys(cells.fields),
         np.fromiter(map(label_key, cells.labels), np.uint64, len(cells.labels)),
     )

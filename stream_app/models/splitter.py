@@ -91,7 +91,7 @@ class EBSTSplitter:
         last_check_e: float,
         pre_split_dist: Any = None,
     ) -> None:
-        """Prune cuts whose merit over `last_check_vr` is under `last_check_ratio - 2 * last_check_e`."""
+        """A cut is bad if its merit, as a share of the best, is under the ratio less twice e."""
         merits, bar = self._merits(criterion), last_check_vr * (last_check_ratio - 2 * last_check_e)
         self._nodes = self._nodes[: lone_observer.prune(self._nodes, merits, float(bar))].copy()
 

@@ -15,7 +15,7 @@ from stream_app.records.batch import Batch
 from stream_app.records.limits import RecordError
 from stream_app.snapshots.format import Class, Task
 from stream_app.snapshots.snapshot import Snapshot
-from stream_app.trees.grower import NO_TICKETS, Examples, Grower, seedling
+from stream_app.trees.grower import NO_TICKETS, Examples, Grower, seedling, warm_up
 from stream_app.trees.layout import Array
 from stream_app.trees.settings import LearnerSettings
 from stream_app.trees.stream import Stop
@@ -172,4 +172,4 @@ class StreamModel:
 
 def compile_kernels(on_compile: Callable[[], object] | None = None) -> None:
     """Load the learner's machine code, or build it, so that no record has to wait for that."""
-    Grower.warm_up(on_compile)
+    warm_up(on_compile)

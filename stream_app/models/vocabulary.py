@@ -50,6 +50,7 @@ class Names(msgspec.Struct):
 class Vocabulary:
     def __init__(self, grower: Grower, names: Names) -> None:
         self.grower, self.names = grower, names
+        self._longest_name = self._longest_label = 0
         self._count_bytes()
 
     @property

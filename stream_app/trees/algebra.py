@@ -38,7 +38,7 @@ def _add_dots(weighted: Array, columns: Array, count: int, sums: Array) -> None:
 
 
 @vectorized
-def _multiply(first: Array, second: Array, count: int, products: Array) -> None:
+def multiply(first: Array, second: Array, count: int, products: Array) -> None:
     for row in range(count):
         products[row] = first[row] * second[row]
 
@@ -49,10 +49,10 @@ def add_products(
 ) -> None:
     """Add `count` rows, weighted by `spare[0]`, to the normal equations: `gram`'s lower half."""
     for term in range(len(design)):
-        _multiply(spare[0], design[term], count, spare[1])
+        multiply(spare[0], design[term], count, spare[1])
         _add_dots(spare[1], design, count, gram[term, : term + 1])
     for output in range(len(goals)):
-        _multiply(spare[0], goals[output], count, spare[1])
+        multiply(spare[0], goals[output], count, spare[1])
         _add_dots(spare[1], design, count, cross[output, : len(design)])
 
 

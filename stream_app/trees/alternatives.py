@@ -43,7 +43,7 @@ def review(grower: "Grower") -> list[Swap]:
     before = float(links["error"][known:].sum(dtype=np.float64))
 
     grower.reserve_nodes()
-    limit, leaves = int(state["leaf_limit"]), int(state["leaves"])
+    limit = int(state["leaf_limit"])
     state["on_trial"], state["leaf_limit"] = True, limit + (len(old) + 1) // 2
     new = start_subtree(
         grower.address, int(links["leaf"][-1]), int(grower.tree.nodes["parent"][index])
@@ -63,14 +63,14 @@ def review(grower: "Grower") -> list[Swap]:
     path = _path(tree, index)
     tree.rows["leaf"][_rows_of(tree, old, len(tree.rows)) % len(tree.rows)] = NONE
     _free(tree, old)
-    if not path:
+    above = tree.nodes["parent"][index]
+    if path:
+        tree.nodes["left" if path[-1][1] else "right"][above] = new
+    else:
         state["root"] = new
-    for depth, (node, went_left) in enumerate(reversed(path)):
-        parent = tree.nodes["parent"][index]
-        if depth == 0:
-            tree.nodes["left" if went_left else "right"][parent] = new
-        _wait(tree.nodes[parent], False)
-        index = parent
+    while above != NONE:  # their alarms were about this subtree too
+        _wait(tree.nodes[above], False)
+        above = tree.nodes["parent"][above]
     # Errors are kept as shares of each output's range; report them in the targets' own units.
     unit = (tree.outputs["high"] - tree.outputs["low"]).mean() / len(tree.outputs)
     unit /= len(serials) - known

@@ -8,6 +8,8 @@ from stream_app.trees.merit import Judge, add_node, clear, copy_node, find_missi
 
 MOST_CATEGORIES = 32
 """Per observer, after pruning. The rest count as rare there; their effects are still learned."""
+_GROWTH, _STEPS = 1.5, 10
+_SPAN = _GROWTH**_STEPS
 
 
 @step
@@ -50,14 +52,15 @@ def fold_lightest(nodes: Array, scratch: Array) -> int:
     """Count the lightest categories as rare, until few enough are left. Returns the size."""
     if len(nodes) <= MOST_CATEGORIES:
         return len(nodes)
-    bar = np.inf
+    bar = 0.0
     for node in range(len(nodes)):
-        bar = min(bar, nodes[node, WEIGHT])
-    heavier = len(nodes)
-    while heavier >= MOST_CATEGORIES:
-        bar, heavier = 1.5 * bar + 1e-300, 0
+        bar += nodes[node, WEIGHT] / (MOST_CATEGORIES * _SPAN)
+    for _ in range(_STEPS):  # the last bar is one that too few can pass
+        bar, heavier = bar * _GROWTH, 0
         for node in range(len(nodes)):
             heavier += nodes[node, WEIGHT] > bar
+        if heavier < MOST_CATEGORIES:
+            break
     rare, kept = scratch[0], 0
     clear(rare)
     for node in range(len(nodes)):
@@ -66,6 +69,8 @@ def fold_lightest(nodes: Array, scratch: Array) -> int:
         else:
             copy_node(nodes[kept], nodes[node])
             kept += 1
+    if kept == len(nodes):
+        return kept
     rare[KEY] = RARE
     for node in range(kept, -1, -1):
         copy_node(nodes[node], nodes[node - 1] if node > 0 else rare)

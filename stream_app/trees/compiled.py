@@ -9,12 +9,17 @@ from typing import Any, TypeVar
 
 import llvmlite.binding as llvm
 import numba
+import numpy as np
 from numba.core.caching import UserWideCacheLocator
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+signed: Any = np.int64
+unsigned: Any = np.uint64
+"""In a kernel, an unsigned index spares the test for a negative one."""
 
 
 # Left alone, numba optimises and assembles each function together with all that it calls, so the
@@ -112,7 +117,16 @@ def lean_kernel(function: Function) -> Function:
 def step(function: Function, **options: Any) -> Function:
     """A function that only kernels call. It cannot allocate, so it counts no references."""
     options = {"forceinline": False, "fastmath": False} | options  # or a caller's would pass on
-    return _compile(function, _nrt=False, no_cpython_wrapper=True, **options)
+    compiled: Any = _compile(function, _nrt=False, no_cpython_wrapper=True, **options)
+    for_types = compiled.get_call_template
+    compiled.get_call_template = lambda types, named: for_types([*map(_widest, types)], named)
+    return compiled
+
+
+def _widest(kind: Any) -> Any:
+    """Or a step would be compiled again for each constant and each width of integer."""
+    kind = numba.types.unliteral(kind)
+    return numba.int64 if isinstance(kind, numba.types.Integer) and kind.signed else kind
 
 
 def inlined(function: Function) -> Function:

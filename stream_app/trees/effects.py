@@ -10,9 +10,11 @@ from stream_app.trees.linear import reach_of
 
 
 @step
-def learn_effects(tree: Tree, leaf: int, values: Array, ids: Array, ticket: Array) -> None:
+def learn_effects(
+    tree: Tree, leaf: int, values: Array, weight: float, ids: Array, ticket: Array
+) -> None:
     """A Kalman step that treats the effects of the row's categories, `ids`, as independent."""
-    state, doubt, missed = tree.state[0], 1.0, False
+    state, doubt, missed = tree.state[0], 1 / weight, False
     for place in range(len(ids)):
         category = tree.categories[ids[place]]
         if category.count == 0:
@@ -27,10 +29,10 @@ def learn_effects(tree: Tree, leaf: int, values: Array, ids: Array, ticket: Arra
         residual = miss(values[index], score, output)
         if np.isnan(residual) or residual == 0:
             continue
-        reach, missed = reach_of(state, tree.leaf_outputs[leaf, index]), True
+        reach, missed = reach_of(state, tree.leaf_outputs[leaf, index], tuning.OUTLIER), True
         residual = min(max(residual, -reach), reach)
         # What all rows share is for the leaves to learn, or the two would drift apart.
-        output.bias += tuning.BIAS_RATE * (residual - output.bias)
+        output.bias += min(weight * tuning.BIAS_RATE, 1.0) * (residual - output.bias)
         step = (residual - output.bias) / doubt
         for place in range(len(ids)):
             tree.effects[ids[place], index] += tree.categories[ids[place]].variance * step

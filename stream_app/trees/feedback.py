@@ -5,13 +5,13 @@ import numpy as np
 from stream_app.trees import tuning
 from stream_app.trees.answers import hold
 from stream_app.trees.compiled import inlined
-from stream_app.trees.layout import RARE, Array, Record, Tree
+from stream_app.trees.layout import FIRST_LOOK, RARE, Array, Record, Tree
 
 COVERAGE = 0.9
 
 
 @inlined
-def _stretch(bounds: Record, value: float) -> float:
+def _stretch(state: Record, bounds: Record, value: float) -> float:
     """Widen a range to `value`, but only so far that one wild value does little harm."""
     if bounds.seen == 0:
         bounds.low = bounds.high = value
@@ -21,6 +21,8 @@ def _stretch(bounds: Record, value: float) -> float:
             value = min(max(value, bounds.low - reach), bounds.high + reach)
         bounds.low, bounds.high = min(bounds.low, value), max(bounds.high, value)
     bounds.seen += 1
+    if bounds.seen == FIRST_LOOK and not state.textbook:
+        state.look_due = True
     return value
 
 
@@ -37,7 +39,7 @@ def note_inputs(tree: Tree, row: Array) -> bool:
             has_rare |= value == RARE
         else:
             input.novel += value == input.high + 1
-            held = _stretch(input, value)
+            held = _stretch(tree.state[0], input, value)
             input.travel += abs(held - input.last) if input.seen > 1 else 0.0
             input.last = held
     return has_rare
@@ -53,7 +55,7 @@ def note_outputs(tree: Tree, values: Array) -> None:
             continue
         output.last = value
         output.whole = (output.whole or output.seen == 0) and value == np.floor(value)
-        held = _stretch(output, value)
+        held = _stretch(state, output, value)
         if state.textbook:
             output.low, output.high = min(output.low, value), max(output.high, value)
         else:

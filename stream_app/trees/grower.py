@@ -10,7 +10,8 @@ import numpy as np
 from stream_app.trees import room
 from stream_app.trees.alternatives import Swap, review
 from stream_app.trees.compiled import is_cached
-from stream_app.trees.growth import shrink_to_limit
+from stream_app.trees.first_look import look_back
+from stream_app.trees.growth import shrink_to_limit, start_subtree
 from stream_app.trees.layout import (
     MEMBERS,
     MOST_TERMS,
@@ -26,7 +27,7 @@ from stream_app.trees.layout import (
 from stream_app.trees.names import SIGHTINGS, name_category
 from stream_app.trees.reference import Reference
 from stream_app.trees.settings import LearnerSettings
-from stream_app.trees.stream import Stop, advance
+from stream_app.trees.stream import Stop, advance, replay
 
 NO_NAMES = np.empty(0, NAME)
 NO_TICKETS = np.empty((0, 0), TICKET)
@@ -115,18 +116,12 @@ class Grower:
                 self._make_room()
             elif reason == Stop.OVER_BUDGET:
                 self._shrink()
+            elif reason == Stop.FIRST_LOOK:
+                look_back(self.tree)
             elif reason == Stop.DRIFT:
                 self.swaps += review(self)
             else:
                 return reason, start, sheet.arrays.new[:unnamed]
-
-    @classmethod
-    def warm_up(cls, on_compile: Callable[[], object] | None) -> None:
-        if on_compile is not None and not is_cached(advance):
-            on_compile()
-        grower = cls(seedling(LearnerSettings()), LearnerSettings.memory_budget)
-        grower.set_limits(0, 1)
-        grower.settle()
 
     def settle(self) -> None:
         """Tend the leaves that are due."""
@@ -210,7 +205,7 @@ class Grower:
         self._reshape()
 
     def settle_sighting(self, key: int, input: int | None) -> None:
-        """Give a category that has been seen often enough its id, or with no input, turn it away."""
+        """Give a category that has been seen enough its id or, with no input, turn it away."""
         index = self.categories
         if input is not None:
             if index == len(self.tree.categories):
@@ -243,3 +238,19 @@ class Grower:
         room.clear_observers(tree, room.live_leaves(tree))
         self.categories = count
         self.tree = room.indexed(tree, count)
+
+
+def warm_up(on_compile: Callable[[], object] | None) -> None:
+    """Load the main kernel or, on the first run, build them all."""
+    cold = not is_cached(shrink_to_limit)  # the last to be built
+    if cold and on_compile is not None:
+        on_compile()
+    grower = Grower(seedling(LearnerSettings()), LearnerSettings.memory_budget)
+    grower.set_limits(0, 2)
+    grower.settle()
+    if cold:
+        grower.add_inputs(np.ones(1, np.uint64), np.ones(1, bool))
+        grower.settle_sighting(1, None)
+        other = start_subtree(grower.address, 0, NONE)
+        replay(grower.address, grower.sheet.address, other, np.empty(0, np.int64))
+        shrink_to_limit(grower.address)

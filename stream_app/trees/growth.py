@@ -30,6 +30,7 @@ def sprout(tree: Tree, source: int, parent: int) -> int:
         clear(tree.gram[index, term])
     for output in range(len(tree.outputs)):
         tree.leaf_outputs[index, output] = tree.leaf_outputs[source, output]
+        tree.leaf_outputs[index, output].squares = 0.0
         clear(tree.cross[index, output])
         for term in range(leaf.terms):
             slope = tree.slopes[source, output, term]
@@ -122,7 +123,11 @@ def drop_weakest(tree: Tree, spared: int, on_its_path: bool, bar: float) -> bool
         return False
     _retire(tree, weakest)
     parent = nodes[weakest].parent
-    replace(tree.state[0], nodes, parent, _sibling(nodes, weakest))
+    heir = _sibling(nodes, weakest)
+    replace(tree.state[0], nodes, parent, heir)
+    while nodes[heir].left != NONE:
+        heir = nodes[heir].left if nodes[parent].left == weakest else nodes[heir].right
+    tree.leaves[heir].weight += tree.leaves[weakest].weight
     nodes[weakest].live = nodes[parent].live = False
     tree.state[0].gave_way += 1
     return True

@@ -26,6 +26,8 @@ INPUTS, OUTPUTS, CATEGORIES = range(3)
 """The hash tables in `names`."""
 SIGNALS = 4
 HISTORY = 64
+FIRST_LOOK = 32
+"""After this many values, a column is checked for a wild one among them."""
 SHEET_ROWS = 1024
 """The most rows that a leaf works on at once."""
 
@@ -42,6 +44,8 @@ STATE = _record(
     textbook="?",
     classifies="?",
     on_trial="?",  # an alternative subtree is being grown
+    look_due="?",
+    mean_weight="f8",
     records="i8",
     serial="i8",  # lags `records` by those of weight 0
     inputs="i8",  # in use; the arrays have spare columns
@@ -131,9 +135,10 @@ LEAF_OUTPUT = _record(
     low="f8",
     high="f8",
     spread="f8",  # typical absolute error
+    squares="f8",  # of the goals, faded as the moments are
     noise="f8",  # the sum of squared residuals that the observers have seen
 )
-TERM = _record(input="i8", center="f8")
+TERM = _record(input="i8", center="f8", slow_ridge="f8")
 RUN = _record(start="i4", size="i4", room="i4")
 ROW = _record(weight="f8", previous="i8", error="f4", leaf="i4")
 CATEGORY = _record(key="u8", input="i8", variance="f8", count="f8")

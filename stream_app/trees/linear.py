@@ -1,11 +1,12 @@
-"""Leaf models: robust ridge regression from running moments, shrunk toward the parent's model."""
+"""Leaf models: linear in a few inputs, and kept as running moments of robustly weighted rows."""
 
 import numpy as np
 
 from stream_app.trees import tuning
-from stream_app.trees.algebra import add_products, factor, solve, square
+from stream_app.trees.algebra import add_products, dot, multiply
 from stream_app.trees.compiled import inlined, step, vectorized
 from stream_app.trees.layout import Array, Record, Sheet, Tree
+from stream_app.trees.ridge import solve_leaf
 
 
 @vectorized
@@ -73,32 +74,10 @@ def find_residuals(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
 
 
 @inlined
-def reach_of(state: Record, fitted: Record) -> float:
+def reach_of(state: Record, fitted: Record, typical_errors: float) -> float:
     """The residual beyond which a row counts as an outlier."""
     robust = fitted.spread > 0 and not (state.classifies or state.textbook)
-    return tuning.OUTLIER * fitted.spread if robust else np.inf
-
-
-@inlined
-def _slow_ridge(state: Record, input: Record) -> float:
-    """More rows' worth of ridge, toward zero, for an input that changes slowly along the stream.
-
-    Its rows are not separate evidence, and its next value may be one that the leaf has never seen.
-    """
-    steps_to_cross = (input.high - input.low) * input.seen / (input.travel + 1e-300)
-    return tuning.SLOW_RIDGE * (state.echo + tuning.LEAST_ECHO) * square(steps_to_cross / 4)
-
-
-@step
-def add_ridge(tree: Tree, leaf: int, gram: Array, rows: float, ridge: float, matrix: Array) -> None:
-    """Write `gram` into `matrix`, with `ridge` rows' worth of each term's variance added."""
-    for term in range(tree.leaves[leaf].terms):
-        for other in range(term + 1):
-            matrix[term, other] = gram[term, other]
-        if term > 0:
-            slow = _slow_ridge(tree.state[0], tree.inputs[tree.terms[leaf, term].input])
-            scatter = gram[term, term] - gram[term, 0] * (gram[term, 0] / gram[0, 0])
-            matrix[term, term] += (ridge + slow) * scatter / rows
+    return typical_errors * fitted.spread if robust else np.inf
 
 
 @vectorized
@@ -130,11 +109,12 @@ def refit(tree: Tree, sheet: Sheet, index: int, count: int) -> None:
     _fill(weights, count, 1.0)
     for output in range(outputs):
         fitted = tree.leaf_outputs[index, output]
-        _discount_outliers(weights, sheet.residuals[output], count, reach_of(state, fitted))
+        _discount_outliers(
+            weights, sheet.residuals[output], count, reach_of(state, fitted, tuning.OUTLIER)
+        )
         _widen(fitted, sheet.goals[output], count, leaf.fit_rows == 0)
         _add(sheet.fits[output], sheet.residuals[output], count, 1.0)
-    for row in range(count):
-        weights[row] *= sheet.weights[row]
+    multiply(weights, sheet.weights, count, weights)
     keep = 1.0 if state.textbook else 1 / (1 + count / tuning.MEMORY_ROWS)
     leaf.fit_rows = keep * leaf.fit_rows + count
     for term in range(size):
@@ -142,23 +122,9 @@ def refit(tree: Tree, sheet: Sheet, index: int, count: int) -> None:
             gram[term, other] *= keep
         for output in range(outputs):
             cross[output, term] *= keep
+    for output in range(outputs):
+        fitted, goals = tree.leaf_outputs[index, output], sheet.fits[output]
+        multiply(weights, goals, count, sheet.spare[1])
+        fitted.squares = keep * fitted.squares + dot(sheet.spare[1], goals, count)
     add_products(sheet.design[:size], sheet.fits, sheet.spare, count, gram, cross)
-    _solve_leaf(tree, index, sheet.grams[0])
-
-
-@inlined
-def _solve_leaf(tree: Tree, index: int, matrix: Array) -> None:
-    state, leaf, gram = tree.state[0], tree.leaves[index], tree.gram[index]
-    ridge = tuning.RIDGE if index == state.root else tuning.CHILD_RIDGE
-    add_ridge(tree, index, gram, leaf.fit_rows, ridge, matrix)
-    for term in range(leaf.terms):
-        pull = 0.0
-        if term > 0:
-            slow = _slow_ridge(state, tree.inputs[tree.terms[index, term].input])
-            pull = (matrix[term, term] - gram[term, term]) * (ridge / (ridge + slow))
-        for output in range(len(tree.outputs)):
-            prior = tree.priors[index, output, term]
-            tree.slopes[index, output, term] = tree.cross[index, output, term] + pull * prior
-    factor(matrix, leaf.terms)
-    for output in range(len(tree.outputs)):
-        solve(matrix, leaf.terms, tree.slopes[index, output])
+    solve_leaf(tree, index, sheet.grams[0])

@@ -6,7 +6,7 @@ that needs a new entry stops the kernel.
 
 import numpy as np
 
-from stream_app.trees.compiled import inlined, lean_kernel
+from stream_app.trees.compiled import inlined, lean_kernel, signed
 from stream_app.trees.layout import (
     CATEGORIES,
     INPUTS,
@@ -37,7 +37,7 @@ def pair(field_key: np.uint64, value_key: np.uint64) -> np.uint64:
 @inlined
 def _place(names: Array, key: np.uint64) -> int:
     mask = len(names) - 1
-    place = np.int64(key >> np.uint64(8)) & mask
+    place = signed(key >> np.uint64(8)) & mask
     while names[place].key != key and names[place].key != 0:
         place = (place + 1) & mask
     return place
@@ -67,13 +67,13 @@ def _cell_key(rows: Rows, cell: int) -> np.uint64:
 @inlined
 def _sighting(sightings: Array, key: np.uint64, serial: int) -> int:
     """Where a category's sightings are counted: one of two places, so that rivals can share."""
-    first = np.int64(key >> np.uint64(8)) & (len(sightings) - 2)
+    first = signed(key >> np.uint64(8)) & (len(sightings) - 2)
     for place in (first, first + 1):
         if sightings[place] | _COUNT == key | _COUNT:
             return place
     if sightings[first] == 0 or sightings[first + 1] == 0:
         return first + (sightings[first] != 0)
-    return first + np.int64(pair(key, np.uint64(serial)) >> np.uint64(63))
+    return first + signed(pair(key, np.uint64(serial)) >> np.uint64(63))
 
 
 @inlined

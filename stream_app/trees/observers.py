@@ -52,7 +52,7 @@ def fill_sums(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
     state, sums = tree.state[0], sheet.sums
     for output in range(len(tree.outputs)):
         residuals, fits, column = sheet.residuals[output], sheet.fits[output], SUMS + 2 * output
-        reach = reach_of(state, tree.leaf_outputs[leaf, output])
+        reach = reach_of(state, tree.leaf_outputs[leaf, output], tuning.SPLIT_OUTLIER)
         for row in range(count):
             residual = residuals[row] = min(max(residuals[row], -reach), reach)
             weight, target = sheet.weights[row], fits[row] + residual
@@ -85,7 +85,7 @@ def observe(tree: Tree, sheet: Sheet, run: Record, input: int, count: int, most:
             copy_node(pool[state.pool_end + node], pool[run.start + node])
         run.start, run.room = state.pool_end, _room_for(run.size + fresh)
         state.pool_end += run.room
-    ebst.insert_keys(pool[run.start :], np.int64(run.size), keys, fresh)
+    ebst.insert_keys(pool[run.start :], run.size, keys, fresh)
     resize(state, run, run.size + fresh)
     ebst.add_rows(pool[run.start : run.start + run.size], values, count, sheet.sums, sheet.places)
 
@@ -116,7 +116,7 @@ def suggest(tree: Tree, sheet: Sheet, leaf: int, input: int, judge: Judge, cut: 
         merits = tree.merits[state.pool_end if judge.criterion == TARGET else run.start :]
         ebst.best_cut(nodes, judge, scratch, merits, cut)
     elif state.textbook:
-        best_group(nodes, judge, scratch, np.int64(1), 0.0, cut)
+        best_group(nodes, judge, scratch, 1, 0.0, cut)
     else:
         best_group(nodes, judge, scratch, state.member_limit, np.log(run.size + 1), cut)
 

@@ -22,8 +22,10 @@ def _needed(state: Record, value: float, entry: Record, output: Record) -> float
 
 
 @inlined
-def learn_offsets(tree: Tree, sheet: Sheet, values: Array, given: Array, now: Array) -> None:
-    """The blend is fitted on the ticket that was `given`: with late labels, only slow signals help."""
+def learn_offsets(
+    tree: Tree, sheet: Sheet, values: Array, weight: float, given: Array, now: Array
+) -> None:
+    """The blend is fitted on the ticket that was `given`, so it suits the labels' delay."""
     state = tree.state[0]
     for index in range(len(tree.outputs)):
         output, entry, moments = tree.outputs[index], given[index], tree.momentum[index]
@@ -32,10 +34,9 @@ def learn_offsets(tree: Tree, sheet: Sheet, values: Array, given: Array, now: Ar
             continue
         if not np.isnan(entry.base):
             error, reach = abs(values[index] - entry.score), entry.margin / 2
-            weight = reach / error if 0 < reach < error and not state.classifies else 1.0
-            _add_moments(
-                moments, entry.signals, _needed(state, values[index], entry, output), weight
-            )
+            share = reach / error if 0 < reach < error and not state.classifies else 1.0
+            goal = _needed(state, values[index], entry, output)
+            _add_moments(moments, entry.signals, goal, share * weight)
         signals = output.signals
         signals[1], signals[0] = signals[0], residual
         signals[2] += tuning.FAST_RATE * (residual - signals[2])
@@ -65,8 +66,8 @@ def _refit_blend(output: Record, moments: Array, matrix: Array, vector: Array) -
         for other in range(signal + 1):
             matrix[signal, other] = moments[signal, other]
         matrix[signal, signal] += tuning.RIDGE * noise
-    factor(matrix, np.int64(SIGNALS))
-    explained = solve(matrix, np.int64(SIGNALS), vector)
+    factor(matrix, SIGNALS)
+    explained = solve(matrix, SIGNALS, vector)
     # On shuffled rows the blend is chance, and this takes it to zero.
     trust = max(0.0, 1 - tuning.BLEND_EVIDENCE * noise / explained) if explained > 0 else 0.0
     output.echo = min(trust * explained / moments[SIGNALS, SIGNALS], 0.99) if trust > 0 else 0.0

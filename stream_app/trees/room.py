@@ -80,7 +80,8 @@ def resized(tree: Tree, **changes: int) -> Tree:
 
 def _move_window(old: Tree, new: Tree) -> None:
     end, inputs, first_output = int(old.state["serial"][0]), len(old.inputs), len(new.inputs)
-    source = slots = slice(end)
+    source: Any = slice(end)
+    slots = source
     if end > (kept := min(len(old.rows), len(new.rows))):
         serials = np.arange(end - kept, end)
         source, slots = serials % len(old.rows), serials % len(new.rows)

@@ -36,6 +36,7 @@ def check_tree(tree: Tree, categories: int) -> None:
     """Raises ValueError unless the tree is sound and at rest."""
     state = tree.state[0]
     _require(state["due"] == 0 and state["suspect"] == NONE and not state["on_trial"], "queue")
+    _require(not state["look_due"], "queue")
     _require(0 <= state["serial"] <= state["records"] < 2**62, "count of records")
     _require(state["grace_period"] >= 1 and 1 <= state["member_limit"] <= MEMBERS, "settings")
     stride = int(state["history_stride"])

@@ -21,9 +21,9 @@ from stream_app.trees.layout import (
     Sheet,
     Tree,
 )
-from stream_app.trees.linear import add_ridge
 from stream_app.trees.merit import LEAST_ROWS, VARIANCE_REDUCTION, Judge, variance
 from stream_app.trees.observers import add_totals, forget, observe, suggest
+from stream_app.trees.ridge import add_ridge
 
 
 class Verdict(NamedTuple):
@@ -70,7 +70,7 @@ def _set_scales(tree: Tree, sheet: Sheet, leaf: int) -> None:
 @step
 def _best_two(tree: Tree, sheet: Sheet, leaf: int, criterion: int, cuts: Array) -> tuple[int, int]:
     """Ask each observer for its best cut. Returns the inputs of the best two."""
-    judge, first, second = _judge(tree, sheet, leaf, criterion), np.int64(NONE), np.int64(NONE)
+    judge, first, second = _judge(tree, sheet, leaf, criterion), NONE, NONE
     for input in range(tree.state[0].inputs):
         suggest(tree, sheet, leaf, input, judge, cuts[input])
         if cuts[input].merit <= 0:
@@ -110,19 +110,19 @@ def try_out(
     Residuals alone are blind to a pure interaction, so a `thorough` trial takes in the cuts that
     are best for the target too.
     """
-    by_target = (np.int64(NONE), np.int64(NONE))
+    by_target = (NONE, NONE)
     if thorough:
-        by_target = _best_two(tree, sheet, leaf, np.int64(TARGET), sheet.cuts[TARGET])
+        by_target = _best_two(tree, sheet, leaf, TARGET, sheet.cuts[TARGET])
     shortlist = (verdict.best, verdict.second, by_target[0], by_target[1])
     winner, criterion, most = sheet.cuts[2, 0], NONE, verdict.needed
-    whole = _explained(tree, sheet, leaf, count, winner, np.bool_(True))
+    whole = _explained(tree, sheet, leaf, count, winner, True)
     for place in range(len(shortlist)):
         if shortlist[place] == NONE:
             continue
         side = RESIDUAL if place < 2 else TARGET
         cut = sheet.cuts[side, shortlist[place]]
-        gain = _explained(tree, sheet, leaf, count, cut, np.bool_(False)) - whole
-        gain -= tree.leaves[leaf].terms - 1  # what their slopes explain by chance
+        gain = _explained(tree, sheet, leaf, count, cut, False) - whole
+        gain -= tuning.SLOPE_TOLL * (tree.leaves[leaf].terms - 1)
         evidence = max(gain, cut.merit if side == RESIDUAL else 0.0)
         if evidence > most:
             sheet.cuts[2, 0], criterion, most = cut, side, evidence
@@ -194,8 +194,8 @@ def _sharpen(tree: Tree, sheet: Sheet, leaf: int, count: int, criterion: int, cu
     exact = sheet.cuts[criterion, cut.input]
     forget(tree, leaf)
     add_totals(tree, sheet, leaf, count)
-    observe(tree, sheet, run, np.int64(cut.input), count, np.int64(SHEET_ROWS))
-    suggest(tree, sheet, leaf, np.int64(cut.input), _judge(tree, sheet, leaf, criterion), exact)
+    observe(tree, sheet, run, cut.input, count, SHEET_ROWS)
+    suggest(tree, sheet, leaf, cut.input, _judge(tree, sheet, leaf, criterion), exact)
     if exact.merit > 0 and exact.threshold > low:
         cut.threshold, cut.missing_left, above = exact.threshold, exact.missing_left, np.inf
         for row in range(count):

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from stream_app.trees import drift, feedback, observers
+from stream_app.trees import drift, feedback, observers, tuning
 from stream_app.trees.answers import answer, find_leaf, leaf_score
 from stream_app.trees.compiled import inlined, lean_kernel
 from stream_app.trees.effects import learn_effects
@@ -23,8 +23,9 @@ class Stop(IntEnum):
     NEEDS_ROOM = 1
     OVER_BUDGET = 2
     DRIFT = 3
-    NEW_TARGET = 4
-    NEW_INPUT = 5
+    FIRST_LOOK = 4
+    NEW_TARGET = 5
+    NEW_INPUT = 6
 
 
 @inlined
@@ -41,6 +42,8 @@ def _settle(tree: Tree, sheet: Sheet) -> Stop:
         tend(tree, sheet, leaf)
     if state.observed > state.observed_limit or state.leaves > state.leaf_limit:
         return Stop.OVER_BUDGET
+    if state.look_due:
+        return Stop.FIRST_LOOK
     if state.serial == len(tree.rows) < state.window_limit:
         return Stop.NEEDS_ROOM
     return Stop.DONE if state.suspect == NONE else Stop.DRIFT
@@ -67,9 +70,10 @@ def _learn(tree: Tree, sheet: Sheet, leaf: int, ids: Array, weight: float, given
     feedback.calibrate(tree, leaf, values, given, now)
     keep_row(tree, leaf, sheet.row, weight, error)
     if not state.textbook:
+        state.mean_weight += (weight - state.mean_weight) / min(state.serial, tuning.TYPICAL_ROWS)
         if len(ids):
-            learn_effects(tree, leaf, values, ids, now)
-        learn_offsets(tree, sheet, values, given, now)
+            learn_effects(tree, leaf, values, weight / state.mean_weight, ids, now)
+        learn_offsets(tree, sheet, values, weight / state.mean_weight, given, now)
         drift.watch(state, tree.nodes, leaf, error)
 
 

@@ -1,7 +1,5 @@
 """What a leaf does with the rows that have come to it: fit, observe, and split or prune."""
 
-import numpy as np
-
 from stream_app.trees import growth, linear, observers, splits, terms, tuning
 from stream_app.trees.compiled import inlined, step
 from stream_app.trees.layout import NONE, Record, Sheet, Tree
@@ -57,7 +55,7 @@ def _attempt(tree: Tree, sheet: Sheet, index: int, count: int) -> None:
         thorough = leaf.rows >= leaf.trial_at
         if thorough or cut.merit > tuning.PROMISING * verdict.needed:
             if count < min(leaf.rows, tuning.TRIAL_ROWS):
-                count = lay_out(tree, sheet, leaf.newest, np.int64(tuning.TRIAL_ROWS))
+                count = lay_out(tree, sheet, leaf.newest, tuning.TRIAL_ROWS)
                 linear.prepare(tree, sheet, index, count)
                 linear.find_residuals(tree, sheet, index, count)
                 observers.fill_sums(tree, sheet, index, count)

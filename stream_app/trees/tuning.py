@@ -5,7 +5,7 @@ RIDGE = 4.0
 """Rows' worth of pull toward the prior slopes: zero at the root."""
 CHILD_RIDGE = 12.0
 """Stronger below the root, where the prior is the parent's model."""
-SLOW_RIDGE = 0.15
+SLOW_RIDGE = 0.01
 """Scales the pull toward zero on inputs that change slowly, such as dates."""
 LEAST_ECHO = 0.1
 """Assumed of any residuals, since a slow input's next change cannot be seen coming."""
@@ -15,7 +15,7 @@ MEMORY_ROWS = 20_000
 """A leaf's moments fade over this many of its rows."""
 SPREAD_ROWS = 100
 TERM_EVIDENCE = (0.5, 1.5, 4.0)
-"""Times ln(inputs), to become a term: with room for all, with room for it, and in another's place."""
+"""Times ln(inputs), to become a term: if all fit, if there is room, and in another's place."""
 
 # When a leaf works
 REFIT_GROWTH = 0.15
@@ -36,7 +36,11 @@ FINE_NODES = 24
 PROMISING = 0.6
 """The share of the needed merit at which a cut is tried out."""
 TRIAL_ROWS = 512
-TIED = 0.75
+SPLIT_OUTLIER = 4.0
+"""Wider than for fits, so that a few rows on the wrong side of a step can show themselves."""
+SLOPE_TOLL = 1.2
+"""The merit that each slope of a trial's children is taken to gain by chance."""
+TIED = 0.9
 """The share of the needed merit that is enough once the Hoeffding bound is under the threshold."""
 
 # Category effects; variances are shares of the noise's
@@ -53,7 +57,7 @@ BLEND_ROWS = 32
 BLEND_FADE = 0.01
 BLEND_EVIDENCE = 6.0
 OFFSET_SHARE = 0.6
-"""How much of the offset the tree takes as given. With all of it, the tree would learn no levels."""
+"""How much of the offset the tree takes as given. With all of it, it would learn no levels."""
 
 # Drift
 DRIFT_TOLERANCE = 1.25

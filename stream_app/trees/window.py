@@ -4,10 +4,8 @@ Leaves take in their rows in batches from here, and a new leaf starts from the r
 have seen.
 """
 
-import numpy as np
-
 from stream_app.trees import tuning
-from stream_app.trees.compiled import inlined, step, vectorized
+from stream_app.trees.compiled import inlined, step, unsigned, vectorized
 from stream_app.trees.layout import NONE, SHEET_ROWS, Array, Record, Sheet, Tree
 
 
@@ -18,7 +16,7 @@ def oldest_serial(state: Record, rows: Array) -> int:
 
 @inlined
 def slot_of(rows: Array, serial: int) -> int:
-    return np.uint64(serial & (len(rows) - 1))
+    return unsigned(serial & (len(rows) - 1))
 
 
 @inlined
@@ -77,8 +75,8 @@ def lay_out(tree: Tree, sheet: Sheet, newest: int, most: int) -> int:
     rows, slots = tree.rows, sheet.places
     count, serial, oldest = 0, newest, oldest_serial(tree.state[0], rows)
     while serial >= oldest and count < min(most, SHEET_ROWS):
-        slot = slots[np.uint64(count)] = slot_of(rows, serial)
-        sheet.weights[np.uint64(count)], serial = rows[slot].weight, rows[slot].previous
+        slot = slots[unsigned(count)] = slot_of(rows, serial)
+        sheet.weights[unsigned(count)], serial = rows[slot].weight, rows[slot].previous
         count += 1
     _gather(tree.window, slots, count, sheet.columns)
     _gather(tree.offsets, slots, count, sheet.offsets)
@@ -98,7 +96,7 @@ def _gather(table: Array, slots: Array, count: int, columns: Array) -> None:
 @step
 def unlink(state: Record, rows: Array, newest: int) -> int:
     """Take a leaf's rows from it. Returns the oldest, with the links turned to run forward."""
-    serial, later, oldest = newest, np.int64(NONE), oldest_serial(state, rows)
+    serial, later, oldest = newest, NONE, oldest_serial(state, rows)
     while serial >= oldest:
         row = rows[slot_of(rows, serial)]
         row.leaf = NONE

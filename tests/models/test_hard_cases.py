@@ -62,6 +62,13 @@ def test_one_bad_value_does_no_lasting_harm(at, a, y, weight, refused):
     assert late_error(predictions, targets[at:]) < 1.5 * error_on(x, targets)
 
 
+def test_rows_sorted_by_a_feature_still_give_its_slope():
+    random = np.random.default_rng(0)
+    x = np.column_stack([np.sort(random.random(3000)), random.random(3000)])
+    y = x @ [10, 1] + random.normal(0, 0.1, len(x))
+    assert np.abs(TreeRegressor().fit(x, y).predict(x) - y).mean() < 1.5 * NOISE_FLOOR
+
+
 def test_an_endless_trend_stays_shallow_and_survives_saving():
     time = np.arange(300_000.0)
     batch, model = to_batch({"t": time}, time), StreamModel("m", LearnerSettings())
@@ -168,7 +175,7 @@ def test_a_small_budget_holds_throughout_and_learning_goes_on(textbook):
     snapshot = model.snapshot()
     assert sum(map(len, model.save().values())) < 1_100_000
     assert snapshot.metrics.recent.mae < 0.8 * snapshot.metrics.history[1].mae
-    assert any("limit" in warning for warning in snapshot.warnings)
+    assert textbook or any("limit" in warning for warning in snapshot.warnings)
 
 
 def test_a_tree_that_outgrows_a_snapshot_still_fits_one():

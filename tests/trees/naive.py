@@ -1,6 +1,7 @@
 """The E-BST and the textbook tree, as slow and obvious as they can be."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 from statistics import fmean, variance
 
@@ -62,40 +63,31 @@ class PointerEBST:
         return list(walk(self.root, []))
 
     def merits(self):
-        def right_of(left):
-            rest = list(self.targets)
-            for target in left:
-                rest.remove(target)
-            return rest
-
-        return {key: reduction(left, right_of(left)) for key, left in self.cuts()}
-
-    def balance(self):
-        def build(cuts, passed):
-            if not cuts:
-                return None
-            middle = len(cuts) // 2
-            key, left = cuts[middle]
-            own = list(left)
-            for target in passed:
-                own.remove(target)
-            return Node(key, own, build(cuts[:middle], passed), build(cuts[middle + 1 :], left))
-
-        self.root = build(self.cuts(), [])
+        return {key: reduction(left, without(self.targets, left)) for key, left in self.cuts()}
 
     def prune(self, bar):
-        """Drop the nodes that are bad, with all below them bad. The largest key closes the range."""
-        self.balance()
-        merits = self.merits()
+        """Drop the bad nodes that have only bad ones below, once the tree is balanced."""
+        merits, cuts = self.merits(), self.cuts()
 
-        def without_bad(node):
-            if node:
-                node.left, node.right = without_bad(node.left), without_bad(node.right)
-                if node.left or node.right or merits[node.key] >= bar or node.key == max(merits):
-                    return node
-            return None
+        def good_keys(node):
+            below = good_keys(node.left) + good_keys(node.right) if node else []
+            return [*below, node.key] if below or (node and merits[node.key] >= bar) else []
 
-        self.root = without_bad(self.root)
+        kept = {*good_keys(balanced(cuts)), max(merits)}  # the largest key closes the range
+        self.root = balanced([cut for cut in cuts if cut[0] in kept])
+
+
+def balanced(cuts, passed=()):
+    if not cuts:
+        return None
+    middle = len(cuts) // 2
+    key, left = cuts[middle]
+    below = balanced(cuts[:middle], passed), balanced(cuts[middle + 1 :], left)
+    return Node(key, without(left, passed), *below)
+
+
+def without(targets, some):
+    return list((Counter(targets) - Counter(some)).elements())
 
 
 class TextbookTree:

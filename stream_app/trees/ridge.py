@@ -1,0 +1,74 @@
+"""Solves a leaf's moments for its slopes, pulled toward its parent's as far as the data is weak."""
+
+from stream_app.trees import tuning
+from stream_app.trees.algebra import factor, solve, square
+from stream_app.trees.compiled import inlined, step
+from stream_app.trees.layout import Array, Tree
+
+
+@step
+def add_ridge(tree: Tree, leaf: int, gram: Array, rows: float, ridge: float, matrix: Array) -> None:
+    """Write `gram` into `matrix`, with `ridge` rows' worth of each term's variance added."""
+    for term in range(tree.leaves[leaf].terms):
+        for other in range(term + 1):
+            matrix[term, other] = gram[term, other]
+        if term > 0:
+            pull = ridge + tree.terms[leaf, term].slow_ridge
+            matrix[term, term] += pull * _scatter(gram, term) / rows
+
+
+@inlined
+def _scatter(gram: Array, term: int) -> float:
+    return gram[term, term] - gram[term, 0] * (gram[term, 0] / gram[0, 0])
+
+
+@inlined
+def _goal_scatter(tree: Tree, leaf: int, output: int) -> float:
+    total = tree.cross[leaf, output, 0]
+    return tree.leaf_outputs[leaf, output].squares - total * (total / tree.gram[leaf, 0, 0])
+
+
+@inlined
+def _slow_ridge(tree: Tree, leaf: int, term: int) -> float:
+    """More rows' worth of ridge, toward zero, for an input that changes slowly along the stream.
+
+    Its rows are not separate evidence, and its next value may be one that the leaf has never seen.
+    But an input that explains nearly everything is believed, so that sorted rows can be learned.
+    """
+    input, gram, explained = tree.inputs[tree.terms[leaf, term].input], tree.gram[leaf], 1e-9
+    for output in range(len(tree.outputs)):
+        cross = tree.cross[leaf, output]
+        product = cross[term] - cross[0] * (gram[term, 0] / gram[0, 0])
+        share = (product / _scatter(gram, term)) * (product / _goal_scatter(tree, leaf, output))
+        explained = min(share, 1.0) if share > explained else explained
+    steps_to_cross = (input.high - input.low) * input.seen / (input.travel + 1e-300)
+    doubt = tuning.SLOW_RIDGE * (tree.state[0].echo + tuning.LEAST_ECHO) * square(steps_to_cross)
+    return min(doubt, tree.leaves[leaf].fit_rows * square(3 * (1 - explained) / explained))
+
+
+@inlined
+def _ridge(tree: Tree, leaf: int) -> float:
+    """Rows' worth of pull toward the prior; less as the noise vanishes beside the signal."""
+    noisiest = 0.01
+    for output in range(len(tree.outputs)):
+        noise = square(tree.leaf_outputs[leaf, output].spread) * tree.gram[leaf, 0, 0]
+        share = 30 * noise / _goal_scatter(tree, leaf, output)
+        noisiest = max(noisiest, share) if 0 < share < 1 else 1.0
+    return noisiest * (tuning.RIDGE if leaf == tree.state[0].root else tuning.CHILD_RIDGE)
+
+
+@step
+def solve_leaf(tree: Tree, index: int, matrix: Array) -> None:
+    leaf, gram = tree.leaves[index], tree.gram[index]
+    ridge = _ridge(tree, index)
+    for term in range(1, leaf.terms):
+        tree.terms[index, term].slow_ridge = _slow_ridge(tree, index, term)
+    add_ridge(tree, index, gram, leaf.fit_rows, ridge, matrix)
+    for term in range(leaf.terms):
+        pull = ridge * _scatter(gram, term) / leaf.fit_rows if term > 0 else 0.0
+        for output in range(len(tree.outputs)):
+            prior = tree.priors[index, output, term]
+            tree.slopes[index, output, term] = tree.cross[index, output, term] + pull * prior
+    factor(matrix, leaf.terms)
+    for output in range(len(tree.outputs)):
+        solve(matrix, leaf.terms, tree.slopes[index, output])
