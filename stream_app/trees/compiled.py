@@ -16,6 +16,7 @@ from numba.core.compiler import Compiler
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_config: Any = numba.config
 
 signed: Any = np.int64
 unsigned: Any = np.uint64
@@ -69,6 +70,7 @@ def _optimize(library: JITCodeLibrary, vectorize: bool) -> None:
 class _Compiler(Compiler):
     def compile_extra(self, function: Function) -> Any:
         flags = self.state.flags
+        library: type
         if flags.no_cpython_wrapper:
             library = _VectorLibrary if flags.fastmath else _StepLibrary
         else:
@@ -90,18 +92,18 @@ def _cache_folder(package: Path) -> str:
     # numba notices edits to a kernel's own file but not to the files it calls into, so the
     # folder is named after every source beside it. Kernels call only their own package's.
     sources = b"".join(path.read_bytes() for path in sorted(package.glob("*.py")))
-    root = numba.config.CACHE_DIR or user_cache_path("treewire") / "kernels"
+    root = _config.CACHE_DIR or user_cache_path("treewire") / "kernels"
     return str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
 
 
 def _compile(function: Function, **options: Any) -> Function:
     options |= {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
-    before = numba.config.CACHE_LOCATOR_CLASSES
-    numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.{CacheLocator.__name__}"
+    before = _config.CACHE_LOCATOR_CLASSES
+    _config.CACHE_LOCATOR_CLASSES = f"{__name__}.{CacheLocator.__name__}"
     try:
         return numba.njit(**options)(function)
     finally:
-        numba.config.CACHE_LOCATOR_CLASSES = before
+        _config.CACHE_LOCATOR_CLASSES = before
 
 
 def kernel(function: Function) -> Function:
@@ -126,7 +128,7 @@ def step(function: Function, **options: Any) -> Function:
 def _widest(kind: Any) -> Any:
     """Or a step would be compiled again for each constant and each width of integer."""
     kind = numba.types.unliteral(kind)
-    return numba.int64 if isinstance(kind, numba.types.Integer) and kind.signed else kind
+    return numba.int64 if kind in numba.types.signed_domain else kind
 
 
 def inlined(function: Function) -> Function:

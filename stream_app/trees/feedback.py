@@ -92,3 +92,14 @@ def calibrate(tree: Tree, leaf: int, values: Array, given: Array, now: Array) ->
             covered = abs(values[index] - entry.score) <= entry.margin
             output.margin = min(max(output.margin * (1 + 0.03 * (COVERAGE - covered)), 0.01), 1e4)
     state.sharpness = min(max(state.sharpness + 0.1 * slope, 0.5), 30.0)
+
+
+@inlined
+def widen_leaf(tree: Tree, leaf: int, values: Array, ids: Array) -> None:
+    """At once, not at the next refit: on a trend, every row is past the range of those before."""
+    for index in range(len(tree.outputs)):
+        goal, fitted = values[index], tree.leaf_outputs[leaf, index]
+        for place in range(len(ids)):
+            goal -= tree.effects[ids[place], index]
+        fitted.low = goal if goal < fitted.low else fitted.low
+        fitted.high = goal if goal > fitted.high else fitted.high

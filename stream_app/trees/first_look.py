@@ -14,7 +14,8 @@ def look_back(tree: Tree) -> None:
     state, first_output = tree.state[0], len(tree.inputs)
     state["look_due"], window = False, tree.window[: state["serial"]]
     wild = False
-    for index in np.flatnonzero((tree.inputs["seen"] == FIRST_LOOK) & ~tree.inputs["categorical"]):
+    due = (tree.inputs["seen"] == FIRST_LOOK) & ~tree.inputs["categorical"]
+    for index in np.flatnonzero(due).tolist():
         if len(values := _tamed(tree.inputs[index], window[:, index])):
             input, wild = tree.inputs[index], True
             input["travel"], input["last"] = np.abs(np.diff(values)).sum(), values[-1]

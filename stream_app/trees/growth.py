@@ -58,7 +58,7 @@ def split(tree: Tree, index: int, cut: Record) -> None:
     node.categorical, node.missing_left = cut.categorical, cut.missing_left
     for member in range(MEMBERS):
         node.members[member] = cut.members[member]
-    node.gain = cut.merit
+    node.gain, node.gap_low, node.gap_high = cut.merit, cut.gap_low, cut.gap_high
     serial = _retire(tree, index)
     while serial != NONE:
         slot = slot_of(tree.rows, serial)

@@ -97,6 +97,8 @@ TEST = {
     "missing_left": "?",
     "categorical": "?",
     "threshold": "f8",  # numbers up to and including it go left
+    "gap_low": "f8",  # no value seen so far lies between these two
+    "gap_high": "f8",
     "members": ("i4", MEMBERS),  # categories that go left, padded with NONE
 }
 NODE = _record(

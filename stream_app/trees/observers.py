@@ -110,7 +110,7 @@ def suggest(tree: Tree, sheet: Sheet, leaf: int, input: int, judge: Judge, cut: 
     """Write an observer's best split to `cut`."""
     state, run = tree.state[0], tree.runs[leaf, input]
     nodes, scratch = tree.pool[run.start : run.start + run.size], sheet.left
-    cut.input = input
+    cut.input, cut.gap_low, cut.gap_high = input, 0.0, 0.0
     if not tree.inputs[input].categorical:
         # Pruning goes by residuals, so the merits by target are not kept.
         merits = tree.merits[state.pool_end if judge.criterion == TARGET else run.start :]

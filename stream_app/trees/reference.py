@@ -5,7 +5,7 @@ to unpack each array whenever Python calls a kernel. Through a reference, `tree.
 same in a kernel but costs only the arrays that it uses.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numba
@@ -44,7 +44,7 @@ register_model(_ReferenceType)(models.OpaqueModel)
 class _Members(AttributeTemplate):
     key = _ReferenceType
 
-    def generic_resolve(self, reference: _ReferenceType, name: str) -> types.Array | None:
+    def generic_resolve(self, reference: _ReferenceType, name: str) -> Any:  # type: ignore[override]
         return reference.members.get(name)
 
 
@@ -67,7 +67,7 @@ def _member(context: Any, builder: Any, reference: _ReferenceType, value: Any, n
     return impl_ret_borrowed(context, builder, kind, array._getvalue())
 
 
-def opener(name: str, axes: Mapping[str, tuple[Any, ...]]) -> Callable[[int], Any]:
+def opener(name: str, axes: Mapping[str, tuple[Any, ...]]) -> Any:
     """The function by which a kernel opens an address. `axes` has each array's dtype and axes."""
     members = {
         member: types.Array(numba.from_dtype(np.dtype(dtype)), len(shape), "C")

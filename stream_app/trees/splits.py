@@ -24,6 +24,7 @@ from stream_app.trees.layout import (
 from stream_app.trees.merit import LEAST_ROWS, VARIANCE_REDUCTION, Judge, variance
 from stream_app.trees.observers import add_totals, forget, observe, suggest
 from stream_app.trees.ridge import add_ridge
+from stream_app.trees.thresholds import midway
 
 
 class Verdict(NamedTuple):
@@ -200,5 +201,6 @@ def _sharpen(tree: Tree, sheet: Sheet, leaf: int, count: int, criterion: int, cu
         cut.threshold, cut.missing_left, above = exact.threshold, exact.missing_left, np.inf
         for row in range(count):
             above = values[row] if cut.threshold < values[row] < above else above
-        if above < high and cut.threshold + (above - cut.threshold) / 2 < above:
-            cut.threshold += (above - cut.threshold) / 2
+        if above < high:
+            cut.gap_low, cut.gap_high = cut.threshold, above
+            cut.threshold = midway(cut.gap_low, cut.gap_high)

@@ -13,6 +13,7 @@ from stream_app.trees.names import count_sightings, read_inputs, read_outputs
 from stream_app.trees.offsets import learn_offsets
 from stream_app.trees.tallies import tally
 from stream_app.trees.tending import tend
+from stream_app.trees.thresholds import refine_threshold
 from stream_app.trees.window import hand_to, keep_row, slot_of
 
 
@@ -68,6 +69,9 @@ def _learn(tree: Tree, sheet: Sheet, leaf: int, ids: Array, weight: float, given
     feedback.note_outputs(tree, values)
     error = _error(tree, values, given)
     feedback.calibrate(tree, leaf, values, given, now)
+    if not state.textbook:
+        leaf = refine_threshold(tree, leaf, sheet.row, now)
+        feedback.widen_leaf(tree, leaf, values, ids)
     keep_row(tree, leaf, sheet.row, weight, error)
     if not state.textbook:
         state.mean_weight += (weight - state.mean_weight) / min(state.serial, tuning.TYPICAL_ROWS)

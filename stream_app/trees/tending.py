@@ -15,8 +15,7 @@ def tend(tree: Tree, sheet: Sheet, index: int) -> None:
     if leaf.rows < 64 and not state.textbook:
         wanted = leaf.rows
     count = lay_out(tree, sheet, leaf.newest, wanted)
-    if leaf.fit_rows == 0:
-        terms.recenter(tree, sheet, index, count)
+    terms.recenter(tree, sheet, index, count)
     linear.prepare(tree, sheet, index, count)
     linear.find_residuals(tree, sheet, index, count)
     if not state.textbook:

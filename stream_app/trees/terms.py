@@ -28,15 +28,25 @@ def _center(values: Array, count: int, input: Record) -> tuple[float, bool]:
 
 @step
 def recenter(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
-    """Move a new leaf's centers to the middle of its own rows, keeping the model that it has."""
-    for index in range(1, tree.leaves[leaf].terms):
+    """Move the centers to the middle of the leaf's rows, keeping the model that it has.
+
+    Its intercept is then its mean, and a missing value stands at the middle.
+    """
+    gram, size = tree.gram[leaf], tree.leaves[leaf].terms
+    for index in range(size - 1, 0, -1):
         term = tree.terms[leaf, index]
-        center, _ = _center(sheet.columns[term.input], count, tree.inputs[term.input])
-        if not np.isnan(center):
-            for output in range(len(tree.outputs)):
-                slopes = tree.slopes[leaf, output]
-                slopes[0] += slopes[index] * (center - term.center)
-            term.center = center
+        shift = gram[index, 0] / gram[0, 0]
+        if tree.leaves[leaf].fit_rows == 0:
+            shift = _center(sheet.columns[term.input], count, tree.inputs[term.input])[0]
+            shift -= term.center
+        if np.isnan(shift):
+            continue
+        term.center += shift
+        for other in range(index, -1, -1):
+            gram[index, other] -= shift * gram[other, 0]
+        for output in range(len(tree.outputs)):
+            tree.cross[leaf, output, index] -= shift * tree.cross[leaf, output, 0]
+            tree.slopes[leaf, output, 0] += shift * tree.slopes[leaf, output, index]
 
 
 @step

@@ -57,7 +57,8 @@ BLEND_ROWS = 32
 BLEND_FADE = 0.01
 BLEND_EVIDENCE = 6.0
 OFFSET_SHARE = 0.6
-"""How much of the offset the tree takes as given. With all of it, it would learn no levels."""
+"""How much of the offset effects and class scores take as given. A regression's leaves take none,
+so that they hold the true levels."""
 
 # Drift
 DRIFT_TOLERANCE = 1.25

@@ -48,10 +48,11 @@ def hand_to(tree: Tree, index: int, serial: int) -> None:
 def keep_row(tree: Tree, leaf: int, values: Array, weight: float, error: float) -> None:
     state = tree.state[0]
     slot = slot_of(tree.rows, state.serial)
+    share = tuning.OFFSET_SHARE if state.classifies else 0.0
     for column in range(tree.window.shape[1]):
         tree.window[slot, column] = values[column]
     for output in range(len(tree.outputs)):
-        tree.offsets[slot, output] = tree.outputs[output].offset * tuning.OFFSET_SHARE
+        tree.offsets[slot, output] = tree.outputs[output].offset * share
     tree.rows[slot].weight, tree.rows[slot].error = weight, error
     hand_to(tree, leaf, state.serial)
     tree.leaves[leaf].visits += 1
