@@ -3,7 +3,7 @@
 from stream_app.trees import tuning
 from stream_app.trees.algebra import factor, solve, square
 from stream_app.trees.compiled import inlined, step
-from stream_app.trees.layout import Array, Tree
+from stream_app.trees.layout import Array, Record, Tree
 
 
 @step
@@ -29,21 +29,29 @@ def _goal_scatter(tree: Tree, leaf: int, output: int) -> float:
 
 
 @inlined
-def _slow_ridge(tree: Tree, leaf: int, term: int) -> float:
+def _slow_ridge(state: Record, input: Record) -> float:
     """More rows' worth of ridge, toward zero, for an input that changes slowly along the stream.
 
     Its rows are not separate evidence, and its next value may be one that the leaf has never seen.
-    But an input that explains nearly everything is believed, so that sorted rows can be learned.
     """
-    input, gram, explained = tree.inputs[tree.terms[leaf, term].input], tree.gram[leaf], 1e-9
-    for output in range(len(tree.outputs)):
-        cross = tree.cross[leaf, output]
-        product = cross[term] - cross[0] * (gram[term, 0] / gram[0, 0])
-        share = (product / _scatter(gram, term)) * (product / _goal_scatter(tree, leaf, output))
-        explained = min(share, 1.0) if share > explained else explained
     steps_to_cross = (input.high - input.low) * input.seen / (input.travel + 1e-300)
-    doubt = tuning.SLOW_RIDGE * (tree.state[0].echo + tuning.LEAST_ECHO) * square(steps_to_cross)
-    return min(doubt, tree.leaves[leaf].fit_rows * square(3 * (1 - explained) / explained))
+    return tuning.SLOW_RIDGE * (state.echo + tuning.LEAST_ECHO) * square(steps_to_cross)
+
+
+@inlined
+def _signal_to_noise(tree: Tree, leaf: int, term: int) -> float:
+    """What a term explains, both alone and beside the others, over what they all leave."""
+    gram, best = tree.gram[leaf], 0.0
+    scatter = _scatter(gram, term)
+    for output in range(len(tree.outputs)):
+        cross, slopes = tree.cross[leaf, output], tree.slopes[leaf, output]
+        left = tree.leaf_outputs[leaf, output].squares
+        for other in range(tree.leaves[leaf].terms):
+            left -= slopes[other] * cross[other]
+        alone = (cross[term] - cross[0] * (gram[term, 0] / gram[0, 0])) / scatter
+        ratio = min(square(alone), square(slopes[term])) * scatter / abs(left)
+        best = ratio if ratio > best else best
+    return best
 
 
 @inlined
@@ -59,10 +67,24 @@ def _ridge(tree: Tree, leaf: int) -> float:
 
 @step
 def solve_leaf(tree: Tree, index: int, matrix: Array) -> None:
-    leaf, gram = tree.leaves[index], tree.gram[index]
-    ridge = _ridge(tree, index)
+    """A slow input is believed if it explains nearly everything, so sorted rows can be learned."""
+    leaf, terms, ridge, doubted = tree.leaves[index], tree.terms[index], _ridge(tree, index), False
     for term in range(1, leaf.terms):
-        tree.terms[index, term].slow_ridge = _slow_ridge(tree, index, term)
+        terms[term].slow_ridge = 0.0
+    _solve(tree, index, ridge, matrix)
+    for term in range(1, leaf.terms):
+        doubt = _slow_ridge(tree.state[0], tree.inputs[terms[term].input])
+        if doubt > ridge:
+            belief = _signal_to_noise(tree, index, term) / tuning.BELIEVED
+            terms[term].slow_ridge = min(doubt, leaf.fit_rows / square(square(belief)))
+            doubted = True
+    if doubted:
+        _solve(tree, index, ridge, matrix)
+
+
+@step
+def _solve(tree: Tree, index: int, ridge: float, matrix: Array) -> None:
+    leaf, gram = tree.leaves[index], tree.gram[index]
     add_ridge(tree, index, gram, leaf.fit_rows, ridge, matrix)
     for term in range(leaf.terms):
         pull = ridge * _scatter(gram, term) / leaf.fit_rows if term > 0 else 0.0

@@ -9,6 +9,8 @@ SLOW_RIDGE = 0.01
 """Scales the pull toward zero on inputs that change slowly, such as dates."""
 LEAST_ECHO = 0.1
 """Assumed of any residuals, since a slow input's next change cannot be seen coming."""
+BELIEVED = 1.5
+"""The signal-to-noise ratio at which a slow input keeps half of its slope."""
 OUTLIER = 1.5
 """A residual past this many typical errors counts for less (Huber's loss)."""
 MEMORY_ROWS = 20_000
