@@ -23,6 +23,10 @@ def _if_orphaned(action: str, argument: object) -> Iterator[None]:
     ) as guard:
         try:
             yield
+        except GeneratorExit:
+            # Python is discarding a block that nobody left, as it does at exit: the guard must act.
+            guard.communicate()
+            raise
         finally:
             guard.kill()
 
