@@ -28,7 +28,7 @@ async def write_and_die(table, entries):
 def learn_badly(model, *arguments, **options):
     if fault == "slow":
         time.sleep(float(detail))
-    elif model.name == detail and model.records:
+    elif model.name == detail and model.records >= 150:
         raise ZeroDivisionError("a fault in the learner")
     return sound_learn(model, *arguments, **options)
 

@@ -1,5 +1,6 @@
 """Every record is learned exactly once, whatever happens to the workers and their topics."""
 
+import json
 import resource
 import shutil
 import signal
@@ -230,15 +231,22 @@ def test_blocks_lost_before_a_checkpoint_stop_the_worker_until_the_loss_is_accep
 def test_a_model_whose_learner_raises_is_set_aside_while_its_neighbours_go_on(app):
     records = trips(2400, models=MODELS)
     app.create()
-    worker = app.start("--partitions", 1, program=FAULTY, FAULT="raise:model-0")
+    worker = app.start("--partitions", 1)
     app.produce(records[:1200])
     app.snapshot(100, "model-0")
-    app.wait_for(lambda: worker.metric("checkpoint_age_seconds") == 0)
-    app.produce(records[1200:])
+    worker.child.stop()  # the only checkpoint
+    options = ["--partitions", 1, "--checkpoint-interval", 3600]
+    worker = app.start(*options, program=FAULTY, FAULT="raise:model-0")
+    app.produce(records[1200:1800])
+    app.snapshot(150, "model-0")
+    app.produce(records[1800:])
 
     assert_exact(app, records, MODELS[1:])
     letters = app.wait_for_messages("dead-letters", 100)
+    lost = [record for record in records[1200:] if record["model"] == "model-0"]
+    assert [json.loads(letter.value()) for letter in letters] == lost
     assert {headers_of(letter)["treewire.cause"] for letter in letters} == {"set_aside"}
     assert worker.metric("models", state="set_aside") == 1 and worker.is_ready()
     assert "'model-0' is set aside" in worker.child.output
     app.wait_for(lambda: "set aside" in " ".join(app.latest("model-0")["warnings"]))
+    assert app.latest("model-0")["records"] == 100

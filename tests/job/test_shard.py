@@ -160,11 +160,10 @@ def test_a_model_that_raises_is_set_aside_and_can_go_on_from_its_checkpoint(meth
         patch.setattr(StreamModel, method, faulty)
         rig.produce(records[100:200])
         rig.settle(shard)
-    rig.sent["dead-letters"].clear()
     rig.produce(records[200:300])
     assert rig.settle().slots["a"].state == "set_aside"
     assert "set aside and learns no more: ZeroDivisionError" in rig.latest("a")["warnings"][0]
-    assert [each.headers["treewire.cause"] for each in rig.dead_letters()] == [b"set_aside"] * 50
+    assert [each.headers["treewire.cause"] for each in rig.dead_letters()] == [b"set_aside"] * 100
 
     rig.rules = Rules(retry_set_aside=True)
     rig.produce(records[300:])

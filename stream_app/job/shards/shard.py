@@ -59,13 +59,17 @@ class Shard:
         generations = self._checkpoints.latest()
         cursor = generations.pop(CURSOR, None)
         saved = self._checkpoints.read(cursor) if cursor else {}
-        self._marks = Marks(saved.get("marks"))
+        self._saved_marks = saved.get("marks")
+        self._marks = Marks(self._saved_marks)
         if (lost := int(saved.get("models", 0)) - len(generations)) > 0 and not rules.skip_lost:
             raise DamageError(
                 f"The checkpoints of {lost:,} models are gone, as when a changelog's "
                 "cleanup.policy is not compact alone. --skip-lost goes on without them."
             )
         self.position = self._saved_position = self._claimed = cursor.offset if cursor else 0
+        self._rewound_from = 0
+        """Blocks below this are read again only for the models that were set aside."""
+        self._behind: set[Slot] = set()
         self.unsaved_since: float | None = None
         self.slots = {
             name: Slot(name, tenancy, self._checkpoints, generation)
@@ -97,16 +101,18 @@ class Shard:
         await self._learn_run(run, fetch.stop)
         await self._outputs.flush()
         self.position = fetch.stop
+        self._rewind_if_behind()
         if deleted:  # a late tombstone could remove the ID3 tree of a model born again
             await self.publish(deleted)
 
     async def publish(self, slots: Collection[Slot] | None = None) -> bool:
         """Sends the snapshots of changed models. False if that has to wait."""
         waiting = [slot for slot in slots or self._touched.values() if not slot.published]
-        if waiting or self._claimed != self.position:
-            if not await self._claim(self.position):
+        reached = max(self.position, self._rewound_from)
+        if waiting or self._claimed != reached:
+            if not await self._claim(reached):
                 return False
-            self._claimed = self.position
+            self._claimed = reached
         sent = 0
         for slot in waiting:
             sent += slot.publish(self._outputs)
@@ -127,13 +133,15 @@ class Shard:
             # 2. Each changed model's parts, 3. its manifest, and 4. its older generations go.
             await self._write(changed)
             # 5. The cursor comes last, once every block below it is held by a generation.
+            self._rewind_if_behind()
             cursor = Generation(CURSOR, self.position)
             parts = {"marks": self._marks.save(), "models": b"%d" % len(self.slots)}
             await self._checkpoints.write([(cursor, parts)])
+            self._saved_position, self._saved_marks = cursor.offset, parts["marks"]
             # 6. Older cursors go.
             await self._checkpoints.prune([cursor])
             metrics.CHECKPOINTS.inc()
-        self._saved_position, self.unsaved_since = self.position, None
+        self.unsaved_since = None
         self._touched = {name: slot for name, slot in self._touched.items() if slot.is_pending}
 
     async def unload(self, slots: Collection[Slot]) -> None:
@@ -161,8 +169,11 @@ class Shard:
         # By first arrival, so that the same models get in under the limit on every replay.
         for name, start, end in sorted(parcel.rows.spans(), key=lambda span: order[span[1]]):
             slot = self.slots.get(name)
-            if slot and slot.offset > run[0][0]:
-                start += int(np.searchsorted(offsets[start:end], slot.offset))
+            held = slot.offset if slot else 0
+            if not (slot and slot.set_aside):
+                held = max(held, self._rewound_from)
+            if held > run[0][0]:
+                start += int(np.searchsorted(offsets[start:end], held))
             if start == end:
                 continue
             if slot is None or slot.deleted:
@@ -172,10 +183,11 @@ class Shard:
                     continue
                 self._living += 1
                 slot = self.slots.setdefault(name, Slot(name, self._tenancy, self._checkpoints))
-            if end - start < THREAD_ROWS:
-                slot.learn(parcel, start, end, stop, self._outputs)
+            rows, blocks = range(start, end), range(offsets[start], stop)
+            if len(rows) < THREAD_ROWS:
+                slot.learn(parcel, rows, blocks, self._outputs)
             else:
-                await asyncio.to_thread(slot.learn, parcel, start, end, stop, self._outputs)
+                await asyncio.to_thread(slot.learn, parcel, rows, blocks, self._outputs)
             await self._settle(slot)
 
     def _delete(self, name: str, offset: int) -> list[Slot]:
@@ -191,6 +203,8 @@ class Shard:
 
     async def _settle(self, slot: Slot) -> None:
         self._touched[slot.name] = slot
+        if slot.behind:
+            self._behind.add(slot)
         if self._residence.note_use(slot, self):
             await self._residence.make_room()
 
@@ -199,7 +213,20 @@ class Shard:
             await self._checkpoints.write(saved.values())
             for slot, (generation, _) in saved.items():
                 slot.note_saved(generation)
+                if slot.behind:
+                    self._behind.add(slot)
             await self._checkpoints.prune(generation for generation, _ in saved.values())
+
+    def _rewind_if_behind(self) -> None:
+        """Goes back to the cursor, so that the rows that a failed model lost become dead letters.
+
+        A model that is set aside learns nothing, so it cannot fall behind a second time.
+        """
+        if self._behind:
+            self._rewound_from = max(self._rewound_from, self.position)
+            self.position, self._marks = self._saved_position, Marks(self._saved_marks)
+        while self._behind:
+            self._behind.pop().behind = False
 
     def _pass_over(self, where: str, error: InputError) -> None:
         if not self._rules.skip_lost:

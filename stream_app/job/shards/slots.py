@@ -55,7 +55,10 @@ class Slot:
         self.version, self.published = note.version, note.published
         self.deleted, self.set_aside = note.deleted, note.set_aside
         self.changed = False
+        self.behind = False
+        """It lost rows that it had been given, and takes no more until those come again."""
         self.tenant: Tenant | None = None
+        self._unsaved_from: int | None = None
         self._saved = None if self.deleted else saved
         self._owes_tombstones = self.deleted and not self.published
 
@@ -69,26 +72,30 @@ class Slot:
     def is_pending(self) -> bool:
         return self.changed or not self.published
 
-    def learn(self, parcel: Parcel, start: int, stop: int, offset: int, outputs: Outputs) -> None:
-        """Learns rows that bring the model up to the blocks offset `offset`."""
+    def learn(self, parcel: Parcel, rows: range, offsets: range, outputs: Outputs) -> None:
+        """Learns `rows`, which are all that the blocks at `offsets` have for this model."""
         self.deleted, before = False, self.version
         if not self.set_aside:
+            if self._unsaved_from is None:
+                self._unsaved_from = offsets.start
             with self._guard():
                 tenant = self._load()
-                tenant.learn(parcel, start, stop, outputs)
+                tenant.learn(parcel, rows.start, rows.stop, outputs)
                 self.version = tenant.version
+        if self.behind:
+            return
         if self.set_aside:
             reason = f"The model {shown(self.name)} is set aside: {self.set_aside}"
-            outputs.refuse(parcel, range(start, stop), "set_aside", reason)
-        self.offset, self.changed = offset, True
+            outputs.refuse(parcel, rows, "set_aside", reason)
+        self.offset, self.changed = offsets.stop, True
         self.published &= self.version == before
 
     def delete(self, offset: int) -> None:
         """Leaves only the version, so that a model born again under this name has higher ones."""
-        self.tenant = self._saved = self.set_aside = None
+        self.tenant = self._saved = self._unsaved_from = self.set_aside = None
         self.offset, self.version = offset, self.version + 1
         self.deleted = self._owes_tombstones = self.changed = True
-        self.published = False
+        self.published = self.behind = False
 
     def revive(self) -> None:
         """Lets a model that was set aside go on from its last checkpoint."""
@@ -123,6 +130,7 @@ class Slot:
 
     def note_saved(self, generation: Generation) -> None:
         self._saved, self.changed = None if self.deleted else generation, False
+        self._unsaved_from = None
 
     def unload(self) -> None:
         self.tenant = None
@@ -153,11 +161,14 @@ class Slot:
             if isinstance(error, DamageError) and str(error) not in seen:
                 raise  # the changelog may hold a sound copy
             self.tenant = None  # half-changed; its last checkpoint stays
+            if self._unsaved_from is not None:
+                self.offset, self._unsaved_from, self.behind = self._unsaved_from, None, True
             if not self.set_aside:
                 self.set_aside = f"{type(error).__name__}: {error}"[:300]
                 self.version, self.changed, self.published = self.version + 1, True, False
                 log.exception(
-                    "The model %r is set aside, and its records become dead letters. Delete it "
-                    "with `treewire models delete`, or start the worker with --retry-set-aside.",
+                    "The model %r is set aside, and its records since its last checkpoint become "
+                    "dead letters. Delete it with `treewire models delete`, or start the worker "
+                    "with --retry-set-aside.",
                     self.name,
                 )
