@@ -35,7 +35,7 @@ class _StreamTree(Conventional):
         """Raises InputError, and learns nothing, if the record cannot be learned."""
         self._row.ask(x)
         self._row.label(y, w, self._target_order[0] if self._target_order else DEFAULT_TARGET)
-        if not self._model.learn_known(self._row.examples):
+        if not self._model.learn_known(self._row):
             self._by_name |= isinstance(y, Mapping)
             self._learn(self._row.batch(), report=False)
 
@@ -127,7 +127,7 @@ class TreeRegressor(_StreamTree):
 
     def predict_one(self, x: Record) -> Any:
         self._row.ask(x)
-        scores = self._model.ticket(self._row.examples)["score"].tolist()
+        scores = self._model.ticket(self._row)["score"].tolist()
         if len(scores) == 1 and not self._by_name and scores[0] == scores[0]:
             return scores[0]
         finished = self._finish(np.array(scores)).tolist()
@@ -191,7 +191,7 @@ class TreeClassifier(_StreamTree):
     def _chances(self, x: Record) -> dict[str, dict[Any, float]]:
         self._row.ask(x)
         chances: dict[str, dict[Any, float]] = {}
-        shares = self._model.ticket(self._row.examples)["chance"].tolist()
+        shares = self._model.ticket(self._row)["chance"].tolist()
         for (target, label), share in zip(self._model.outputs, shares, strict=True):
             chances.setdefault(target, {}).update({label: share} if share >= 0 else {})
         return chances

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
+import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
@@ -20,6 +21,11 @@ def examples_of(batch: Batch) -> Examples:
         weights = np.require(batch.weights, np.float64, ["C", "W", "A"])
         examples = _examples[batch] = Examples(_rows(batch.features), _rows(batch.targets), weights)
     return examples
+
+
+def json_size(value: object) -> int:
+    """With the comma that follows it."""
+    return len(msgspec.json.encode(value)) + 1
 
 
 def label_key(label: str) -> int:
@@ -43,5 +49,6 @@ def _rows(cells: Cells) -> Reference:
         np.require(cells.values, np.float64, ["C", "A"]),
         field_keys(cells.fields),
         np.fromiter(map(label_key, cells.labels), np.uint64, len(cells.labels)),
+        np.fromiter(map(json_size, cells.labels), np.int64, len(cells.labels)),
     )
     return Reference(rows)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from stream_app.models.hashing import field_key, label_key
+from stream_app.models.hashing import field_key, json_size, label_key
 from stream_app.records import limits
 from stream_app.records.batch import Batch, Cells, Field
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.reading import DEFAULT_TARGET
 from stream_app.records.values import TIME_KINDS, flatten, type_record, type_target, unusable
 from stream_app.trees.grower import Examples
-from stream_app.trees.layout import Rows
+from stream_app.trees.layout import ROWS_AXES, Rows
 from stream_app.trees.reference import Reference
 
 _ONE_NUMBER = (Field(DEFAULT_TARGET, "number"),)
@@ -22,10 +22,8 @@ class _Side:
     """A row's features, or its targets."""
 
     def __init__(self, room: int) -> None:
-        keys = np.empty((2, room), np.uint64)
-        self.rows = Rows(
-            np.zeros(2, np.int64), np.arange(room, dtype=np.int32), np.empty(room), *keys
-        )
+        self.rows = Rows(*(np.empty(room + 1, dtype) for dtype, _ in ROWS_AXES.values()))
+        self.rows.starts[:2], self.rows.columns[:] = 0, np.arange(room + 1)
         self.fields: tuple[Field, ...] = ()
         self.labels: list[str] = []
         self._values = self.rows.values[:0]
@@ -40,6 +38,7 @@ class _Side:
         if self._categories:
             self.labels = [values[place] for place in self._categories]
             self.rows.label_keys[: len(self.labels)] = list(map(label_key, self.labels))
+            self.rows.label_sizes[: len(self.labels)] = list(map(json_size, self.labels))
             for code, place in enumerate(self._categories):
                 values[place] = code
         self._values[:] = values
@@ -83,6 +82,10 @@ class OneRow:
         if not 0 < len(fields) <= limits.TARGETS:
             raise RecordError(f"A record needs from 1 to {limits.TARGETS} targets, not {shown(y)}.")
         self._targets.write(tuple(fields), values)
+
+    @property
+    def labels(self) -> list[str]:
+        return self._features.labels
 
     def batch(self) -> Batch:
         return Batch(self._features.cells(), self._targets.cells(), self._weights.copy())

@@ -66,17 +66,17 @@ def _observers_name(input: int, names: Names) -> str:
     return f"observers/{input}/{names.inputs[input].name}"
 
 
-def _places(tree: Tree, categories: int) -> dict[str, Array | slice]:
+def _places(tree: Tree) -> dict[str, Array | slice]:
     """Which entries of each array in the tree's part are in use. `nodes` comes before leaves'."""
     places: dict[str, Array | slice] = dict.fromkeys(_WHOLE, slice(None))
-    places |= dict.fromkeys(("categories", "effects"), slice(categories))
+    places |= dict.fromkeys(("categories", "effects"), slice(tree.state["categories"][0]))
     places["history"] = slice(tree.state["records"][0] // max(tree.state["history_stride"][0], 1))
     return places | dict.fromkeys(room.leaf_arrays(tree), room.live_leaves(tree))
 
 
 def save(header: Header, grower: Grower) -> dict[str, bytes]:
     tree, encode = grower.tree, msgspec.msgpack.encode
-    places = _places(tree, grower.categories)
+    places = _places(tree)
     arrays = {name: _bytes(getattr(tree, name)[place]) for name, place in places.items()}
     rows = slice(grower.state["serial"])
     parts = {
@@ -130,19 +130,23 @@ def _load(parts: Mapping[str, bytes]) -> tuple[Header, Grower]:
     tree = room.allocate(stored.sizes)
     for name in ("state", "nodes"):
         _fill(getattr(tree, name), slice(None), stored.arrays[name])
-    for name, place in _places(tree, len(names.categories)).items():
+    for name, place in _places(tree).items():
         _fill(getattr(tree, name), place, stored.arrays[name])
     rows = msgspec.msgpack.decode(parts["rows"], type=_RowsPart)
     _fill(tree.rows, slice(tree.state["serial"][0]), rows.rows)
     _fill(tree.offsets, slice(tree.state["serial"][0]), rows.offsets)
     _fill(tree.window, slice(tree.state["serial"][0]), rows.window)
     tree = _with_observers(tree, parts, names)
-    counts = (len(names.inputs), len(names.targets), len(names.classes))
-    if counts != (tree.state["inputs"][0], tree.tallies.shape[1], len(tree.outputs)):
+    counts = (
+        *tree.state[["inputs", "categories"]][0].item(),
+        tree.tallies.shape[1],
+        len(tree.outputs),
+    )
+    if counts != tuple(map(len, (names.inputs, names.categories, names.targets, names.classes))):
         raise ValueError("its names do not fit its tree")
-    check_tree(tree, len(names.categories))
-    tree = room.indexed(tree, len(names.categories))
-    return header, Grower(tree, header.settings.memory_budget, len(names.categories))
+    check_tree(tree)
+    tree = room.indexed(tree)
+    return header, Grower(tree, header.settings.memory_budget)
 
 
 def _with_observers(tree: Tree, parts: Mapping[str, bytes], names: Names) -> Tree:

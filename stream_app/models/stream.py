@@ -9,13 +9,14 @@ from stream_app.models import storage
 from stream_app.models.answers import TICKET_WIDTH, Answers, blank_tickets
 from stream_app.models.description import MOST_DRIFTS, describe, describe_swap
 from stream_app.models.hashing import examples_of
+from stream_app.models.one_row import OneRow
 from stream_app.models.task import task_for
 from stream_app.models.vocabulary import Names, Vocabulary
 from stream_app.records.batch import Batch
 from stream_app.records.limits import RecordError
 from stream_app.snapshots.format import Class, Task
 from stream_app.snapshots.snapshot import Snapshot
-from stream_app.trees.grower import NO_TICKETS, Examples, Grower, seedling, warm_up
+from stream_app.trees.grower import NO_TICKETS, Grower, seedling, warm_up
 from stream_app.trees.layout import Array
 from stream_app.trees.settings import LearnerSettings
 from stream_app.trees.stream import Stop
@@ -102,8 +103,7 @@ class StreamModel:
         refused, row = [], start
         while True:
             reason, row, new = grower.advance(examples, row, stop, book, start, True)
-            if grower.swaps:
-                self._note_swaps()
+            self._take_note(batch.features.labels)
             if reason == Stop.DONE:
                 break
             try:
@@ -126,16 +126,15 @@ class StreamModel:
         self._grower.advance(examples_of(batch), start, stop, book, start, False)
         return Answers(book, self.outputs)
 
-    def learn_known(self, row: Examples) -> bool:
+    def learn_known(self, row: OneRow) -> bool:
         """Learn one row, the quick way. Does nothing, and says so, if it needs a new name."""
-        reason = self._grower.advance(row, 0, 1, NO_TICKETS, 0, True)[0]
-        if self._grower.swaps:
-            self._note_swaps()
+        reason = self._grower.advance(row.examples, 0, 1, NO_TICKETS, 0, True)[0]
+        self._take_note(row.labels)
         return not reason
 
-    def ticket(self, row: Examples) -> Array:
+    def ticket(self, row: OneRow) -> Array:
         """One row's ticket, good until this thread's next call to any model."""
-        self._grower.advance(row, 0, 1, NO_TICKETS, 0, False)
+        self._grower.advance(row.examples, 0, 1, NO_TICKETS, 0, False)
         return self._grower.sheet.arrays.ticket
 
     def snapshot(self) -> Snapshot:
@@ -164,10 +163,13 @@ class StreamModel:
         else:
             self._vocabulary.add_outputs(batch.targets, targets, new)
 
-    def _note_swaps(self) -> None:
-        header, swaps = self._header, self._grower.swaps
-        header.drifts += [describe_swap(swap, header.names) for swap in swaps]
-        del header.drifts[:-MOST_DRIFTS], swaps[:]
+    def _take_note(self, labels: list[str]) -> None:
+        """Put into words what the tree did with the rows that have these labels."""
+        if labels:
+            self._vocabulary.note_categories(labels)
+        if swaps := self._grower.swaps:
+            self._header.drifts += [describe_swap(swap, self._header.names) for swap in swaps]
+            del self._header.drifts[:-MOST_DRIFTS], swaps[:]
 
 
 def compile_kernels(on_compile: Callable[[], object] | None = None) -> None:

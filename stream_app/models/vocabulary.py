@@ -6,14 +6,15 @@ A snapshot's size is bounded here, by a formula: every number counts at its long
 import msgspec
 import numpy as np
 
-from stream_app.models.hashing import field_key
+from stream_app.models.hashing import field_key, json_size
 from stream_app.models.task import TargetCells, class_of
 from stream_app.records import limits
 from stream_app.records.batch import Cells, Field
 from stream_app.records.limits import RecordError
 from stream_app.snapshots.format import SIZE_LIMIT, Class
 from stream_app.trees.grower import Grower
-from stream_app.trees.layout import HISTORY, MEMBERS, Array
+from stream_app.trees.layout import HISTORY, MEMBERS, NUMBER_BYTES, Array
+from stream_app.trees.names import turn_away
 
 MOST_INPUTS = 4_000
 MOST_OUTPUTS = 256
@@ -25,16 +26,11 @@ NOTES_BYTES = 40_000 + 200 * HISTORY
 """Metrics, warnings and drift events."""
 MEMBER_BYTES = 512
 """The categories that one split names, unless it names only one."""
-NUMBER = 25
-
-
-def json_size(value: object) -> int:
-    return len(msgspec.json.encode(value)) + 1
 
 
 def _rounded_up(size: int) -> int:
     """Categories take their room in steps, so that most new ones leave the limits as they are."""
-    return -(-size // 2048) * 2048
+    return -(-size // 4096) * 4096
 
 
 class Names(msgspec.Struct):
@@ -50,35 +46,38 @@ class Names(msgspec.Struct):
 class Vocabulary:
     def __init__(self, grower: Grower, names: Names) -> None:
         self.grower, self.names = grower, names
-        self._longest_name = self._longest_label = 0
+        self._longest_name = 0
         self._count_bytes()
 
     @property
     def memory(self) -> int:
-        return self._text + self._labels
+        state = self.grower.state
+        return self._text + int(state["category_bytes"] - state["categories"] * self._effect_bytes)
+
+    def note_categories(self, labels: list[str]) -> None:
+        """Look up the categories that the tree has just named, in the labels of its rows."""
+        known, count = self.names.categories, self.grower.categories
+        if len(known) < count:
+            codes = self.grower.tree.categories["label"][len(known) : count]
+            known += [labels[code] for code in codes.tolist()]
 
     def add_inputs(self, cells: Cells, new: Array) -> None:
-        """Name a row's new fields, and the categories that it shows for the third time."""
-        named = [
-            (key, cells.fields[cells.columns[cell]], cell) for key, cell in sorted(new.tolist())
-        ]
+        """Name a row's new fields, or else make room for the first of its new categories."""
+        named = [(key, cells.fields[cells.columns[cell]], cell) for key, cell in new.tolist()]
         if unknown := sorted(field for key, field, _ in named if field_key(field) == key):
             self._add_fields(unknown)
             return
-        room, used, longest = self._category_room, self._category_bytes, self._longest_label
-        if used > room:
+        (key, _, cell), state = min(named), self.grower.state
+        label = json_size(cells.labels[int(cells.values[cell])])
+        size = label + self._effect_bytes
+        if state["category_bytes"] + size > self._category_room >= 2 * size:
             self._forget_rarest()
-        for key, field, cell in named:
-            label = cells.labels[int(cells.values[cell])]
-            size = json_size(label)
-            fits = self._category_bytes + size + self._effect_bytes <= room * 5 // 4
-            self.grower.settle_sighting(key, self._codes[field] if fits else None)
-            if fits:
-                self.names.categories.append(label)
-                self._labels += size
-                self._longest_label = max(self._longest_label, size)
-        if used > room or _rounded_up(used) < self._category_bytes or longest < self._longest_label:
-            self._set_limits()
+        if state["category_bytes"] + size > self._category_room:
+            turn_away(self.grower.tree.sightings, key)
+            return
+        self.grower.reserve_category()
+        state["longest_label"] = max(state["longest_label"], label)
+        self._set_limits(coming=size)
 
     def add_outputs(self, cells: Cells, row: TargetCells, new: Array) -> None:
         """Name a row's new targets or classes."""
@@ -103,7 +102,7 @@ class Vocabulary:
             self.grower.add_output(key, names.targets.index(field.name), origin)
             names.classes.append(class_of(field, row[field]) if classifies else None)
         self._count_bytes()
-        if self._category_bytes > self._category_room:
+        if self.grower.state["category_bytes"] > self._category_room:
             self._forget_rarest()
 
     def _add_fields(self, fields: list[Field]) -> None:
@@ -119,7 +118,6 @@ class Vocabulary:
             )
         keys = np.array([field_key(field) for field in fields], np.uint64)
         self.grower.add_inputs(keys, np.array([field.kind == "category" for field in fields]))
-        self._codes.update((field, len(inputs) + place) for place, field in enumerate(fields))
         inputs += fields
         self._text += sum(sizes)
         self._input_bytes += sum(sizes) + 140 * len(sizes)
@@ -140,11 +138,7 @@ class Vocabulary:
 
     @property
     def _effect_bytes(self) -> int:
-        return NUMBER * len(self.names.classes) + 3
-
-    @property
-    def _category_bytes(self) -> int:
-        return self._labels + len(self.names.categories) * self._effect_bytes
+        return NUMBER_BYTES * len(self.names.classes) + 3
 
     @property
     def _category_room(self) -> int:
@@ -157,21 +151,30 @@ class Vocabulary:
         owners = [names.targets[target] for target in self.grower.tree.outputs["target"].tolist()]
         targets = [json_size(target) for target in owners]
         self.outputs = list(zip(owners, names.classes, strict=True))
-        self._codes = {field: code for code, field in enumerate(names.inputs)}
         self._text = sum(inputs) + json_size(names.targets) + json_size(names.classes)
         self._input_bytes = sum(inputs) + 140 * len(inputs)
         self._output_bytes = 2 * sum(targets) + json_size(names.classes) + 200 * len(targets)
-        self._labels = sum(labels)
-        self._longest_name, self._longest_label = max(inputs, default=0), max(labels, default=0)
+        state = self.grower.state
+        state["category_bytes"] = sum(labels) + len(labels) * self._effect_bytes
+        self._longest_name, state["longest_label"] = max(inputs, default=0), max(labels, default=0)
         self._set_limits()
 
-    def _set_limits(self) -> None:
+    def _set_limits(self, coming: int = 0) -> None:
+        """With room for the `coming` bytes of a category."""
+        state = self.grower.state
+        longest = int(state["longest_label"])
         outputs, terms = len(self.names.classes), self.grower.tree.terms.shape[1] - 1
-        members = min(max(MEMBER_BYTES // max(self._longest_label, 1), 1), MEMBERS)
-        groups = min(MEMBERS * self._longest_label, max(MEMBER_BYTES, self._longest_label))
-        leaf = 90 + NUMBER * (1 + 4 * outputs) + terms * (5 + NUMBER * (1 + outputs)) + 3 * outputs
-        branch = 110 + NUMBER * (2 + outputs) + self._longest_name + groups
-        categories = _rounded_up(self._category_bytes)
+        members = min(max(MEMBER_BYTES // max(longest, 1), 1), MEMBERS)
+        groups = min(MEMBERS * longest, max(MEMBER_BYTES, longest))
+        leaf = (
+            90
+            + NUMBER_BYTES * (1 + 4 * outputs)
+            + terms * (5 + NUMBER_BYTES * (1 + outputs))
+            + 3 * outputs
+        )
+        branch = 110 + NUMBER_BYTES * (2 + outputs) + self._longest_name + groups
+        categories = _rounded_up(int(state["category_bytes"]) + coming)
+        state["category_limit"] = min(categories, self._category_room)
         taken = NOTES_BYTES + self._input_bytes + self._output_bytes + categories
         # No label is shorter than four bytes, which bounds how many fit in theirs.
         memory = self._text + categories * self.grower.costs.category // (self._effect_bytes + 4)

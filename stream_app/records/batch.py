@@ -1,7 +1,9 @@
 """The one shape in which rows reach a model, whatever they were read from."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -69,6 +71,8 @@ class Cells:
         """The rows at these indices, in their order."""
         counts = self.starts[rows + 1] - self.starts[rows]
         starts = starts_of(counts)
+        if len(rows) and (np.diff(rows) == 1).all():
+            return self.slice(rows[0], rows[-1] + 1)
         cells = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
         return Cells(self.fields, self.labels, starts, self.columns[cells], self.values[cells])
 
@@ -77,13 +81,14 @@ class Cells:
         if len(parts) <= 1:
             return parts[0] if parts else cls.empty(0)
         fields: dict[Field, int] = {}
-        labels: dict[str, int] = {}
+        labels: dict[str, int] = defaultdict(count().__next__)
         columns, values = [], []
         for part in parts:
             places = [fields.setdefault(field, len(fields)) for field in part.fields]
-            codes = [labels.setdefault(label, len(labels)) for label in part.labels]
-            columns.append(np.array(places, np.int32)[part.columns])
-            values.append(part._relabelled(np.array(codes)))
+            codes = list(map(labels.__getitem__, part.labels))
+            in_place = places == list(range(len(places)))
+            columns.append(part.columns if in_place else np.array(places, np.int32)[part.columns])
+            values.append(part._relabelled(np.array(codes)) if codes else part.values)
         starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
         return cls(
             tuple(fields), list(labels), starts, np.concatenate(columns), np.concatenate(values)

@@ -1,6 +1,7 @@
 """Types a whole grid by the rules of `values`, and finds the rows that break a limit."""
 
 from collections.abc import Callable, Collection
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,12 @@ def type_targets(grid: Grid, faults: Faults) -> Cells:
     return typing.finish("targets", limits.TARGETS)
 
 
+@lru_cache(maxsize=32_768)
+def _type_word(rule: Callable[[Any], Any], text: str) -> Any:
+    """A stream says the same short texts in batch after batch."""
+    return rule(text)
+
+
 class _Typing:
     """A grid on its way to cells. Each value starts as a number or a gap."""
 
@@ -77,7 +84,9 @@ class _Typing:
         errors: dict[int, RecordError] = {}
         for code in np.flatnonzero(np.bincount(codes)).tolist():
             try:
-                typed = rule(others[code])
+                value = others[code]
+                is_word = type(value) is str and len(value) <= 64
+                typed = _type_word(rule, value) if is_word else rule(value)
             except RecordError as error:
                 errors[code] = error.with_traceback(None)
                 continue

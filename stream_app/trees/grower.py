@@ -18,22 +18,21 @@ from stream_app.trees.layout import (
     NAME,
     NONE,
     RARE,
+    ROWS_AXES,
     SHEET_ROWS,
     TICKET,
     Array,
     Rows,
     Tree,
 )
-from stream_app.trees.names import SIGHTINGS, name_category
+from stream_app.trees.names import SIGHTINGS
 from stream_app.trees.reference import Reference
 from stream_app.trees.settings import LearnerSettings
 from stream_app.trees.stream import Stop, advance, replay
 
 NO_NAMES = np.empty(0, NAME)
 NO_TICKETS = np.empty((0, 0), TICKET)
-NO_ROWS = Rows(
-    np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0), *np.empty((2, 0), np.uint64)
-)
+NO_ROWS = Rows(*(np.zeros(1, dtype) for dtype, _ in ROWS_AXES.values()))
 
 
 class Examples(NamedTuple):
@@ -49,24 +48,23 @@ NO_EXAMPLES = Examples(Reference(NO_ROWS), Reference(NO_ROWS), np.empty(0))
 def seedling(settings: LearnerSettings) -> Tree:
     """One leaf that has seen nothing."""
     sizes = dict.fromkeys(("inputs", "outputs", "targets", "pool", "categories", "sightings"), 0)
-    tree = room.allocate(sizes | {"nodes": 4, "terms": 1, "window": 8, "names": 4})
-    state, leaf = tree.state[0], tree.leaves[0]
+    tree = room.allocate(sizes | {"nodes": 8, "terms": 1, "window": 256, "names": 4})
+    state, root, leaf = tree.state[0], tree.nodes[0], tree.leaves[0]
     state["grace_period"], state["max_depth"] = settings.grace_period, settings.max_depth
     state["surprise"], state["tie_threshold"] = -math.log(settings.delta), settings.tie_threshold
     state["textbook"], state["suspect"] = settings.textbook, NONE
     state["leaves"], state["sharpness"], state["history_stride"] = 1, 4.0, 16
-    tree.nodes["live"][0] = True
-    tree.nodes[["left", "right", "parent"]][0] = NONE
+    root["live"] = True
+    root["left"] = root["right"] = root["parent"] = NONE
     leaf["newest"], leaf["terms"], leaf["fit_at"] = NONE, 1, 1
     leaf["attempt_at"] = settings.grace_period
     return tree
 
 
 class Grower:
-    def __init__(self, tree: Tree, budget: int, categories: int = 0) -> None:
+    def __init__(self, tree: Tree, budget: int) -> None:
         self.tree = tree
         self.budget = budget
-        self.categories = categories
         self.swaps: list[Swap] = []
         """Subtrees replaced after drift, for the owner to take."""
         self.state = tree.state[0]
@@ -74,10 +72,14 @@ class Grower:
         self._reference = Reference(())
 
     @property
+    def categories(self) -> int:
+        return int(self.state["categories"])
+
+    @property
     def address(self) -> int:
         """For kernels; good until `tree` is replaced."""
         if self._reference.arrays is not self.tree:
-            self._reference = Reference(self.tree)
+            self._reference = Reference(self.tree, self._reference)
         return self._reference.address
 
     @property
@@ -170,7 +172,6 @@ class Grower:
         terms = 1 if self.state["textbook"] else 1 + int(most)
         self.tree = room.resized(self.tree, terms=terms, **sizes)
         self.tree.leaves["terms"] = np.minimum(self.tree.leaves["terms"], terms)
-        self.tree = room.indexed(self.tree, self.categories)
         self._measure()
 
     def _measure(self) -> None:
@@ -178,42 +179,39 @@ class Grower:
         self._sheet_shape = len(self.tree.inputs), len(self.tree.outputs), self.tree.terms.shape[1]
 
     def add_inputs(self, keys: Array, categorical: Array) -> None:
-        state = self.state
+        state, width = self.state, len(self.tree.inputs)
         first, count = int(state["inputs"]), int(state["inputs"]) + len(keys)
-        if count > len(self.tree.inputs):
-            # Spare columns, so that features which arrive one by one do not each move the window.
-            self.tree = room.resized(self.tree, inputs=max(count, first + first // 4))
-        inputs = self.tree.inputs[first:count]
-        inputs["key"], inputs["categorical"] = keys, categorical
         state["inputs"] = count
         state["numeric_inputs"] += len(keys) - categorical.sum()
         sightings = min(SIGHTINGS, 1 << (self.budget // 256).bit_length() - 1)
-        self._reshape(sightings=sightings if count > state["numeric_inputs"] else 0)
+        self._reshape(
+            # Spare columns, so that features which arrive one by one do not each move the window.
+            inputs=width if count <= width else max(count, first + first // 4),
+            sightings=sightings if count > state["numeric_inputs"] else 0,
+        )
+        inputs = self.tree.inputs[first:count]
+        inputs["key"], inputs["categorical"] = keys, categorical
+        self.tree = room.indexed(self.tree)
 
     def add_output(self, key: int, target: int, origin: float) -> None:
         """Start to fit another target from `origin`, or another class."""
         index, targets = len(self.tree.outputs), max(self.tree.tallies.shape[1], target + 1)
         kin = np.flatnonzero(self.tree.outputs["target"] == target)
         room.clear_observers(self.tree, room.live_leaves(self.tree))
-        self.tree = room.resized(self.tree, outputs=index + 1, targets=targets)
-        tree = self.tree
-        tree.outputs[["key", "target", "margin"]][index] = key, target, 2.0
+        self._reshape(outputs=index + 1, targets=targets)
+        tree, output = self.tree, self.tree.outputs[index]
+        output["key"], output["target"], output["margin"] = key, target, 2.0
         for field in ("origin", "low", "high"):
             tree.leaf_outputs[field][:, index] = origin
         if len(kin):  # earlier rows of this target were not of this class
             tree.window[:, -1] = 0 * tree.window[:, len(tree.inputs) + kin[0]]
-        self._reshape()
+        self.tree = room.indexed(tree)
 
-    def settle_sighting(self, key: int, input: int | None) -> None:
-        """Give a category that has been seen enough its id or, with no input, turn it away."""
-        index = self.categories
-        if input is not None:
-            if index == len(self.tree.categories):
-                self.tree = room.resized(self.tree, categories=max(4 * index, 64))
-            if 2 * index >= self.tree.names.shape[1]:
-                self.tree = room.indexed(self.tree, index)
-            self.categories += 1
-        name_category(self.address, np.uint64(key), NONE if input is None else input, index)
+    def reserve_category(self) -> None:
+        if self.categories == len(self.tree.categories):
+            self.tree = room.resized(self.tree, categories=max(4 * self.categories, 64))
+        if 2 * self.categories >= self.tree.names.shape[1]:
+            self.tree = room.indexed(self.tree)
 
     def named_in_splits(self) -> Array:
         """The categories that the tree cannot do without."""
@@ -236,8 +234,8 @@ class Grower:
             named = values > RARE
             values[named] = renamed[values[named].astype(np.int64)]
         room.clear_observers(tree, room.live_leaves(tree))
-        self.categories = count
-        self.tree = room.indexed(tree, count)
+        self.state["categories"] = count
+        self.tree = room.indexed(tree)
 
 
 def warm_up(on_compile: Callable[[], object] | None) -> None:
@@ -250,7 +248,6 @@ def warm_up(on_compile: Callable[[], object] | None) -> None:
     grower.settle()
     if cold:
         grower.add_inputs(np.ones(1, np.uint64), np.ones(1, bool))
-        grower.settle_sighting(1, None)
         other = start_subtree(grower.address, 0, NONE)
         replay(grower.address, grower.sheet.address, other, np.empty(0, np.int64))
         shrink_to_limit(grower.address)

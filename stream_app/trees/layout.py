@@ -25,6 +25,8 @@ MOST_TERMS = 24
 INPUTS, OUTPUTS, CATEGORIES = range(3)
 """The hash tables in `names`."""
 SIGNALS = 4
+NUMBER_BYTES = 25
+"""The most that a number takes in a snapshot."""
 HISTORY = 64
 FIRST_LOOK = 32
 """After this many values, a column is checked for a wild one among them."""
@@ -50,6 +52,10 @@ STATE = _record(
     serial="i8",  # lags `records` by those of weight 0
     inputs="i8",  # in use; the arrays have spare columns
     numeric_inputs="i8",
+    categories="i8",
+    category_bytes="i8",  # what they take in a snapshot
+    category_limit="i8",  # the bytes that the other limits allow for
+    longest_label="i8",  # and the longest label that they do
     root="i8",
     leaves="i8",
     leaf_limit="i8",
@@ -143,7 +149,8 @@ LEAF_OUTPUT = _record(
 TERM = _record(input="i8", center="f8", slow_ridge="f8")
 RUN = _record(start="i4", size="i4", room="i4")
 ROW = _record(weight="f8", previous="i8", error="f4", leaf="i4")
-CATEGORY = _record(key="u8", input="i8", variance="f8", count="f8")
+CATEGORY = _record(key="u8", input="i8", label="i8", variance="f8", count="f8")
+"""`label` indexes the labels of the rows that brought it in, for Python to look up then."""
 NAME = _record(key="u8", code="i8")
 CUT = _record(merit="f8", **TEST)
 TICKET = _record(score="f8", base="f8", margin="f8", chance="f8", signals=("f8", SIGNALS))
@@ -279,6 +286,7 @@ class Rows(NamedTuple):
     values: Array
     field_keys: Array  # odd for a category, whose value indexes `label_keys`
     label_keys: Array
+    label_sizes: Array  # in a snapshot
 
 
 ROWS_AXES: dict[str, tuple[Any, ...]] = {
@@ -287,5 +295,6 @@ ROWS_AXES: dict[str, tuple[Any, ...]] = {
     "values": ("f8", "cells"),
     "field_keys": ("u8", "fields"),
     "label_keys": ("u8", "labels"),
+    "label_sizes": ("i8", "labels"),
 }
 open_rows = opener("Rows", ROWS_AXES)

@@ -1,23 +1,23 @@
 """Turns sparse, hashed cells into a dense row of the tree's own inputs and outputs.
 
-One hash table holds the codes of fields, categories and classes. Only Python adds to it: a row
-that needs a new entry stops the kernel.
+Hash tables hold the codes of fields, categories and classes. A row with a new field or class
+stops the kernel, since Python has to make room for it.
 """
 
 import numpy as np
 
-from stream_app.trees.compiled import inlined, lean_kernel, signed
+from stream_app.trees.compiled import inlined, lean_kernel, signed, step
 from stream_app.trees.layout import (
     CATEGORIES,
     INPUTS,
     NONE,
+    NUMBER_BYTES,
     OUTPUTS,
     RARE,
     Array,
     Rows,
     Sheet,
     Tree,
-    open_tree,
 )
 
 SIGHTINGS_TO_NAME = 3
@@ -162,15 +162,31 @@ def read_outputs(tree: Tree, sheet: Sheet, rows: Rows, row: int) -> tuple[int, i
     return present, unnamed
 
 
-@lean_kernel
-def name_category(address: int, key: np.uint64, input: int, category: int) -> None:
-    """Stop counting a category's sightings and, unless `input` is NONE, give it this id."""
-    tree = open_tree(address)
-    place = _sighting(tree.sightings, key, 0)
-    if tree.sightings[place] | _COUNT == key | _COUNT:
-        tree.sightings[place] = 0
-    if input != NONE:
-        entry, names = tree.categories[category], tree.names[CATEGORIES]
-        entry.key, entry.input, entry.count = key, input, 0
-        name = names[_place(names, key)]
-        name.key, name.code = key, category
+@step
+def name_category(tree: Tree, sheet: Sheet, rows: Rows, unnamed: int) -> bool:
+    """Give an id to one of the row's unnamed categories, if there is room and no field is new.
+
+    The one with the lowest key goes first, whatever the order of the cells.
+    """
+    state, first = tree.state[0], sheet.new[0]
+    for place in range(unnamed):
+        if sheet.new[place].key == rows.field_keys[rows.columns[sheet.new[place].code]]:
+            return False
+        first = sheet.new[place] if sheet.new[place].key < first.key else first
+    label, names = int(rows.values[first.code]), tree.names[CATEGORIES]
+    size = state.category_bytes + rows.label_sizes[label] + 3 + NUMBER_BYTES * len(tree.outputs)
+    too_long = size > state.category_limit or rows.label_sizes[label] > state.longest_label
+    if too_long or state.categories >= min(len(tree.categories), len(names) // 2):
+        return False
+    category, name = tree.categories[state.categories], names[_place(names, first.key)]
+    category.key, category.label, category.count = first.key, label, 0
+    category.input = look_up(tree.names[INPUTS], rows.field_keys[rows.columns[first.code]])
+    name.key, name.code = first.key, state.categories
+    state.categories, state.category_bytes = state.categories + 1, size
+    tree.sightings[_sighting(tree.sightings, first.key, 0)] = 0
+    return True
+
+
+def turn_away(sightings: Array, key: int) -> None:
+    """Forget that a category has been seen."""
+    sightings[sightings | _COUNT == np.uint64(key) | _COUNT] = 0

@@ -24,10 +24,15 @@ WORDS = 4
 class Reference:
     """Keeps its arrays alive for as long as kernels may be given its `address`."""
 
-    def __init__(self, arrays: Any) -> None:
+    def __init__(self, arrays: Any, earlier: "Reference | None" = None) -> None:
+        """Asking NumPy for an address is slow, so those that `earlier` has are not asked again."""
+        known = dict(zip(map(id, earlier.arrays), earlier._rows, strict=True)) if earlier else {}
         self.arrays = arrays
-        rows = [(a.ctypes.data, *a.shape, 0, 0)[:WORDS] for a in arrays]
-        self._table = np.array(rows, np.int64)
+        self._rows: list[tuple[int, ...]] = [
+            known.get(id(array)) or (array.ctypes.data, *array.shape, 0, 0)[:WORDS]
+            for array in arrays
+        ]
+        self._table = np.array(self._rows, np.int64)
         self.address: int = self._table.ctypes.data
 
 

@@ -93,12 +93,12 @@ def _move_window(old: Tree, new: Tree) -> None:
     new.window[slots, first_output : first_output + len(old.outputs)] = values[:, inputs:]
 
 
-def indexed(tree: Tree, categories: int) -> Tree:
+def indexed(tree: Tree) -> Tree:
     """The tree with its hash tables built anew, a quarter full at most."""
     keys = {
         INPUTS: tree.inputs["key"][: tree.state["inputs"][0]],
         OUTPUTS: tree.outputs["key"],
-        CATEGORIES: tree.categories["key"][:categories],
+        CATEGORIES: tree.categories["key"][: tree.state["categories"][0]],
     }
     size = 4 << max(16, *map(len, keys.values())).bit_length()
     tree = tree._replace(names=np.zeros((len(keys), size), NAME))

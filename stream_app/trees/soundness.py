@@ -32,9 +32,9 @@ def check_sizes(sizes: room.Sizes, budget: int) -> None:
     _require(8 * cells <= MOST_SLACK * budget, "sizes")
 
 
-def check_tree(tree: Tree, categories: int) -> None:
+def check_tree(tree: Tree) -> None:
     """Raises ValueError unless the tree is sound and at rest."""
-    state = tree.state[0]
+    state, categories = tree.state[0], int(tree.state["categories"][0])
     _require(state["due"] == 0 and state["suspect"] == NONE and not state["on_trial"], "queue")
     _require(not state["look_due"], "queue")
     _require(0 <= state["serial"] <= state["records"] < 2**62, "count of records")
@@ -52,7 +52,7 @@ def _check_names(tree: Tree, categories: int) -> None:
     _require(0 <= state["inputs"] <= len(tree.inputs), "count of inputs")
     _require(state["numeric_inputs"] == state["inputs"] - kinds.sum(), "count of inputs")
     _require(_is_power_of_two(len(tree.sightings) // 2) or not kinds.any(), "sightings")
-    _require(categories <= len(tree.categories), "count of categories")
+    _require(0 <= categories <= len(tree.categories), "count of categories")
     owners = tree.categories["input"][:categories]
     _require(_within(owners, 0, state["inputs"] - 1) and kinds[owners].all(), "categories")
     targets = np.arange(tree.tallies.shape[1])

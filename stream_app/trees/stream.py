@@ -9,7 +9,7 @@ from stream_app.trees.answers import answer, find_leaf, leaf_score
 from stream_app.trees.compiled import inlined, lean_kernel
 from stream_app.trees.effects import learn_effects
 from stream_app.trees.layout import NONE, Array, Sheet, Tree, open_rows, open_sheet, open_tree
-from stream_app.trees.names import count_sightings, read_inputs, read_outputs
+from stream_app.trees.names import count_sightings, name_category, read_inputs, read_outputs
 from stream_app.trees.offsets import learn_offsets
 from stream_app.trees.tallies import tally
 from stream_app.trees.tending import tend
@@ -114,6 +114,8 @@ def advance(
                 return Stop.NEW_TARGET.value, row, unnamed
         count, unnamed = read_inputs(tree, sheet, features, row)
         if unnamed and present:
+            if name_category(tree, sheet, features, unnamed):
+                continue
             return Stop.NEW_INPUT.value, row, unnamed
         leaf, ids = find_leaf(tree.nodes, state.root, sheet.row), sheet.ids[:count]
         answer(tree, leaf, sheet.row, ids, sheet.ticket)
