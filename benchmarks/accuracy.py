@@ -39,7 +39,7 @@ def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
     if sets:
         yield from _on_real_sets(sets, draws=not quick)
     for rows, goal in [(5_000, None)] if quick else [(100_000, 1.0), (1_000_000, 0.85)]:
-        error = TreeRegressor().fit(*friedman(rows, seed=1)).snapshot().metrics.mae
+        error = TreeRegressor().partial_fit(*friedman(rows, seed=1)).snapshot().metrics.mae
         yield Figure(f"Friedman #1, {rows:,} rows", error, "MAE", None, goal, "the noise is 0.80")
     for name, drift in DRIFTS.items():
         stream = datasets.synth.FriedmanDrift(**drift, seed=1)

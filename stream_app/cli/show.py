@@ -32,13 +32,17 @@ def command(
 
 
 def print_snapshot(snapshot: "Snapshot", lines: int, as_json: bool) -> None:
-    from stream_app.snapshots.text import draw_tree, summarize
+    from stream_app.snapshots.text import draw_tree, summarize, weigh_features
 
     if as_json:
         click.echo(snapshot.to_json())
         return
     click.echo(summarize(snapshot))
     click.echo(draw_tree(snapshot, max_lines=lines or None))
+    if features := weigh_features(snapshot):
+        click.echo(features)
+    if snapshot.learner == "stream" and not snapshot.document.answers_are_constant():
+        click.echo("Nodes show their records' average; `export --to rules` shows the whole model.")
     for warning in snapshot.warnings:
         click.echo(f"Warning: {warning}")
 

@@ -89,13 +89,23 @@ def ensure_topics(
             if name not in found
         }
         if missing:
-            for result in admin.create_topics(missing, raise_errors=False)["topics"]:
-                _check_created(result["name"], result["error_code"], result["error_message"])
+            _create(admin, missing)
         # Each broker learns of a new topic in its own time, and any of them may be asked.
         while len(found) < len(names):
             admin.wait_for_topics(names.values(), timeout_ms=30_000)
             found = find_topics(admin, names.values())
     return {role: found[name] for role, name in names.items()}
+
+
+def create_plain_topics(connection: Connection, names: Iterable[str]) -> None:
+    """Each with one partition, unless it exists."""
+    with open_admin(connection) as admin:
+        _create(admin, dict.fromkeys(names, topic_request("records", partitions=1)))
+
+
+def _create(admin: KafkaAdminClient, requests: dict[str, dict[str, object]]) -> None:
+    for result in admin.create_topics(requests, raise_errors=False)["topics"]:
+        _check_created(result["name"], result["error_code"], result["error_message"])
 
 
 def topic_request(role: Role, partitions: int) -> dict[str, object]:

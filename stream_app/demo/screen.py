@@ -8,7 +8,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from stream_app.snapshots.snapshot import Snapshot
-from stream_app.snapshots.text import draw_tree, summarize
+from stream_app.snapshots.text import draw_tree, summarize, weigh_features
 
 BARS = "▁▂▃▄▅▆▇█"
 LINES_AROUND_TREE = 12
@@ -33,7 +33,7 @@ class Screen:
         if self._console.is_interactive:
             self._live.stop()
         elif tree := self._trees.get("stream"):
-            print(draw_tree(tree, max_lines=25), flush=True)
+            print(draw_tree(tree, max_lines=25), weigh_features(tree), sep="\n", flush=True)
 
     @property
     def is_complete(self) -> bool:

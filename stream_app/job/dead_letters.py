@@ -6,6 +6,7 @@ from itertools import groupby
 
 from stream_app.job import metrics
 from stream_app.job.ports import Outgoing
+from stream_app.job.runtime.retries import warn_rarely
 from stream_app.records.blocks import Source
 
 SIZE_LIMIT = 990_000
@@ -29,6 +30,10 @@ class Complaint:
 
     def letter(self, original: Outgoing) -> Outgoing:
         metrics.DEAD_LETTERS.labels(self.cause).inc()
+        # Other reasons can quote a record's values, which a log must not hold.
+        why = self.reason if self.cause == "no_target" else "Its treewire.reason header says why."
+        where = f"Offset {self.offset} of {self.source.topic}-{self.source.partition}"
+        warn_rarely(self.cause, f"{where} goes to the dead letters ({self.cause}). {why}")
         notes = {
             "topic": self.source.topic,
             "partition": self.source.partition,

@@ -79,7 +79,10 @@ class Worker:
         default = self.connection.topic("records")
         theirs = [name for name in inputs if name != default]
         if theirs and (missing := set(theirs) - describe_topics(self.connection, theirs).keys()):
-            raise TreewireError(f"The input topic {min(missing)} does not exist.")
+            raise TreewireError(
+                f"The input topic {min(missing)} does not exist. Check its name or create it; "
+                "`treewire broker --topic NAME` does so for a local broker."
+            )
         roles: list[Role] = [role for role in OWN_ROLES if role != "predictions" or self.label_wait]
         if default in inputs:
             roles.append("records")

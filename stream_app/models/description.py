@@ -24,9 +24,12 @@ def describe(header: Header, grower: Grower) -> Document:
     tree, names = grower.tree, header.names
     seen = np.flatnonzero(tree.outputs["seen"])
     order = subtree(tree, int(grower.state["root"]))
-    weights, means = node_means(tree, order)
-    shares = importances(tree, order, weights, means, grower.categories)
+    weights, values, means = node_means(tree, order)
+    shares = importances(tree, order, weights, values, grower.categories)
     classifies = header.task == "classification"
+    nodes = _nodes(tree, names, order, seen, weights, values)
+    for node, mean in zip(nodes, means[order][:, seen].tolist(), strict=True):
+        node.mean = mean
     return Document(
         model=header.name,
         learner="stream",
@@ -40,7 +43,7 @@ def describe(header: Header, grower: Grower) -> Document:
         sharpness=float(grower.state["sharpness"]) if classifies else None,
         inputs=_inputs(tree, names, seen, shares),
         outputs=[_output(tree.outputs[index], names, index) for index in seen.tolist()],
-        nodes=_nodes(tree, names, order, seen, weights, means),
+        nodes=nodes,
     )
 
 
@@ -70,9 +73,9 @@ def _inputs(tree: Tree, names: Names, seen: Array, shares: Array) -> list[Input]
 
 
 def _nodes(
-    tree: Tree, names: Names, order: Array, seen: Array, weights: Array, means: Array
+    tree: Tree, names: Names, order: Array, seen: Array, weights: Array, values: Array
 ) -> list[Node]:
-    nodes = list(map(Node, weights[order].tolist(), means[order][:, seen].tolist()))
+    nodes = list(map(Node, weights[order].tolist(), values[order][:, seen].tolist()))
     place = dict(zip(order.tolist(), range(len(order)), strict=True))
     is_leaf = tree.nodes["left"][order] == NONE
     branches, leaves = order[~is_leaf], order[is_leaf]

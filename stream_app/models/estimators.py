@@ -40,9 +40,11 @@ class _StreamTree(Conventional):
             self._learn(self._row.batch(), report=False)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Start afresh, and learn the rows in order."""
+        """Start afresh, and learn the rows in a fixed random order: tables are often sorted."""
         self._reset()
-        return self.partial_fit(X, y, sample_weight)
+        batch = self._batch(X, y, sample_weight)
+        self._learn(batch, report=False, order=np.random.RandomState(0).permutation(len(batch)))
+        return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Learn the rows in order. `classes` is not needed: they may appear at any time."""
@@ -70,8 +72,11 @@ class _StreamTree(Conventional):
             return replace(batch, targets=replace(batch.targets, fields=fields))
         return batch
 
-    def _learn(self, batch: Batch, report: bool) -> Answers | None:
-        refused, answers = self._model.learn(batch, report=report)
+    def _learn(self, batch: Batch, report: bool, order: NDArray | None = None) -> Answers | None:
+        shuffled = batch if order is None else batch.take(order)
+        refused, answers = self._model.learn(shuffled, report=report)
+        if order is not None:
+            refused = sorted(each._replace(row=int(order[each.row])) for each in refused)
         # Columns come in the order in which they were given; the model sorts them by name.
         given = [field.name for field in batch.targets.fields if field.name in self._model.targets]
         self._target_order = list(dict.fromkeys(self._target_order + given))
@@ -89,7 +94,16 @@ class _StreamTree(Conventional):
         return answers
 
     def _answer(self, X: Any) -> Answers:
-        return self._model.answer(to_batch(X, categorical=self.categorical))
+        batch, known = to_batch(X, categorical=self.categorical), self._model.features
+        given = [field.name for field in batch.features.fields]
+        # A dict may well hold only new features, but a table that does is the wrong table.
+        is_table = not (isinstance(X, list) and X and isinstance(X[0], Mapping))
+        if is_table and known and given and set(known).isdisjoint(given):
+            raise InputError(
+                f"None of the columns, such as {given[0]!r}, is a feature of the tree, such as "
+                f"{known[0]!r}. Give it the same kind of table as it learned from."
+            )
+        return self._model.answer(batch)
 
     def _columns(self, answers: Answers) -> NDArray:
         columns = [answers.arrays[target] for target in self._target_order]

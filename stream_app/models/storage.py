@@ -137,11 +137,8 @@ def _load(parts: Mapping[str, bytes]) -> tuple[Header, Grower]:
     _fill(tree.offsets, slice(tree.state["serial"][0]), rows.offsets)
     _fill(tree.window, slice(tree.state["serial"][0]), rows.window)
     tree = _with_observers(tree, parts, names)
-    counts = (
-        *tree.state[["inputs", "categories"]][0].item(),
-        tree.tallies.shape[1],
-        len(tree.outputs),
-    )
+    inputs, categories = tree.state[["inputs", "categories"]][0].item()
+    counts = inputs, categories, tree.tallies.shape[1], len(tree.outputs)
     if counts != tuple(map(len, (names.inputs, names.categories, names.targets, names.classes))):
         raise ValueError("its names do not fit its tree")
     check_tree(tree)

@@ -60,6 +60,10 @@ class StreamModel:
         return list(self._header.names.targets)
 
     @property
+    def features(self) -> list[str]:
+        return [field.name for field in self._header.names.inputs]
+
+    @property
     def outputs(self) -> list[tuple[str, Class | None]]:
         """Each output's target and class."""
         return self._vocabulary.outputs

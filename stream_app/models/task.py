@@ -25,7 +25,13 @@ def task_for(targets: TargetCells, task: Task | None) -> Task:
     others = sorted((f, v) for f, v in targets.items() if f.kind != "number")
     if not others:
         return "regression"
-    if task is None and any(value not in MISSING_MARKERS for _, value in others):
+    if task is None and (classes := [f for f, value in others if value not in MISSING_MARKERS]):
+        if numbers := sorted(field for field in targets if field.kind == "number"):
+            raise RecordError(
+                f"The target {shown(numbers[0].name)} is a number and {shown(classes[0].name)} a "
+                "class, but a model has one task: learn two models, or use --task classification.",
+                "bad_target",
+            )
         return "classification"
     field, value = others[0]
     about = f"The target {shown(field.name)} is {shown(class_of(field, value))}"

@@ -166,13 +166,9 @@ class Vocabulary:
         outputs, terms = len(self.names.classes), self.grower.tree.terms.shape[1] - 1
         members = min(max(MEMBER_BYTES // max(longest, 1), 1), MEMBERS)
         groups = min(MEMBERS * longest, max(MEMBER_BYTES, longest))
-        leaf = (
-            90
-            + NUMBER_BYTES * (1 + 4 * outputs)
-            + terms * (5 + NUMBER_BYTES * (1 + outputs))
-            + 3 * outputs
-        )
-        branch = 110 + NUMBER_BYTES * (2 + outputs) + self._longest_name + groups
+        numbers = 1 + 5 * outputs + terms * (1 + outputs)
+        leaf = 100 + 3 * outputs + 5 * terms + NUMBER_BYTES * numbers
+        branch = 120 + NUMBER_BYTES * (2 + 2 * outputs) + self._longest_name + groups
         categories = _rounded_up(int(state["category_bytes"]) + coming)
         state["category_limit"] = min(categories, self._category_room)
         taken = NOTES_BYTES + self._input_bytes + self._output_bytes + categories

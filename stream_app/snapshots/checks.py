@@ -81,7 +81,7 @@ def _check_scores(document: Document, node: Node, name: str) -> None:
     width, terms = len(document.outputs), node.terms or []
     _require(node.records >= 0, f"{name} has a negative number of records")
     _require(
-        _all_sized(width, node.value, node.margin, node.low, node.high),
+        _all_sized(width, node.value, node.mean, node.margin, node.low, node.high),
         f"{name} lacks a number per output",
     )
     if node.low and node.high:

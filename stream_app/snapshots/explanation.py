@@ -33,12 +33,16 @@ class Explanation(Struct, frozen=True):
         lines = [f"{'  and' if i else 'since'} {text}" for i, text in enumerate(self.conditions)]
         if isinstance(self.base, dict):
             for target, base in self.base.items():
-                heading = f"{target}: {spell_class(self.prediction[target])}"
+                heading = f"{target}: {_spell(self.prediction[target])}"
                 lines += _table(heading, base, self.contributions[target])
         elif self.base is not None:
-            heading = f"prediction: {spell_class(self.prediction)}"
+            heading = f"prediction: {_spell(self.prediction)}"
             lines += _table(heading, self.base, self.contributions)
         return "\n".join(map(printable, lines)) or "nothing learned yet"
+
+
+def _spell(prediction: Any) -> str:
+    return f"{prediction:.6g}" if isinstance(prediction, float) else spell_class(prediction)
 
 
 def _table(heading: str, base: float, parts: Parts) -> list[str]:

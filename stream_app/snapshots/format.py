@@ -84,6 +84,12 @@ class Node(Struct, omit_defaults=True):
     low: list[float] | None = None
     high: list[float] | None = None
 
+    mean: list[float] | None = None
+    """Its records' mean target, or their share of each class, if that is not `value`."""
+
+    def typical(self) -> list[float]:
+        return self.mean or self.value
+
     def below(self) -> list[int]:
         """The nodes directly below this one, each once."""
         found = dict.fromkeys([*(self.children or []), self.other, self.missing])

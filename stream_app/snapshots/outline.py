@@ -68,8 +68,9 @@ class Outline:
         return self.sizes[line.index] - 1 - sum(self.sizes[child.index] for child in line.below)
 
     def answer(self, index: int) -> str:
-        """A node's typical answer, before its terms and the effects of categories."""
-        document, value = self.document, self.document.nodes[index].value
+        """The mean target of a node's records, or their commonest class."""
+        document, node = self.document, self.document.nodes[index]
+        value, sharpness = node.typical(), None if node.mean else document.sharpness
         answers = {}
         for target, outputs in document.outputs_by_target().items():
             best = max(outputs, key=value.__getitem__)
@@ -77,7 +78,7 @@ class Outline:
             if label is None:
                 answers[target] = spell_number(value[best])
             else:
-                share = max(probabilities([value[o] for o in outputs], document.sharpness))
+                share = max(probabilities([value[o] for o in outputs], sharpness))
                 answers[target] = f"{spell_class(label)} ({share:.0%})"
         if len(document.targets) > 1:
             return ", ".join(f"{target} {answer}" for target, answer in answers.items())

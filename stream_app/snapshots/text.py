@@ -1,5 +1,7 @@
 """A snapshot as plain text, for terminals."""
 
+from collections import Counter
+
 from stream_app.snapshots.outline import Outline, count, printable, spell_number
 from stream_app.snapshots.snapshot import Snapshot
 
@@ -18,6 +20,15 @@ def summarize(snapshot: Snapshot) -> str:
     if metrics.baseline is not None:
         parts.append(f"baseline {spell_number(metrics.baseline)}")
     return printable(", ".join(parts))
+
+
+def weigh_features(snapshot: Snapshot, most: int = 6) -> str:
+    """One line, since slopes and the effects of categories do not show in the drawing."""
+    shares: Counter[str] = Counter()
+    for source in snapshot.document.inputs:
+        shares[source.name] += round(100 * source.importance)
+    named = [f"{name} {share}%" for name, share in shares.most_common(most) if share]
+    return printable(f"What matters: {', '.join(named)}") if named else ""
 
 
 def draw_tree(snapshot: Snapshot, max_lines: int | None = 40) -> str:

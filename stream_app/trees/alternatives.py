@@ -62,6 +62,10 @@ def review(grower: "Grower") -> list[Swap]:
         return []
     path = _path(tree, index)
     tree.rows["leaf"][_rows_of(tree, old, len(tree.rows)) % len(tree.rows)] = NONE
+    # The new leaves share out all the records that ever came this way, as they do the latest.
+    leaves = [nodes[tree.nodes["left"][nodes] == NONE] for nodes in (old, subtree(tree, new))]
+    weights = tree.leaves["weight"]
+    weights[leaves[1]] *= weights[leaves[0]].sum() / weights[leaves[1]].sum()
     _free(tree, old)
     above = tree.nodes["parent"][index]
     if path:

@@ -24,6 +24,9 @@ def best_group(
     cut.merit, cut.missing_left = judge_cut(judge, left, missing)
     for member in range(MEMBERS):
         cut.members[member] = NONE
+    known = judge.total[WEIGHT] - (
+        nodes[0, WEIGHT] if len(nodes) and nodes[0, KEY] == RARE else 0.0
+    )
     for member in range(most):
         best = NONE
         for node in range(len(nodes)):
@@ -31,7 +34,9 @@ def best_group(
                 add_node(left, nodes[node], 1.0)
                 merit, missing_left = judge_cut(judge, left, missing)
                 add_node(left, nodes[node], -1.0)
-                if merit - toll * member > cut.merit:
+                # Rare rows alone make no side: they may be these categories' first sightings.
+                rest = known - left[WEIGHT] - nodes[node, WEIGHT] - missing_left * missing[WEIGHT]
+                if rest >= judge.least_weight and merit - toll * member > cut.merit:
                     best, cut.merit, cut.missing_left = node, merit - toll * member, missing_left
         if best == NONE:
             return

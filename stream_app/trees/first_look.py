@@ -43,6 +43,7 @@ def _tamed(bounds: Record, column: Array) -> Array:
 def _restart_output(tree: Tree, index: int, values: Array) -> None:
     output, fitted = tree.outputs[index], tree.leaf_outputs[:, index]
     output["mean"] = fitted["origin"] = fitted["low"] = fitted["high"] = values.mean()
+    fitted["total"] = 0
     fitted["spread"] = np.abs(values - values.mean()).mean()
     output["offset"] = output["bias"] = output["signals"] = output["blend"] = 0
     tree.momentum[index] = tree.effects[:, index] = tree.offsets[:, index] = 0

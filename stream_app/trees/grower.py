@@ -204,6 +204,7 @@ class Grower:
         for field in ("origin", "low", "high"):
             tree.leaf_outputs[field][:, index] = origin
         if len(kin):  # earlier rows of this target were not of this class
+            tree.leaf_outputs["weight"][:, index] = tree.leaf_outputs["weight"][:, kin[0]]
             tree.window[:, -1] = 0 * tree.window[:, len(tree.inputs) + kin[0]]
         self.tree = room.indexed(tree)
 

@@ -30,7 +30,8 @@ def sprout(tree: Tree, source: int, parent: int) -> int:
         clear(tree.gram[index, term])
     for output in range(len(tree.outputs)):
         tree.leaf_outputs[index, output] = tree.leaf_outputs[source, output]
-        tree.leaf_outputs[index, output].squares = 0.0
+        fitted = tree.leaf_outputs[index, output]
+        fitted.squares = fitted.weight = fitted.total = 0.0
         clear(tree.cross[index, output])
         for term in range(leaf.terms):
             slope = tree.slopes[source, output, term]

@@ -5,10 +5,11 @@ import numpy as np
 from stream_app.trees.layout import NONE, Array, Tree
 
 
-def node_means(tree: Tree, order: Array) -> tuple[Array, Array]:
-    """Each node's weight and central value, from its leaves'. `order` has parents first."""
-    weights = tree.leaves["weight"].copy()
-    means = tree.leaf_outputs["origin"] + tree.slopes[:, :, 0]
+def node_means(tree: Tree, order: Array) -> tuple[Array, Array, Array]:
+    """Each node's weight, central score and mean target. `order` has parents first."""
+    weights, fitted = tree.leaves["weight"].copy(), tree.leaf_outputs
+    targets = fitted["total"] / np.maximum(fitted["weight"], 1e-300)
+    means = np.hstack([fitted["origin"] + tree.slopes[:, :, 0], fitted["origin"] + targets])
     branches = order[tree.nodes["left"][order] != NONE]
     left, right = tree.nodes["left"][branches], tree.nodes["right"][branches]
     pending = np.zeros(len(weights), bool)
@@ -20,7 +21,7 @@ def node_means(tree: Tree, order: Array) -> tuple[Array, Array]:
         share = weights[other] / np.maximum(weights[parent], 1e-300)
         means[parent] = means[one] + share[:, None] * (means[other] - means[one])
         pending[parent] = False
-    return weights, means
+    return weights, means[:, : len(tree.outputs)], means[:, len(tree.outputs) :]
 
 
 def importances(tree: Tree, order: Array, weights: Array, means: Array, categories: int) -> Array:

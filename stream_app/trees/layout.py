@@ -143,6 +143,8 @@ LEAF_OUTPUT = _record(
     low="f8",
     high="f8",
     spread="f8",  # typical absolute error
+    weight="f8",  # of the rows that had this target
+    total="f8",  # of their targets, less the origin
     squares="f8",  # of the goals, faded as the moments are
     noise="f8",  # the sum of squared residuals that the observers have seen
 )

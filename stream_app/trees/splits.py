@@ -57,7 +57,8 @@ def _set_scales(tree: Tree, sheet: Sheet, leaf: int) -> None:
             noise = variance(total[WEIGHT], total[column + TARGET], total[column + RESIDUAL])
         else:
             row_weight = total[WEIGHT] / tree.leaves[leaf].observed_rows
-            floor = row_weight * 1e-8 * square(output.high - output.low)
+            least = tuning.LEAST_CLASS_NOISE if state.classifies else tuning.LEAST_NOISE
+            floor = row_weight * least * square(output.high - output.low)
             noise = tree.leaf_outputs[leaf, index].noise / total[WEIGHT] + floor
             # Rows that echo one another are less evidence than their number.
             noise /= 1 - output.echo

@@ -38,6 +38,9 @@ FINE_NODES = 24
 PROMISING = 0.6
 """The share of the needed merit at which a cut is tried out."""
 TRIAL_ROWS = 512
+LEAST_NOISE = 1e-8
+LEAST_CLASS_NOISE = 0.003
+"""Shares of an output's squared range, so that a leaf that is already right stays whole."""
 SPLIT_OUTLIER = 4.0
 """Wider than for fits, so that a few rows on the wrong side of a step can show themselves."""
 SLOPE_TOLL = 1.2

@@ -4,6 +4,8 @@ Leaves take in their rows in batches from here, and a new leaf starts from the r
 have seen.
 """
 
+import numpy as np
+
 from stream_app.trees import tuning
 from stream_app.trees.compiled import inlined, step, unsigned, vectorized
 from stream_app.trees.layout import NONE, SHEET_ROWS, Array, Record, Sheet, Tree
@@ -30,7 +32,16 @@ def enqueue(state: Record, queue: Array, leaves: Array, leaf: int) -> None:
 @inlined
 def hand_to(tree: Tree, index: int, serial: int) -> None:
     """Make a row the leaf's newest, and queue the leaf if it has waited long enough."""
-    leaf, row = tree.leaves[index], tree.rows[slot_of(tree.rows, serial)]
+    slot = slot_of(tree.rows, serial)
+    leaf, row = tree.leaves[index], tree.rows[slot]
+    for output in range(len(tree.outputs)):
+        fitted, value = (
+            tree.leaf_outputs[index, output],
+            tree.window[slot, len(tree.inputs) + output],
+        )
+        if not np.isnan(value):
+            fitted.weight += row.weight
+            fitted.total += row.weight * (value - fitted.origin)
     row.leaf, row.previous, leaf.newest = index, leaf.newest, serial
     if leaf.unobserved == 0:
         leaf.oldest_unobserved = serial

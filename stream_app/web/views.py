@@ -32,7 +32,7 @@ def rule_view(document: Document, index: int) -> list[str]:
 
 def _node(outline: Outline, line: Line, outputs: list[int]) -> dict[str, Any]:
     node = outline.document.nodes[line.index]
-    scores = [node.value[output] for output in outputs] or [0.0]
+    scores = [node.typical()[output] for output in outputs] or [0.0]
     return {
         "index": line.index,
         "parent": line.parent.index if line.parent else None,

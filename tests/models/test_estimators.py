@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from river import evaluate, metrics, model_selection, preprocessing, utils
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -75,6 +76,16 @@ def test_a_named_series_and_bare_values_are_one_target():
     tree = TreeRegressor().fit(x, pd.Series(y, name="minutes")).partial_fit(x, y)
     tree.learn_one({"a": 0.2}, 0.0)
     assert (tree.snapshot().targets, tree.snapshot().records) == (["minutes"], 601)
+
+
+def test_fit_is_not_misled_by_a_sorted_table():
+    assert cross_val_score(TreeClassifier(), *load_iris(return_X_y=True)).mean() > 0.8
+
+
+def test_a_table_with_none_of_the_features_is_refused():
+    x, y = step(300)
+    with pytest.raises(TreewireError, match=r"'x0'.*'a'"):
+        TreeRegressor().fit(x, y).predict(np.ones((2, 2)))
 
 
 def test_weights_count():

@@ -66,7 +66,7 @@ def test_rows_sorted_by_a_feature_still_give_its_slope():
     random = np.random.default_rng(0)
     x = np.column_stack([np.sort(random.random(3000)), random.random(3000)])
     y = x @ [10, 1] + random.normal(0, 0.1, len(x))
-    assert np.abs(TreeRegressor().fit(x, y).predict(x) - y).mean() < 1.5 * NOISE_FLOOR
+    assert np.abs(TreeRegressor().partial_fit(x, y).predict(x) - y).mean() < 1.5 * NOISE_FLOOR
 
 
 def test_an_endless_trend_stays_shallow_and_survives_saving():
@@ -86,21 +86,21 @@ def test_constants_and_an_empty_tree_have_plain_answers():
     x, y = step(1000)
     assert TreeRegressor().predict_one({"a": 1}) == 0
     assert (TreeRegressor().test_then_train(x, np.full(1000, 7.1))[1:] == 7.1).all()
-    assert TreeRegressor().fit({"a": np.ones(1000)}, y).predict_one({"a": 2}) == pytest.approx(
-        5, abs=3
-    )
+    assert TreeRegressor().partial_fit({"a": np.ones(1000)}, y).predict_one(
+        {"a": 2}
+    ) == pytest.approx(5, abs=3)
 
 
 def test_a_duplicated_feature_does_not_delay_the_first_split():
     x, y = step(200)
-    assert leaves(TreeRegressor().fit(x, y)) > 1
-    assert leaves(TreeRegressor().fit(x | {"copy": x["a"]}, y)) > 1
+    assert leaves(TreeRegressor().partial_fit(x, y)) > 1
+    assert leaves(TreeRegressor().partial_fit(x | {"copy": x["a"]}, y)) > 1
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_pure_noise_grows_a_few_leaves_at_most(seed):
     noise = np.random.default_rng(seed).normal(size=(20_000, 11))
-    assert leaves(TreeRegressor().fit(noise[:, 1:], noise[:, 0])) <= 5
+    assert leaves(TreeRegressor().partial_fit(noise[:, 1:], noise[:, 0])) <= 5
 
 
 def test_a_step_inside_a_child_is_found():
@@ -134,7 +134,9 @@ def test_categories_are_learned_and_a_new_one_converges():
     random = np.random.default_rng(0)
     labels = np.concatenate([random.choice(list("abc"), 2000), random.choice(list("abcz"), 2000)])
     means = {"a": 10, "b": 20, "c": 30, "z": 99}
-    tree = TreeRegressor().fit({"c": labels}, [means[c] + random.normal(0, 0.1) for c in labels])
+    tree = TreeRegressor().partial_fit(
+        {"c": labels}, [means[c] + random.normal(0, 0.1) for c in labels]
+    )
     assert {c: tree.predict_one({"c": c}) for c in means} == pytest.approx(means, abs=0.3)
 
 
@@ -151,7 +153,9 @@ def test_ids_cost_neither_memory_nor_accuracy_and_never_reach_a_snapshot():
 def test_drift_is_found_as_fast_at_any_scale():
     x, y = step(12_000)
     y[6000:] = 10 * x["b"][6000:] + y[6000:] % 0.1
-    plain, small = (TreeRegressor().fit(x, y * scale).snapshot().drifts for scale in (1, 1e-3))
+    plain, small = (
+        TreeRegressor().partial_fit(x, y * scale).snapshot().drifts for scale in (1, 1e-3)
+    )
     assert 6000 < plain[0].records < 6600 and plain[0].error_after < plain[0].error_before
     assert small[0].records == plain[0].records
 
@@ -184,7 +188,7 @@ def test_a_tree_that_outgrows_a_snapshot_still_fits_one():
     waves = [np.sin(20 * column) for column in x.values()]
     x["place"] = [f"{'é' * 40}{place}" for place in random.integers(0, 9000, 150_000)]
     y = np.column_stack([waves[i] * waves[i + 1] + sum(list(x.values())[:20]) for i in range(4)])
-    snapshot = TreeRegressor(memory_budget=10**9, delta=0.1).fit(x, y).snapshot()
+    snapshot = TreeRegressor(memory_budget=10**9, delta=0.1).partial_fit(x, y).snapshot()
     assert len(snapshot.to_json()) < SIZE_LIMIT
     assert any("given way" in warning for warning in snapshot.warnings)
 

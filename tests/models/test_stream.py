@@ -161,6 +161,34 @@ def test_node_values_and_importances_tell_the_truth():
     assert snapshot.inputs[0].name == "a" and snapshot.inputs[0].importance > 0.99
 
 
+@pytest.mark.parametrize("classes", [False, True])
+def test_each_node_reports_the_records_that_really_reach_it(classes):
+    random = np.random.default_rng(0)
+    km, city = 20 * random.random(5000), random.integers(0, 3, 5000)
+    y = 5 + km * (1 + city) + random.normal(size=5000)
+    y, x = (
+        y > 30 if classes else y,
+        [{"km": a, "city": f"c{b}"} for a, b in zip(km, city, strict=True)],
+    )
+    snapshot = learned(x, y).snapshot()
+    reached = np.zeros((len(snapshot.nodes), len(y)), bool)
+    for row, record in enumerate(x):
+        reached[snapshot.explain(record).path, row] = True
+    output = [each.label for each in snapshot.outputs].index(True if classes else None)
+    assert 3 < len(snapshot.nodes) < 60
+    for node, rows in zip(snapshot.nodes, reached, strict=True):
+        assert node.records == pytest.approx(rows.sum(), rel=0.1, abs=6) and rows.any()
+        assert node.records < 100 or node.mean[output] == pytest.approx(
+            y[rows].mean(), abs=0.1 * y.std()
+        )
+
+
+def test_a_number_and_a_class_cannot_share_a_model():
+    model = StreamModel("m", LearnerSettings())
+    (refusal,) = model.learn(to_batch([{"a": 1}], [{"minutes": 3.5, "city": "Oslo"}])).refused
+    assert "'minutes' is a number and 'city' a class" in refusal.message and model.task is None
+
+
 def test_a_copy_learns_on_its_own():
     x, y = step(1000)
     model = learned(x, y)

@@ -43,7 +43,7 @@ def rule(outline: Outline, line: Line, labels_shown: int | None = None) -> Itera
     if not node.can_end():
         yield f"THEN it depends on {node.feature}  [{records}]"
         return
-    if document.answers_are_constant() or not document.outputs:
+    if (document.answers_are_constant() and not node.mean) or not document.outputs:
         subject = f"{document.targets[0]} = " if len(document.targets) == 1 else ""
         yield f"THEN {subject}{outline.answer(line.index)}  [{records}]"
         return

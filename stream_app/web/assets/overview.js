@@ -31,7 +31,7 @@ function figures({ task, records, metrics }) {
     figure("Records", records, whole),
     figure(`Overall ${name}`, of(metrics), spell, against(metrics)),
     figure(`Recent ${name}`, of(metrics.recent), spell, against(metrics.recent)),
-    figure("As published", of(metrics.published), spell),
+    figure("As published", of(metrics.published), spell, "on later records"),
     figure("Inside 90% interval", metrics.coverage, percent),
     figure("Labels never came", metrics.expired, whole),
   ].flat();
