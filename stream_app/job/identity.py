@@ -123,9 +123,9 @@ def _check_changes(recorded: Identity, own: Identity, accept_changes: bool) -> N
     if changes := describe_changes(recorded.reading, own.reading):
         if not accept_changes:
             raise TreewireError(
-                f"This app's models were learned from records read another way: {changes}. Give "
-                "the earlier options, or use a new --app-id, or start once with --accept-changes "
-                "to let the same models go on with the new ones."
+                f"This app has been reading records another way: {changes}. Give the earlier "
+                "options; or use a new --app-id, which reads the input from its beginning; or "
+                "start once with --accept-changes, so the same models go on with later records."
             )
         log.warning("Records are read another way from now on: %s.", changes)
     if changes := describe_changes(recorded.settings, own.settings):
