@@ -1,21 +1,21 @@
 """The real data sets, and the peers' trees with the help that they need to run on them."""
 
 import json
-import os
 import subprocess
+import sys
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import jgo
 import numpy as np
 import pandas as pd
+from platformdirs import user_cache_path
 from river import preprocessing, tree
 
 from stream_app.cluster.java import find_java
 
-MOA = "nz.ac.waikato.cms.moa:moa:2024.07.0"
 ONE_HOT = 20
 """The most frequent categories of a column that get a column of their own."""
 
@@ -91,13 +91,33 @@ def river_predictions(model, records: list[dict], targets: list, delay: int = 0)
     return predictions
 
 
+def _moa_jar() -> Path:
+    """From the wheel of CapyMOA, which is not installed: it would bring PyTorch along."""
+    folder = user_cache_path("treewire") / "moa"
+    if not any(folder.glob("*.whl")):
+        fetch = [
+            sys.executable,
+            "-m",
+            "pip",
+            "download",
+            "-q",
+            "--no-deps",
+            "-d",
+            folder,
+            "capymoa",
+        ]
+        subprocess.run(fetch, check=True)
+    with zipfile.ZipFile(max(folder.glob("*.whl"))) as wheel:
+        (jar,) = (name for name in wheel.namelist() if name.endswith("moa.jar"))
+        return Path(wheel.extract(jar, folder))
+
+
 def moa_fimtdd(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     """Seconds and MAE, predicting then learning, in a warm JVM with the rows in memory."""
-    classpath = os.pathsep.join(map(str, jgo.build(MOA).all_jars))
     with tempfile.TemporaryDirectory() as folder:
         rows = Path(folder, "rows")
         np.column_stack([x, y]).astype(">f8").tofile(rows)
         source = Path(__file__).with_name("MoaPeer.java")
-        command = [find_java(), "-Xmx8g", "-cp", classpath, source, rows, str(x.shape[1])]
+        command = [find_java(), "-Xmx8g", "-cp", _moa_jar(), source, rows, str(x.shape[1])]
         seconds, error = subprocess.check_output(command, text=True).split()[-2:]
     return float(seconds), float(error)
