@@ -139,7 +139,7 @@ def _load(parts: Mapping[str, bytes]) -> tuple[Header, Grower]:
     tree = _with_observers(tree, parts, names)
     inputs, categories = tree.state[["inputs", "categories"]][0].item()
     counts = inputs, categories, tree.tallies.shape[1], len(tree.outputs)
-    if counts != tuple(map(len, (names.inputs, names.categories, names.targets, names.classes))):
+    if counts != (len(names.inputs), len(names.categories), len(names.targets), len(names.classes)):
         raise ValueError("its names do not fit its tree")
     check_tree(tree)
     tree = room.indexed(tree)

@@ -1,22 +1,18 @@
-"""How kernels are compiled, and where the machine code is kept."""
+"""How kernels are compiled."""
 
-import hashlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import llvmlite.binding as llvm
 import numba
 import numpy as np
-from numba.core.caching import UserWideCacheLocator
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from platformdirs import user_cache_path
+
+from stream_app.trees.kernel_cache import KernelCache, LeanKernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_config: Any = numba.config
 
 signed: Any = np.int64
 unsigned: Any = np.uint64
@@ -80,46 +76,29 @@ class _Compiler(Compiler):
         return super().compile_extra(function)
 
 
-class CacheLocator(UserWideCacheLocator):
-    """The user's cache folder, so the package's own may be read-only."""
-
-    def get_cache_path(self) -> str:
-        return _cache_folder(Path(self._py_file).parent)
-
-
-@cache
-def _cache_folder(package: Path) -> str:
-    # numba notices edits to a kernel's own file but not to the files it calls into, so the
-    # folder is named after every source beside it. Kernels call only their own package's.
-    sources = b"".join(path.read_bytes() for path in sorted(package.glob("*.py")))
-    root = _config.CACHE_DIR or user_cache_path("treewire") / "kernels"
-    return str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
-
-
-def _compile(function: Function, **options: Any) -> Function:
+def _compile(function: Function, **options: Any) -> Any:
     options |= {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
-    before = _config.CACHE_LOCATOR_CLASSES
-    _config.CACHE_LOCATOR_CLASSES = f"{__name__}.{CacheLocator.__name__}"
-    try:
-        return numba.njit(**options)(function)
-    finally:
-        _config.CACHE_LOCATOR_CLASSES = before
+    return numba.njit(**options)(function)
 
 
 def kernel(function: Function) -> Function:
     """A function that Python calls. It frees the GIL, so Kafka's heartbeats go on."""
-    return _compile(function, cache=True, nogil=True)
+    compiled = _compile(function, nogil=True)
+    compiled._cache = KernelCache(function)
+    return compiled
 
 
 def lean_kernel(function: Function) -> Function:
     """A kernel that cannot allocate, and leaves vector instructions to `vectorized` steps."""
-    return _compile(function, cache=True, nogil=True, _nrt=False)
+    compiled = _compile(function, nogil=True, _nrt=False)
+    compiled._cache = LeanKernelCache(function)
+    return compiled
 
 
 def step(function: Function, **options: Any) -> Function:
     """A function that only kernels call. It cannot allocate, so it counts no references."""
     options = {"forceinline": False, "fastmath": False} | options  # or a caller's would pass on
-    compiled: Any = _compile(function, _nrt=False, no_cpython_wrapper=True, **options)
+    compiled = _compile(function, _nrt=False, no_cpython_wrapper=True, **options)
     for_types = compiled.get_call_template
     compiled.get_call_template = lambda types, named: for_types([*map(_widest, types)], named)
     return compiled
@@ -139,8 +118,3 @@ def inlined(function: Function) -> Function:
 def vectorized(function: Function) -> Function:
     """A step that loops over many rows, with vector instructions. Its sums may be reordered."""
     return step(function, fastmath={"reassoc", "contract"})
-
-
-def is_cached(function: Any) -> bool:
-    """Whether a kernel's machine code is on disk, so that its first call will be quick."""
-    return any(Path(function.stats.cache_path).glob(f"*.{function.__name__}-*.nbc"))

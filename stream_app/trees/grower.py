@@ -9,9 +9,9 @@ import numpy as np
 
 from stream_app.trees import room
 from stream_app.trees.alternatives import Swap, review
-from stream_app.trees.compiled import is_cached
 from stream_app.trees.first_look import look_back
 from stream_app.trees.growth import shrink_to_limit, start_subtree
+from stream_app.trees.kernel_cache import is_cached
 from stream_app.trees.layout import (
     MEMBERS,
     MOST_TERMS,
@@ -96,7 +96,7 @@ class Grower:
     def advance(
         self, examples: Examples, start: int, stop: int, tickets: Array, first: int, learns: bool
     ) -> tuple[int, int, Array]:
-        """As the kernel, but stops only when done, after a swap, or for cells that need a name."""
+        """As the kernel, but stops only when done, or for cells that need a name."""
         features, targets, weights = examples[0].address, examples[1].address, examples[2]
         while True:
             sheet = self.sheet

@@ -24,6 +24,8 @@ WORDS = 4
 class Reference:
     """Keeps its arrays alive for as long as kernels may be given its `address`."""
 
+    arrays: Any
+
     def __init__(self, arrays: Any, earlier: "Reference | None" = None) -> None:
         """Asking NumPy for an address is slow, so those that `earlier` has are not asked again."""
         known = dict(zip(map(id, earlier.arrays), earlier._rows, strict=True)) if earlier else {}
