@@ -97,7 +97,7 @@ def _late_ratio(each: DataSet) -> float:
     """Against river's best tree. The first rows, which nothing can answer, count for neither."""
     records, targets = each.for_river()
     errors = []
-    for peer in each.river_trees():
+    for peer in each.river_trees(records[0]):
         predictions = river_predictions(peer, records, targets, DELAY)
         said, truth = (pd.DataFrame(rows[DELAY + 1 :]) for rows in (predictions, targets))
         errors.append((said != truth if each.classifies else (said - truth).abs()).mean().mean())

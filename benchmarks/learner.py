@@ -54,7 +54,8 @@ def _on_real_sets(data: Path | None, rows: int | None) -> Iterator[Figure]:
     for each in data_sets(data):
         x, y = each.table(rows)
         ours = _ours(x, y, TreeClassifier if each.classifies else TreeRegressor)
-        peer = partial(river_predictions, each.river_trees()[0], *each.for_river(rows))
+        records, targets = each.for_river(rows)
+        peer = partial(river_predictions, each.river_trees(records[0])[0], records, targets)
         ratios[each.name] = seconds(peer) / ours
     if ratios:
         slowest, what = (

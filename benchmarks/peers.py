@@ -48,8 +48,10 @@ class DataSet:
             features = features.drop(columns=self.time_column).assign(**parts)
         return features.fillna(features.median(numeric_only=True)).fillna("missing")
 
-    def river_trees(self, nominal: list[str] | None = None) -> list:
+    def river_trees(self, record: dict) -> list:
+        """For records like this one. The first is the plain Hoeffding tree."""
         if self.classifies:
+            nominal = [name for name, value in record.items() if isinstance(value, str)]
             adaptive = tree.HoeffdingAdaptiveTreeClassifier(nominal_attributes=nominal, seed=0)
             return [tree.HoeffdingTreeClassifier(nominal_attributes=nominal), adaptive]
         if len(self.targets) > 1:
