@@ -15,6 +15,7 @@ def look_back(tree: Tree) -> None:
     state["look_due"], window = False, tree.window[: state["serial"]]
     wild = False
     due = (tree.inputs["seen"] == FIRST_LOOK) & ~tree.inputs["categorical"]
+    tree.inputs["seen"][due] += 1  # or a rare input would be looked at again and again
     for index in np.flatnonzero(due).tolist():
         if len(values := _tamed(tree.inputs[index], window[:, index])):
             input, wild = tree.inputs[index], True
