@@ -72,15 +72,16 @@ def miss(value: float, score: float, output: Record) -> float:
 
 
 @inlined
-def calibrate(tree: Tree, leaf: int, values: Array, given: Array, now: Array) -> None:
-    """Keep intervals covering their share of targets, and class probabilities honest."""
-    state, slope = tree.state[0], 0.0
+def calibrate(tree: Tree, leaf: int, values: Array, given: Array, now: Array) -> bool:
+    """Keep intervals and class probabilities honest. Returns whether the row is an outlier."""
+    state, slope, outlier = tree.state[0], 0.0, False
     rate = 1 / min(tree.leaves[leaf].rows + 1, tuning.SPREAD_ROWS)
     for index in range(len(tree.outputs)):
         output, entry, fitted = tree.outputs[index], given[index], tree.leaf_outputs[leaf, index]
         if np.isnan(values[index] - now[index].base):
             continue
         error = abs(values[index] - hold(now[index].base, output))
+        outlier |= error > tuning.SPLIT_OUTLIER * fitted.spread
         if fitted.spread > 0 and not state.classifies:
             error = min(error, 8 * fitted.spread)
         fitted.spread += rate * (error - fitted.spread)
@@ -92,6 +93,7 @@ def calibrate(tree: Tree, leaf: int, values: Array, given: Array, now: Array) ->
             covered = abs(values[index] - entry.score) <= entry.margin
             output.margin = min(max(output.margin * (1 + 0.03 * (COVERAGE - covered)), 0.01), 1e4)
     state.sharpness = min(max(state.sharpness + 0.1 * slope, 0.5), 30.0)
+    return outlier
 
 
 @inlined

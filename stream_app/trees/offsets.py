@@ -6,7 +6,7 @@ Its signals are the last two residuals, and a fast and a slow mean of them.
 import numpy as np
 
 from stream_app.trees import tuning
-from stream_app.trees.algebra import factor, solve
+from stream_app.trees.algebra import factor, solve, square
 from stream_app.trees.answers import hold
 from stream_app.trees.compiled import inlined, step
 from stream_app.trees.feedback import miss
@@ -17,7 +17,9 @@ from stream_app.trees.layout import SIGNALS, Array, Record, Sheet, Tree
 def _needed(state: Record, value: float, entry: Record, output: Record) -> float:
     """The offset that would have made an answer right."""
     if state.classifies:
-        return entry.score + miss(value, entry.score, output) - entry.base
+        # Held, since an overshoot asks for the offset that it had, and that could feed on itself.
+        needed = entry.score + miss(value, entry.score, output) - entry.base
+        return min(max(needed, -tuning.MOST_OFFSET), tuning.MOST_OFFSET)
     return value - (entry.base if np.isnan(entry.base) else hold(entry.base, output))
 
 
@@ -47,7 +49,8 @@ def learn_offsets(
         offset = 0.0
         for signal in range(SIGNALS):
             offset += output.blend[signal] * signals[signal]
-        output.offset = offset
+        span = tuning.MOST_OFFSET * (output.high - output.low)
+        output.offset = min(max(offset, -span), span)
 
 
 @inlined
@@ -70,7 +73,10 @@ def _refit_blend(output: Record, moments: Array, matrix: Array, vector: Array) -
     explained = solve(matrix, SIGNALS, vector)
     # On shuffled rows the blend is chance, and this takes it to zero.
     trust = max(0.0, 1 - tuning.BLEND_EVIDENCE * noise / explained) if explained > 0 else 0.0
-    output.echo = min(trust * explained / moments[SIGNALS, SIGNALS], 0.99) if trust > 0 else 0.0
+    # With late labels the blend foretells little, but neighbouring residuals are as alike as ever.
+    alike = square(moments[1, 0] / moments[0, 0]) - tuning.BLEND_EVIDENCE * noise / moments[0, 0]
+    foretold = trust * explained / moments[SIGNALS, SIGNALS] if trust > 0 else 0.0
+    output.echo = min(alike if alike > foretold else foretold, 0.99)
     for signal in range(SIGNALS):
         output.blend[signal] = trust * vector[signal]
     for row in range(SIGNALS + 1):

@@ -22,7 +22,7 @@ from stream_app.trees.layout import (
 from stream_app.trees.names import enter
 from stream_app.trees.reference import Reference
 
-MOST_WINDOW_ROWS = 16_384
+MOST_WINDOW_ROWS = 8192
 LEAST_WINDOW_ROWS = 8
 
 Sizes = dict[str, int]

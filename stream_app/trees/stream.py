@@ -67,10 +67,10 @@ def _learn(tree: Tree, sheet: Sheet, leaf: int, ids: Array, weight: float, given
     state, now = tree.state[0], sheet.ticket
     values = sheet.row[len(tree.inputs) :]
     feedback.note_outputs(tree, values)
-    error = _error(tree, values, given)
-    feedback.calibrate(tree, leaf, values, given, now)
+    error = _error(tree, values, now)
+    outlier = feedback.calibrate(tree, leaf, values, given, now)
     if not state.textbook:
-        leaf = refine_threshold(tree, leaf, sheet.row, now)
+        leaf = refine_threshold(tree, leaf, sheet.row, now) if outlier else leaf
         feedback.widen_leaf(tree, leaf, values, ids)
     keep_row(tree, leaf, sheet.row, weight, error)
     if not state.textbook:
@@ -79,6 +79,7 @@ def _learn(tree: Tree, sheet: Sheet, leaf: int, ids: Array, weight: float, given
             learn_effects(tree, leaf, values, weight / state.mean_weight, ids, now)
         learn_offsets(tree, sheet, values, weight / state.mean_weight, given, now)
         drift.watch(state, tree.nodes, leaf, error)
+        drift.watch_recovery(state, tree.nodes[state.root])
 
 
 @lean_kernel

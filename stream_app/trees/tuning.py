@@ -30,7 +30,7 @@ FIRST_ATTEMPT = 0.25
 
 # Splits
 FIRST_KEYS = 24
-LATER_KEYS = 8
+LATER_KEYS = 4
 """New E-BST keys per batch."""
 COARSE_NODES = 8
 FINE_NODES = 24
@@ -61,6 +61,8 @@ SLOW_RATE = 0.02
 BLEND_ROWS = 32
 BLEND_FADE = 0.01
 BLEND_EVIDENCE = 6.0
+MOST_OFFSET = 8.0
+"""In ranges of the output. A sharp boundary between classes takes scores far past 0 and 1."""
 OFFSET_SHARE = 0.6
 """How much of the offset effects and class scores take as given. A regression's leaves take none,
 so that they hold the true levels."""
@@ -74,3 +76,11 @@ DRIFT_CAP = 6.0
 TYPICAL_ROWS = 500
 WARM_UP_ROWS = 50
 FIRST_REVIEW = 192
+STREAKY = 0.03
+STREAK_ROWS = 4096
+"""Past that echo, errors come in streaks, and only a rise that lasts this long is reviewed."""
+RECOVERY_ROWS = 1024
+UNSETTLED = 1.8
+"""The ratio to its calm error above which the whole tree is reviewed every `RECOVERY_ROWS`."""
+CALM_RISE = 1.02
+"""Each time, so that a stream that has become harder for good is left in peace."""

@@ -160,6 +160,14 @@ def test_drift_is_found_as_fast_at_any_scale():
     assert small[0].records == plain[0].records
 
 
+def test_the_tree_recovers_once_a_gradual_change_is_over():
+    random = np.random.default_rng(0)
+    x, row = random.random((30_000, 4)), np.arange(30_000)
+    is_new = (row >= 18_000) | ((row >= 10_000) & (random.random(len(row)) < 0.5))
+    y = 10 * np.sin(6 * np.where(is_new, x[:, 0], x[:, 1])) + random.normal(0, 1, len(row))
+    assert late_error(TreeRegressor().test_then_train(x, y), y, share=0.25) < 1.0
+
+
 def test_the_place_of_a_column_changes_nothing_and_noise_is_not_foretold():
     noise = np.random.default_rng(0).normal(size=(4, 3000))
     columns, y = dict(zip("abc", noise[1:], strict=True)), noise[0]

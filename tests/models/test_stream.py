@@ -88,6 +88,19 @@ def test_a_wandering_level_is_followed_but_not_trusted_when_labels_are_late():
     assert late.snapshot().metrics.mae < 1.15 * np.abs(y).mean()
 
 
+def test_class_scores_stay_tame_on_a_wandering_boundary_with_late_labels():
+    random = np.random.default_rng(0)
+    level = np.convolve(random.normal(size=40_000), 0.99 ** np.arange(500), "same")
+    price = level + np.convolve(random.normal(size=40_000), 0.8 ** np.arange(20), "same")
+    batch, model = to_batch({"price": price}, price > level), StreamModel("m", LearnerSettings())
+    for start in range(0, len(batch), 500):
+        tickets = model.answer(batch, start, start + 500).tickets
+        model.learn(batch, start, start + 500, tickets=tickets)
+    snapshot = Snapshot.from_json(model.snapshot().to_json())
+    assert max(abs(score) for node in snapshot.nodes for score in node.value) < 100
+    assert max(abs(output.offset) for output in snapshot.outputs) <= 8
+
+
 def test_rows_that_cannot_be_learned_are_named_and_leave_the_rest_alone():
     model = StreamModel("m", LearnerSettings())
     refused = model.learn(to_batch([{"a": 1}] * 5, ["NA", 2.0, "high", None, 4.0])).refused
