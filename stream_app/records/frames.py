@@ -190,6 +190,8 @@ def _column(series: Any) -> Values:
             return Values(series.to_numpy(np.float64, na_value=np.nan))
         if series.dtype != object:  # among objects, pandas takes True for 1
             codes, distinct = series.factorize()
+            if hasattr(distinct, "to_pydatetime"):  # far quicker to read than pandas' own
+                distinct = distinct.to_pydatetime()
             return Values.from_codes(codes, distinct.tolist())
     elif isinstance(series, np.ndarray):
         if series.dtype.kind in "fiu":

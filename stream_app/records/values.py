@@ -68,6 +68,8 @@ def type_value(value: Any) -> float | str | Moment | None:
             return _WORDS.get(value, value)
         if moment := _moment(value):
             return moment
+    if type(value) is datetime:
+        return _parts(value)
     typed = type_target(value)
     if isinstance(typed, bool):
         return "true" if typed else "false"
@@ -137,9 +139,12 @@ def _moment(text: str) -> Moment | None:
     if match is None:
         return None
     try:
-        at = datetime.fromisoformat(match[1])
+        return _parts(datetime.fromisoformat(match[1]))
     except ValueError:
         return None
+
+
+def _parts(at: datetime) -> Moment:
     hour = at.hour + at.minute / 60 + at.second / 3600
     days = at.toordinal() - _EPOCH
     return Moment(hour, float(at.weekday()), float(at.day), float(at.month), float(days))

@@ -1,6 +1,7 @@
 """Faust agents that take whole fetches, and the life of the process that runs them."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
@@ -29,6 +30,7 @@ from stream_app.job.runtime.reader import OutOfRange, Reader
 STOP_SECONDS = 20.0
 """How long a last checkpoint may take. Kubernetes kills a process 30 s after SIGTERM."""
 LEAVE_SECONDS = 4.0
+_MALLOC_TRIM = getattr(ctypes.pythonapi, "malloc_trim", None)
 
 log = logging.getLogger(__name__)
 
@@ -201,6 +203,7 @@ async def _watch(group: Group, is_ready: Callable[[], bool]) -> None:
     announced = None
     while not group.crashed:
         await group.check_in()
+        _return_freed_memory()
         if is_ready() and announced != group.tenures:
             announced = group.tenures
             log.info("Ready, with %d partitions.", len(announced))
@@ -222,6 +225,12 @@ def _claim_folder(root: Path) -> Iterator[Path]:
         yield folder
     finally:
         lock.release()
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps the holes that large fetches leave, which under a backlog add up to gigabytes."""
+    if _MALLOC_TRIM:
+        _MALLOC_TRIM(0)
 
 
 def _tune_interpreter() -> None:
