@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -22,6 +23,7 @@ from filelock import FileLock, Timeout
 
 from stream_app.cluster.connection import Connection
 from stream_app.errors import TreewireError
+from stream_app.job.pace import Timer
 from stream_app.job.ports import Fetch, Partition
 from stream_app.job.runtime.group import Group, Tenures
 from stream_app.job.runtime.health import serve_health
@@ -200,10 +202,11 @@ async def _watch(group: Group, is_ready: Callable[[], bool]) -> None:
     except KafkaConnectionError as error:
         servers = group.connection.bootstrap_servers
         raise TreewireError(f"Kafka at {servers} went away while the worker started.") from error
-    announced = None
+    announced, tidying = None, Timer(interval=1, share=0.03)
     while not group.crashed:
         await group.check_in()
-        _return_freed_memory()
+        if tidying.is_due:
+            _return_freed_memory(tidying)
         if is_ready() and announced != group.tenures:
             announced = group.tenures
             log.info("Ready, with %d partitions.", len(announced))
@@ -227,14 +230,17 @@ def _claim_folder(root: Path) -> Iterator[Path]:
         lock.release()
 
 
-def _return_freed_memory() -> None:
-    """glibc keeps the holes that large fetches leave, which under a backlog add up to gigabytes."""
-    if _MALLOC_TRIM:
+def _return_freed_memory(timer: Timer) -> None:
+    """A few cycles hold whole fetches, and the collector goes by the count of objects, not size."""
+    began = time.monotonic()
+    gc.collect()
+    if _MALLOC_TRIM:  # glibc keeps the holes that large buffers leave
         _MALLOC_TRIM(0)
+    timer.restart(began)
 
 
 def _tune_interpreter() -> None:
-    # A fetch makes many short-lived objects and no cycles; collecting would only scan them.
+    # A fetch makes many short-lived objects; collecting as they come would only scan them.
     gc.freeze()
     gc.set_threshold(1_000_000, 10, 10)
     # A thread that comes back from a kernel waits this long for the GIL; the default is 5 ms.
