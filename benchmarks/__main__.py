@@ -16,7 +16,7 @@ def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
             figures.append(figure)
             yield figure
     if not quick:
-        draw([figure for figure in figures if figure.value > 0 and figure.target])
+        draw([figure for figure in figures if figure.target and figure.unit != "bits"])
 
 
 def draw(figures: list[Figure]) -> None:
