@@ -33,6 +33,8 @@ def draw(figures: list[Figure]) -> None:
     )
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xscale="log", xlabel="times better than the target", ylim=(len(figures), -1))
+    axes.set_xticks([0.25, 0.5, 1, 2, 4], ["¼", "½", "1", "2", "4"])
+    axes.minorticks_off()
     axes.tick_params(labelsize=8)
     chart.savefig(Path(__file__).parents[1] / "docs" / "speed.png", dpi=90)
 
