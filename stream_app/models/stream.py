@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_app.models import storage
-from stream_app.models.answers import TICKET_WIDTH, Answers, blank_tickets
+from stream_app.models.answers import Answers, blank_tickets
 from stream_app.models.description import MOST_DRIFTS, describe, describe_swap
 from stream_app.models.hashing import examples_of
 from stream_app.models.one_row import OneRow
@@ -80,10 +80,6 @@ class StreamModel:
     def memory(self) -> int:
         """Logical bytes, as the budget counts them."""
         return self._grower.memory + self._vocabulary.memory
-
-    @property
-    def ticket_width(self) -> int:
-        return max(len(self.outputs), 1) * TICKET_WIDTH
 
     def learn(
         self,
