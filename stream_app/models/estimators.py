@@ -3,16 +3,16 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.errors import InputError
-from stream_app.models.answers import Answers
 from stream_app.models.conventions import Conventional
 from stream_app.models.one_row import OneRow
-from stream_app.models.stream import StreamModel
+from stream_app.models.stream import Refusal, StreamModel
 from stream_app.records.batch import Batch, Cells, Field
 from stream_app.records.frames import to_batch
 from stream_app.records.reading import DEFAULT_MODEL, DEFAULT_TARGET
@@ -20,6 +20,12 @@ from stream_app.snapshots.format import Class
 from stream_app.snapshots.snapshot import Snapshot
 
 Record = Mapping[Any, Any]
+ROWS_AT_ONCE = 4096
+"""Answers take 64 bytes for each row and class until they are reduced to predictions."""
+
+
+def _spans(batch: Batch) -> list[tuple[int, int]]:
+    return list(pairwise([*range(0, len(batch) or 1, ROWS_AT_ONCE), len(batch)]))
 
 
 class _StreamTree(Conventional):
@@ -37,28 +43,40 @@ class _StreamTree(Conventional):
         self._row.label(y, w, self._target_order[0] if self._target_order else DEFAULT_TARGET)
         if not self._model.learn_known(self._row):
             self._by_name |= isinstance(y, Mapping)
-            self._learn(self._row.batch(), report=False)
+            batch = self._row.batch()
+            self._account(batch, self._model.learn(batch).refused)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Start afresh, and learn the rows in a fixed random order: tables are often sorted."""
         self._reset()
         batch = self._batch(X, y, sample_weight)
-        self._learn(batch, report=False, order=np.random.RandomState(0).permutation(len(batch)))
+        order = np.random.RandomState(0).permutation(len(batch))
+        refused = self._model.learn(batch.take(order)).refused
+        self._account(batch, sorted(each._replace(row=int(order[each.row])) for each in refused))
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Learn the rows in order. `classes` is not needed: they may appear at any time."""
-        self._learn(self._batch(X, y, sample_weight), report=False)
+        batch = self._batch(X, y, sample_weight)
+        self._account(batch, self._model.learn(batch).refused)
         return self
 
     def test_then_train(self, X: Any, y: Any, sample_weight: Any = None) -> NDArray:
         """Learn the rows in order. Returns each one's prediction, made before it was learned."""
-        answers = self._learn(self._batch(X, y, sample_weight), report=True)
-        assert answers is not None
-        return self._columns(answers)
+        batch, refused, pieces = self._batch(X, y, sample_weight), [], []
+        for start, stop in _spans(batch):
+            some, answers = self._model.learn(batch, start, stop, report=True)
+            assert answers is not None
+            refused += some
+            pieces.append((stop - start, answers.arrays))
+        self._account(batch, refused)
+        return self._columns(pieces)
 
     def predict(self, X: Any) -> NDArray:
-        return self._columns(self._answer(X))
+        batch, answer = self._questions(X), self._model.answer
+        return self._columns(
+            [(stop - start, answer(batch, start, stop).arrays) for start, stop in _spans(batch)]
+        )
 
     def snapshot(self) -> Snapshot:
         return self._model.snapshot()
@@ -72,11 +90,8 @@ class _StreamTree(Conventional):
             return replace(batch, targets=replace(batch.targets, fields=fields))
         return batch
 
-    def _learn(self, batch: Batch, report: bool, order: NDArray | None = None) -> Answers | None:
-        shuffled = batch if order is None else batch.take(order)
-        refused, answers = self._model.learn(shuffled, report=report)
-        if order is not None:
-            refused = sorted(each._replace(row=int(order[each.row])) for each in refused)
+    def _account(self, batch: Batch, refused: list[Refusal]) -> None:
+        """Note the targets of a batch that was just learned, and speak up for refused rows."""
         # Columns come in the order in which they were given; the model sorts them by name.
         given = [field.name for field in batch.targets.fields if field.name in self._model.targets]
         self._target_order = list(dict.fromkeys(self._target_order + given))
@@ -91,9 +106,8 @@ class _StreamTree(Conventional):
         if refused:
             message = f"{len(refused):,} rows have no target and were not learned"
             warnings.warn(f"{message}; the first is row {refused[0].row}.", stacklevel=3)
-        return answers
 
-    def _answer(self, X: Any) -> Answers:
+    def _questions(self, X: Any) -> Batch:
         batch, known = to_batch(X, categorical=self.categorical), self._model.features
         given = [field.name for field in batch.features.fields]
         # A dict may well hold only new features, but a table that does is the wrong table.
@@ -103,12 +117,15 @@ class _StreamTree(Conventional):
                 f"None of the columns, such as {given[0]!r}, is a feature of the tree, such as "
                 f"{known[0]!r}. Give it the same kind of table as it learned from."
             )
-        return self._model.answer(batch)
+        return batch
 
-    def _columns(self, answers: Answers) -> NDArray:
-        columns = [answers.arrays[target] for target in self._target_order]
-        if not columns:
-            columns = [np.full(len(answers), np.nan if self.task == "regression" else None)]
+    def _columns(self, pieces: list[tuple[int, dict[str, NDArray]]]) -> NDArray:
+        """From each piece's length, and its predictions for the targets that were known by then."""
+        nothing = np.nan if self.task == "regression" else None
+        columns = [
+            np.concatenate([some.get(target, np.full(rows, nothing)) for rows, some in pieces])
+            for target in self._target_order or [DEFAULT_TARGET]
+        ]
         return self._finish(columns[0] if len(columns) == 1 else np.column_stack(columns))
 
     def _finish(self, predictions: NDArray) -> NDArray:
@@ -149,7 +166,8 @@ class TreeRegressor(_StreamTree):
 
     def interval_one(self, x: Record) -> Any:
         """The (low, high) that holds 90% of targets; None until something is learned."""
-        return self._one({t: each[0] for t, each in self._answer([x]).intervals.items()}, None)
+        intervals = self._model.answer(self._questions([x])).intervals
+        return self._one({target: each[0] for target, each in intervals.items()}, None)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², as in scikit-learn."""
@@ -186,7 +204,7 @@ class TreeClassifier(_StreamTree):
 
     def predict_proba(self, X: Any) -> Any:
         """(rows, classes), in the order of `classes_`; a list of them for several targets."""
-        answers = self._answer(X)
+        answers = self._model.answer(self._questions(X))
         tables = [answers.chances(target, self._classes(target)) for target in self._target_order]
         return tables[0] if len(tables) == 1 else tables
 

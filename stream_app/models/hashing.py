@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from stream_app.compiler.reference import Reference
 from stream_app.records.batch import Batch, Cells, Field
 from stream_app.trees.grower import Examples
 from stream_app.trees.layout import Array, Rows
-from stream_app.trees.reference import Reference
 
 # Many models read their own rows of one batch.
 _examples: WeakKeyDictionary[Batch, Examples] = WeakKeyDictionary()

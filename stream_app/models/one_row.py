@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_app.compiler.reference import Reference
 from stream_app.models.hashing import field_key, json_size, label_key
 from stream_app.records import limits
 from stream_app.records.batch import Batch, Cells, Field
@@ -13,7 +14,6 @@ from stream_app.records.reading import DEFAULT_TARGET
 from stream_app.records.values import TIME_KINDS, flatten, type_record, type_target, unusable
 from stream_app.trees.grower import Examples
 from stream_app.trees.layout import ROWS_AXES, Rows
-from stream_app.trees.reference import Reference
 
 _ONE_NUMBER = (Field(DEFAULT_TARGET, "number"),)
 

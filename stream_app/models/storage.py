@@ -142,6 +142,7 @@ def _load(parts: Mapping[str, bytes]) -> tuple[Header, Grower]:
     if counts != (len(names.inputs), len(names.categories), len(names.targets), len(names.classes)):
         raise ValueError("its names do not fit its tree")
     check_tree(tree)
+    room.measure_gaps(tree)
     tree = room.indexed(tree)
     return header, Grower(tree, header.settings.memory_budget)
 

@@ -1,7 +1,7 @@
 """Types a whole grid by the rules of `values`, and finds the rows that break a limit."""
 
 from collections.abc import Callable, Collection
-from functools import lru_cache
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from stream_app.records.limits import RecordError, check_name
 from stream_app.records.reading import covers
 from stream_app.records.values import (
     TIME_KINDS,
-    Moment,
     category_label,
+    moments,
     number_label,
     too_many,
     type_target,
@@ -48,20 +48,15 @@ def type_targets(grid: Grid, faults: Faults) -> Cells:
     return typing.finish("targets", limits.TARGETS)
 
 
-@lru_cache(maxsize=32_768)
-def _type_word(rule: Callable[[Any], Any], text: str) -> Any:
-    """A stream says the same short texts in batch after batch."""
-    return rule(text)
-
-
 class _Typing:
     """A grid on its way to cells. Each value starts as a number or a gap."""
 
     def __init__(self, grid: Grid, faults: Faults) -> None:
         self.grid, self.faults = grid, faults
-        self.values = grid.values.numbers
-        too_large = np.abs(self.values) > limits.LARGEST_NUMBER
-        self.values = np.where(too_large, np.nan, self.values)
+        self.values = values = grid.values.numbers.copy()
+        extremes = (extreme.reduce(values, initial=0) for extreme in (np.fmin, np.fmax))
+        if max(map(abs, extremes)) > limits.LARGEST_NUMBER:
+            values[np.abs(values) > limits.LARGEST_NUMBER] = np.nan
         self.kinds = np.zeros(len(self.values), np.int8)
         self.labels: dict[str, int] = {}
         self.moments: tuple[NDArray[np.intp], NDArray[np.float64]] | None = None
@@ -80,29 +75,26 @@ class _Typing:
             return
         others = self.grid.values.others
         kinds, values = [_NUMBER] * len(others), [np.nan] * len(others)
-        moments: list[float] = []
+        times: list[datetime] = []
         errors: dict[int, RecordError] = {}
         for code in np.flatnonzero(np.bincount(codes)).tolist():
             try:
-                value = others[code]
-                is_word = type(value) is str and len(value) <= 64
-                typed = _type_word(rule, value) if is_word else rule(value)
+                typed = rule(others[code])
             except RecordError as error:
                 errors[code] = error.with_traceback(None)
                 continue
             if type(typed) is str:
                 kinds[code], values[code] = _CATEGORY, self._code(typed)
-            elif type(typed) is Moment:
-                kinds[code], values[code] = _HOUR, len(moments) // len(typed)
-                moments += typed
+            elif type(typed) is datetime:
+                kinds[code], values[code] = _HOUR, len(times)
+                times.append(typed)
             elif typed is not None:
                 kinds[code], values[code] = _BOOLEAN if type(typed) is bool else _NUMBER, typed
-        self.kinds[at] = np.array(kinds, np.int8)[codes]
+        self.kinds[at] = found = np.array(kinds, np.int8)[codes]
         self.values[at] = np.array(values, np.float64)[codes]
-        if moments:
-            places = at[self.kinds[at] == _HOUR]
-            parts = np.reshape(moments, (-1, len(TIME_KINDS)))
-            self.moments = places, parts[self.values[places].astype(np.intp)]
+        if times:
+            places = at[found == _HOUR]
+            self.moments = places, moments(times)[self.values[places].astype(np.intp)]
         if errors:
             bad = np.isin(codes, list(errors))
             rows, columns = self.grid.rows_of(at[bad]), self.grid.columns[at[bad]]

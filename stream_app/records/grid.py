@@ -106,15 +106,15 @@ class Grid(NamedTuple):
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, Values], rows: int) -> "Grid":
-        matrix = np.empty((rows, len(columns)))
         at, codes = [_NOWHERE], [_NOWHERE]
         others: list[Any] = []
         for place, column in enumerate(columns.values()):
-            matrix[:, place] = column.numbers
             if len(column.at):
                 at.append(column.at * len(columns) + place)
                 codes.append(column.codes + len(others))
                 others += column.others
+        by_column = np.array([column.numbers for column in columns.values()])
+        matrix = by_column.reshape(len(columns), rows).T.copy()
         values = Values(matrix.ravel(), np.concatenate(at), np.concatenate(codes), others)
         return cls.from_matrix(list(columns), matrix)._replace(values=values)
 

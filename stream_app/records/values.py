@@ -2,17 +2,19 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from itertools import product
 from numbers import Real
+from operator import attrgetter
 from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_app.records import limits
 from stream_app.records.batch import Field, Kind
@@ -61,15 +63,15 @@ class Moment(NamedTuple):
 TIME_KINDS: tuple[Kind, ...] = ("hour", "weekday", "day", "month", "date")
 
 
-def type_value(value: Any) -> float | str | Moment | None:
+def type_value(value: Any) -> float | str | datetime | None:
     """A feature's value as a number, a category or a timestamp; None if it is missing."""
     if type(value) is str and len(value) <= limits.LABEL_LENGTH:  # the common cases first
         if value[:1] not in "0123456789+-.":
             return _WORDS.get(value, value)
-        if moment := _moment(value):
-            return moment
+        if at := _timestamp(value):
+            return at
     if type(value) is datetime:
-        return _parts(value)
+        return value
     typed = type_target(value)
     if isinstance(typed, bool):
         return "true" if typed else "false"
@@ -100,7 +102,7 @@ def number_label(number: float) -> str:
 def category_label(value: Any) -> str | None:
     """A value of a feature that is known to be categorical."""
     typed = type_value(value)
-    if isinstance(typed, Moment):
+    if isinstance(typed, datetime):
         return str(plain(value))
     return number_label(typed) if isinstance(typed, float) else typed
 
@@ -134,20 +136,30 @@ def plain(value: Any) -> float | str | bool | None:
     raise RecordError(names.get(type(value), f"a value of type {type(value).__name__}"))
 
 
-def _moment(text: str) -> Moment | None:
+def _timestamp(text: str) -> datetime | None:
     match = _TIMESTAMP.fullmatch(text)
-    if match is None:
-        return None
     try:
-        return _parts(datetime.fromisoformat(match[1]))
+        return datetime.fromisoformat(match[1]) if match else None
     except ValueError:
         return None
 
 
-def _parts(at: datetime) -> Moment:
-    hour = at.hour + at.minute / 60 + at.second / 3600
-    days = at.toordinal() - _EPOCH
-    return Moment(hour, float(at.weekday()), float(at.day), float(at.month), float(days))
+def moment(at: datetime) -> Moment:
+    return _parts(at.toordinal(), at.month, at.day, at.hour, at.minute, at.second)
+
+
+def moments(times: Sequence[datetime]) -> NDArray[np.float64]:
+    """A row for each one's moment."""
+    fields = map(attrgetter, ("month", "day", "hour", "minute", "second"))
+    readers: list[Any] = [datetime.toordinal, *fields]
+    clock = (np.fromiter(map(read, times), np.int64, len(times)) for read in readers)
+    return np.column_stack(_parts(*clock))
+
+
+def _parts(ordinal: Any, month: Any, day: Any, hour: Any, minute: Any, second: Any) -> Moment:
+    return Moment(
+        hour + minute / 60 + second / 3600, (ordinal - 1) % 7, day, month, ordinal - _EPOCH
+    )
 
 
 def unusable(name: str, error: RecordError) -> RecordError:
@@ -188,9 +200,9 @@ def type_record(
             typed = category_label(value) if name in categorical else type_value(value)
         except RecordError as error:
             raise unusable(name, error) from None
-        if isinstance(typed, Moment):
+        if isinstance(typed, datetime):
             fields += [_field(name, kind) for kind in TIME_KINDS]
-            values += typed
+            values += moment(typed)
         elif typed is not None:
             fields.append(_field(name, "category" if isinstance(typed, str) else "number"))
             values.append(typed)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_app.compiler.kernels import kernel, step
 from stream_app.records.limits import LARGEST_NUMBER
-from stream_app.trees.compiled import kernel, step
 
 STOP = 0
 """In place of a child, which the root never is: the record stays at this node."""

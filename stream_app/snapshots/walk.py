@@ -3,12 +3,13 @@
 import math
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 from operator import itemgetter
 from typing import Any
 
 from stream_app.errors import InputError
 from stream_app.records.limits import LARGEST_NUMBER, RecordError
-from stream_app.records.values import Moment, category_label, flatten, type_value, unusable
+from stream_app.records.values import category_label, flatten, moment, type_value, unusable
 from stream_app.snapshots.format import Document, Node, limits
 
 _NUMBERS = frozenset({float, int})
@@ -75,9 +76,10 @@ class Walker:
         except RecordError as error:
             raise unusable(name, error) from None
         slots = self._slots[name]
-        if type(typed) is Moment:
+        if type(typed) is datetime:
+            parts = moment(typed)
             for kind, slot in slots.items():
-                inputs[slot] = getattr(typed, kind, None)
+                inputs[slot] = getattr(parts, kind, None)
         elif (kind := "category" if type(typed) is str else "number") in slots:
             inputs[slots[kind]] = typed
 

@@ -1,8 +1,11 @@
-"""The little linear algebra that leaves need, without allocating."""
+"""The little linear algebra that leaves need, without allocating.
 
-import numpy as np
+A *system* holds normal equations: a row per unknown, with the upper half of their matrix and then
+a column for each goal. Its last row is for the inverses of the pivots.
+"""
 
-from stream_app.trees.compiled import inlined, step, vectorized
+from stream_app.compiler.kernels import inlined, step
+from stream_app.compiler.lanes import LANES, before, in_lanes, slice_at, total, where
 from stream_app.trees.layout import Array
 
 
@@ -11,81 +14,90 @@ def square(value: float) -> float:
     return value * value  # numba makes a call of `** 2`
 
 
-@vectorized
+@step
 def dot(first: Array, second: Array, count: int) -> float:
-    total = 0.0
-    for index in range(count):
-        total += first[index] * second[index]
-    return total
+    products = 0.0
+    for rows in in_lanes(count):
+        products += where(before(rows, count), first[rows] * second[rows], 0.0)
+    return total(products)
 
 
-@vectorized
-def _add_dots(weighted: Array, columns: Array, count: int, sums: Array) -> None:
+@step
+def multiply(first: Array, second: Array, count: int, products: Array) -> None:
+    """Past `count`, the products are zero."""
+    for rows in in_lanes(count):
+        products[rows] = where(before(rows, count), first[rows] * second[rows], 0.0)
+
+
+@inlined
+def _add_dots(weighted: Array, columns: Array, count: int, keep: float, sums: Array) -> None:
     """Add to each of `sums` the product with its column, four to a pass over `weighted`."""
     last = len(sums) - 1
     for first in range(0, len(sums), 4):
-        a, b = columns[first], columns[min(first + 1, last)]
-        c, d = columns[min(first + 2, last)], columns[min(first + 3, last)]
+        places = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        a, b, c, d = columns[first], columns[places[1]], columns[places[2]], columns[places[3]]
         dot_a = dot_b = dot_c = dot_d = 0.0
-        for row in range(count):
-            dot_a += weighted[row] * a[row]
-            dot_b += weighted[row] * b[row]
-            dot_c += weighted[row] * c[row]
-            dot_d += weighted[row] * d[row]
-        dots = dot_a, dot_b, dot_c, dot_d
-        for place in range(min(4, len(sums) - first)):
-            sums[first + place] += dots[place]
+        for rows in in_lanes(count):
+            dot_a += weighted[rows] * a[rows]
+            dot_b += weighted[rows] * b[rows]
+            dot_c += weighted[rows] * c[rows]
+            dot_d += weighted[rows] * d[rows]
+        sums[first], sums[places[1]], sums[places[2]], sums[places[3]] = (
+            _faded(sums[first], keep) + total(dot_a),
+            _faded(sums[places[1]], keep) + total(dot_b),
+            _faded(sums[places[2]], keep) + total(dot_c),
+            _faded(sums[places[3]], keep) + total(dot_d),
+        )
 
 
-@vectorized
-def multiply(first: Array, second: Array, count: int, products: Array) -> None:
-    for row in range(count):
-        products[row] = first[row] * second[row]
+@inlined
+def _faded(value: float, keep: float) -> float:
+    return keep * value if keep > 0 else 0.0  # scratch space may hold anything
 
 
 @step
 def add_products(
-    design: Array, goals: Array, spare: Array, count: int, gram: Array, cross: Array
+    design: Array, goals: Array, spare: Array, count: int, keep: float, gram: Array, cross: Array
 ) -> None:
-    """Add `count` rows, weighted by `spare[0]`, to the normal equations: `gram`'s lower half."""
-    for term in range(len(design)):
-        multiply(spare[0], design[term], count, spare[1])
-        _add_dots(spare[1], design, count, gram[term, : term + 1])
-    for output in range(len(goals)):
-        multiply(spare[0], goals[output], count, spare[1])
-        _add_dots(spare[1], design, count, cross[output, : len(design)])
+    """Add `count` rows, weighted by `spare[0]`, to a share of `gram`'s lower half and `cross`."""
+    size = len(design)
+    for row in range(size + len(goals)):
+        values = design[row] if row < size else goals[row - size]
+        sums = gram[row, : row + 1] if row < size else cross[row - size, :size]
+        multiply(spare[0], values, count, spare[1])
+        _add_dots(spare[1], design, count, keep, sums)
 
 
 @step
-def factor(matrix: Array, size: int) -> None:
-    """Cholesky's factor, in place in the lower half, with the diagonal inverted.
-
-    A column that the earlier ones already explain gets a zero there, so it solves to zero.
-    """
-    for column in range(size):
-        pivot, rest = matrix[column], matrix[column, column]
-        for index in range(column):
-            rest -= square(pivot[index])
-        pivot[column] = 1 / np.sqrt(rest) if rest > 1e-12 * pivot[column] else 0.0
-        for row in range(column + 1, size):
-            below, rest = matrix[row], matrix[row, column]
-            for index in range(column):
-                rest -= below[index] * pivot[index]
-            below[column] = rest * pivot[column]
-
-
-@step
-def solve(factored: Array, size: int, vector: Array) -> float:
-    """Replace `vector` by the solution. Returns the sum of squares that it explains."""
-    explained = 0.0
+def eliminate(system: Array, size: int, goals: int) -> None:
+    """Gauss's elimination. An unknown that the earlier ones already explain will solve to zero."""
+    inverses = system[len(system) - 1]
     for row in range(size):
-        rest = vector[row]
-        for index in range(row):
-            rest -= factored[row, index] * vector[index]
-        vector[row] = rest * factored[row, row]
-        explained += square(vector[row])
+        whole = system[row, row]
+        for start in range(row - row % LANES, size + goals, LANES):
+            columns = slice_at(start)
+            rest = system[row][columns]
+            for pivot in range(row):
+                rest -= system[pivot, row] * inverses[pivot] * system[pivot][columns]
+            system[row][columns] = rest
+        inverses[row] = 1 / system[row, row] if system[row, row] > 1e-12 * whole else 0.0
+
+
+@inlined
+def explained(system: Array, size: int, goal: int) -> float:
+    """The sum of squares of a goal that the solution explains. The system has been eliminated."""
+    squares, inverses = 0.0, system[len(system) - 1]
+    for row in range(size):
+        squares += system[row, size + goal] * inverses[row] * system[row, size + goal]
+    return squares
+
+
+@step
+def solve(system: Array, size: int, goal: int, solution: Array) -> None:
+    """The system has been eliminated."""
+    for row in range(size):
+        solution[row] = system[row, size + goal]
     for row in range(size - 1, -1, -1):
-        solved = vector[row] = vector[row] * factored[row, row]
-        for index in range(row):
-            vector[index] -= factored[row, index] * solved
-    return explained
+        solved = solution[row] = solution[row] * system[len(system) - 1, row]
+        for earlier in range(row):
+            solution[earlier] -= system[earlier, row] * solved

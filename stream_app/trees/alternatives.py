@@ -58,6 +58,7 @@ def review(grower: "Grower") -> list[Swap]:
         state["due"] = 0
         _free(tree, subtree(tree, new))
         tree.rows[slots] = links
+        room.measure_gaps(tree)
         _wait(tree.nodes[index], len(serials) < MOST_ROWS)
         return []
     path = _path(tree, index)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_app.trees.compiled import inlined
+from stream_app.compiler.kernels import inlined
 from stream_app.trees.layout import MEMBERS, NONE, SIGNALS, Array, Record, Tree
 
 
@@ -24,7 +24,7 @@ def find_leaf(nodes: Array, root: int, row: Array) -> int:
     while nodes[index].left != NONE:
         node = nodes[index]
         # Arithmetic in place of a branch, which the processor could never foretell.
-        index = node.right + goes_left(node, row[np.uint32(node.input)]) * (node.left - node.right)
+        index = node.right + goes_left(node, row[node.input]) * (node.left - node.right)
     return index
 
 

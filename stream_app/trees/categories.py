@@ -2,9 +2,18 @@
 
 import numpy as np
 
-from stream_app.trees.compiled import inlined, step
+from stream_app.compiler.kernels import step
+from stream_app.compiler.lanes import before, in_lanes, slice_at, start_of, where
 from stream_app.trees.layout import KEY, MEMBERS, NONE, RARE, WEIGHT, Array, Record
-from stream_app.trees.merit import Judge, add_node, clear, copy_node, find_missing, judge_cut
+from stream_app.trees.merit import (
+    Judge,
+    add_node,
+    clear,
+    copy_node,
+    find_missing,
+    improve,
+    judge_cuts,
+)
 
 MOST_CATEGORIES = 32
 """Per observer, after pruning. The rest count as rare there; their effects are still learned."""
@@ -19,37 +28,33 @@ def best_group(
     """Gather up to `most` categories on the left, greedily, each paying `toll` in merit."""
     left, missing = scratch[0], scratch[1]
     clear(left)
-    find_missing(missing, judge.total, nodes)
-    cut.categorical = True
-    cut.merit, cut.missing_left = judge_cut(judge, left, missing)
+    find_missing(missing, judge, nodes)
+    for column in range(WEIGHT, len(left)):
+        judge.sides[column][slice_at(0)] = 0.0
+    cut.categorical, cut.merit, cut.missing_left = True, 0.0, False
+    merits, missing_left = judge_cuts(judge, missing)  # no category, and missing values alone
+    improve(cut, merits, missing_left)
     for member in range(MEMBERS):
         cut.members[member] = NONE
-    known = judge.total[WEIGHT] - (
-        nodes[0, WEIGHT] if len(nodes) and nodes[0, KEY] == RARE else 0.0
-    )
+    # Rare rows alone make no side: they may be these categories' first sightings.
+    rare = nodes[0, WEIGHT] if len(nodes) and nodes[0, KEY] == RARE else 0.0
     for member in range(most):
         best = NONE
-        for node in range(len(nodes)):
-            if nodes[node, KEY] != RARE and not _is_member(cut, member, nodes[node, KEY]):
-                add_node(left, nodes[node], 1.0)
-                merit, missing_left = judge_cut(judge, left, missing)
-                add_node(left, nodes[node], -1.0)
-                # Rare rows alone make no side: they may be these categories' first sightings.
-                rest = known - left[WEIGHT] - nodes[node, WEIGHT] - missing_left * missing[WEIGHT]
-                if rest >= judge.least_weight and merit - toll * member > cut.merit:
-                    best, cut.merit, cut.missing_left = node, merit - toll * member, missing_left
+        for some in in_lanes(len(nodes)):
+            for column in range(WEIGHT, len(left)):
+                judge.sides[column][slice_at(0)] = left[column] + nodes[:, column][some]
+            merits, missing_left = judge_cuts(judge, missing)
+            taken = judge.sides[WEIGHT][slice_at(0)] + where(missing_left, missing[WEIGHT], 0.0)
+            keys, enough = nodes[:, KEY][some], judge.total[WEIGHT] - rare - taken
+            usable = before(some, len(nodes)) & (keys > RARE) & (enough >= judge.least_weight)
+            for other in range(member):
+                usable &= ~(keys == cut.members[other])
+            lane = improve(cut, where(usable, merits - toll * member, 0.0), missing_left)
+            best = best if lane == NONE else start_of(some) + lane
         if best == NONE:
             return
         cut.members[member] = np.int32(nodes[best, KEY])
-        add_node(left, nodes[best], 1.0)
-
-
-@inlined
-def _is_member(cut: Record, members: int, key: float) -> bool:
-    found = False
-    for member in range(members):
-        found |= cut.members[member] == key
-    return found
+        add_node(left, nodes[best])
 
 
 @step
@@ -70,7 +75,7 @@ def fold_lightest(nodes: Array, scratch: Array) -> int:
     clear(rare)
     for node in range(len(nodes)):
         if nodes[node, KEY] == RARE or nodes[node, WEIGHT] <= bar:
-            add_node(rare, nodes[node], 1.0)
+            add_node(rare, nodes[node])
         else:
             copy_node(nodes[kept], nodes[node])
             kept += 1

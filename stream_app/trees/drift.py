@@ -1,7 +1,7 @@
 """Watches every node's error for a lasting rise, by a Page-Hinkley test in its own units."""
 
+from stream_app.compiler.kernels import inlined
 from stream_app.trees import tuning
-from stream_app.trees.compiled import inlined
 from stream_app.trees.layout import NONE, Array, Record
 
 

@@ -7,80 +7,109 @@ to its own; an in-order pass adds them up to the left side of each cut.
 
 import numpy as np
 
-from stream_app.trees.compiled import inlined, step, vectorized
-from stream_app.trees.layout import KEY, SUMS, WEIGHT, Array, Record
-from stream_app.trees.merit import Judge, add_node, clear, copy_node, find_missing, judge_cut
+from stream_app.compiler.kernels import inlined, step
+from stream_app.compiler.lanes import (
+    LANES,
+    before,
+    greatest,
+    in_lanes,
+    least,
+    running_totals,
+    slice_at,
+    start_of,
+    total,
+    where,
+)
+from stream_app.trees.layout import KEY, NONE, SUMS, WEIGHT, Array, Record
+from stream_app.trees.merit import (
+    Judge,
+    add_node,
+    clear,
+    copy_node,
+    find_missing,
+    improve,
+    judge_cuts,
+)
 
-SCANNED_NODES = 48
-_ONE = np.uint64(1)  # unsigned indexes spare the test for negative ones
+SCANNED_NODES = 64
+
+
+@step
+def find_nodes(nodes: Array, first: int, values: Array, count: int, places: Array) -> None:
+    """The first node at or above each value, counting from `first`; NONE for a missing value.
+
+    A small tree is scanned, which lanes do faster. In a large one, all values descend together.
+    """
+    if len(nodes) <= SCANNED_NODES:
+        for rows in in_lanes(count):
+            some, place = values[rows], float(first)
+            for node in range(len(nodes) - 1):
+                place = where(nodes[node, KEY] < some, place + 1, place)
+            places[rows] = where(np.isnan(some), NONE, place)
+        return
+    for rows in in_lanes(count):
+        places[rows] = 0.0
+    span = len(nodes)
+    while span > 1:
+        half = span // 2
+        for row in range(count):
+            places[row] += half * (nodes[places[row] + half - 1, KEY] < values[row])
+        span -= half
+    for row in range(count):
+        places[row] = NONE if np.isnan(values[row]) else first + places[row]
 
 
 @inlined
-def _sort(values: Array, count: int) -> None:
-    """Shell sort: kernels cannot allocate, and these are a few hundred values at most."""
-    gap = count // 8
+def _sample(values: Array, count: int, most: int, picked: Array) -> int:
+    """Copy up to `most` values, evenly spread, and the largest among them. Returns how many."""
+    present, largest = 0.0, -np.inf
+    for rows in in_lanes(count):
+        some = picked[rows] = where(before(rows, count), values[rows], np.nan)
+        present, largest = present + where(np.isnan(some), 0.0, 1.0), max(largest, some)
+    size = int(total(present))
+    if 0 < size < count:
+        size = 0
+        for row in range(count):
+            picked[size] = values[row]
+            size += not np.isnan(values[row])
+    if size <= most:
+        return size
+    for place in range(most - 1):
+        picked[place] = picked[place * (size // most)]
+    picked[most - 1] = greatest(largest)
+    return most
+
+
+@inlined
+def _sort_distinct(values: Array, count: int, keys: Array) -> int:
+    """By one sweep for each, which has no jumps to guess. Returns how many."""
+    values[slice_at(count)], size, last = np.nan, 0, -np.inf
     while True:
-        gap = max(gap, 1)
-        for end in range(gap, count):
-            value, place = values[end], end
-            while place >= gap and values[place - gap] > value:
-                values[place] = values[place - gap]
-                place -= gap
-            values[place] = value
-        if gap == 1:
-            return
-        gap = gap * 3 // 8
-
-
-@vectorized
-def _find_successors(nodes: Array, values: Array, count: int, places: Array) -> None:
-    """The first node at or above each value, or else the last.
-
-    All values descend the tree together. A small tree is scanned, which vectors do faster.
-    """
-    for row in range(count):
-        places[row] = 0
-    span = len(nodes)
-    while span > SCANNED_NODES or 1 < span < len(nodes):
-        half = np.uint64(span // 2)
-        for row in range(count):
-            places[row] += half * np.uint64(nodes[places[row] + half - _ONE, KEY] < values[row])
-        span -= span // 2
-    for node in range(span - 1):
-        key = nodes[node, KEY]
-        for row in range(count):
-            places[row] += np.uint64(key < values[row])
+        following = np.inf
+        for rows in in_lanes(count):
+            following = min(following, where(values[rows] > last, values[rows], np.inf))
+        last = keys[size] = least(following)
+        if last == np.inf:
+            return size
+        size += 1
 
 
 @step
 def pick_keys(
-    nodes: Array, values: Array, count: int, most: int, keys: Array, places: Array
+    nodes: Array, values: Array, count: int, most: int, spare: Array, places: Array
 ) -> int:
-    """Sort into `keys` those of up to `most` values that are not keys yet. Returns how many.
+    """Sort into `spare[0]` those of up to `most` values that are not keys yet. Returns how many.
 
     The largest value is always among them, so that every row has a node at or above it.
     """
-    present, largest = 0, -np.inf
-    for row in range(count):
-        keys[np.uint64(present)] = values[row]
-        present += not np.isnan(values[row])
-        largest = values[row] if values[row] > largest else largest
-    if present > most:
-        stride = present // most
-        for key in range(most - 1):
-            keys[key] = keys[key * stride]
-        keys[most - 1], present = largest, most
-    _find_successors(nodes, keys, present, places)
-    unknown = 0
-    for index in range(present):
-        key = keys[np.uint64(unknown)] = keys[index]
-        unknown += len(nodes) == 0 or nodes[places[index], KEY] != key
-    _sort(keys, unknown)
-    distinct = min(unknown, 1)
-    for index in range(1, unknown):
-        keys[distinct] = keys[index]
-        distinct += keys[distinct] != keys[distinct - 1]
-    return distinct
+    picked, unknown = spare[1], _sample(values, count, most, spare[1])
+    if len(nodes):
+        find_nodes(nodes, 0, picked, unknown, places)
+        size, unknown = unknown, 0
+        for index in range(size):
+            key = picked[unknown] = picked[index]
+            unknown += nodes[places[index], KEY] != key
+    return _sort_distinct(picked, unknown, spare[0])
 
 
 @inlined
@@ -96,33 +125,41 @@ def insert_keys(nodes: Array, size: int, keys: Array, count: int) -> None:
 
 
 @step
-def add_rows(nodes: Array, values: Array, count: int, sums: Array, places: Array) -> None:
-    """Add each row's sums to the first node at or above its value."""
-    _find_successors(nodes, values, count, places)
-    for output in range(nodes.shape[1] // 2 - 1):
-        first, second = SUMS + 2 * output, SUMS + 2 * output + 1
+def add_rows(pool: Array, places: Array, count: int, sums: Array) -> None:
+    """Add each row's sums to its node in each of several observers, which `places` has a row for.
+
+    They take turns, since adding to one node twice in a row would have to wait.
+    """
+    for first in range(SUMS, pool.shape[1], 2):
         for row in range(count):
-            if not np.isnan(values[row]):
-                node, added = nodes[places[row]], sums[row]
-                node[first] += added[first]
-                node[second] += added[second]
-                if output == 0:
-                    node[WEIGHT] += added[WEIGHT]
+            weight = sums[row, WEIGHT] if first == SUMS else 0.0
+            one, other = sums[row, first], sums[row, first + 1]
+            for observer in range(len(places)):
+                node = places[observer, row]
+                if node != NONE:
+                    pool[node, WEIGHT] += weight
+                    pool[node, first] += one
+                    pool[node, first + 1] += other
 
 
 @step
 def best_cut(nodes: Array, judge: Judge, scratch: Array, merits: Array, cut: Record) -> None:
     """Score every cut in one in-order pass, into `merits`, and write the best to `cut`."""
-    left, missing = scratch[0], scratch[1]
+    left, missing, size = scratch[0], scratch[1], len(nodes)
     clear(left)
-    find_missing(missing, judge.total, nodes)
+    find_missing(missing, judge, nodes)
     cut.merit, cut.categorical = 0.0, False
-    for node in range(len(nodes)):
-        add_node(left, nodes[node], 1.0)
-        merits[node], missing_left = judge_cut(judge, left, missing)
-        if merits[node] > cut.merit:
-            cut.merit, cut.missing_left = merits[node], missing_left
-            cut.threshold = nodes[node, KEY] if node < len(nodes) - 1 else np.inf
+    for some in in_lanes(size):
+        for column in range(WEIGHT, len(left)):
+            sides = judge.sides[column]
+            sides[slice_at(0)] = left[column] + running_totals(nodes[:, column][some])
+            left[column] = sides[LANES - 1]
+        found, missing_left = judge_cuts(judge, missing)
+        merits[some] = where(before(some, size), found, merits[some])
+        lane = improve(cut, where(before(some, size), found, 0.0), missing_left)
+        if lane != NONE:
+            node = start_of(some) + lane
+            cut.threshold = nodes[node, KEY] if node < size - 1 else np.inf
 
 
 @inlined
@@ -152,7 +189,7 @@ def prune(nodes: Array, merits: Array, bar: float) -> int:
         if last_good >= start or next_good < stop or node == size - 1:
             kept = _keep(nodes, node, kept)
         else:
-            add_node(nodes[node + 1], nodes[node], 1.0)
+            add_node(nodes[node + 1], nodes[node])
     return kept
 
 
@@ -170,7 +207,7 @@ def thin(nodes: Array, merits: Array, bar: float, coarse: float, fine: float) ->
         if enough or node == best or node == len(nodes) - 1:
             kept = _keep(nodes, node, kept)
         else:
-            add_node(nodes[node + 1], nodes[node], 1.0)
+            add_node(nodes[node + 1], nodes[node])
     return kept
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from stream_app.compiler.kernels import step
 from stream_app.trees import tuning
-from stream_app.trees.compiled import step
 from stream_app.trees.feedback import miss
 from stream_app.trees.layout import Array, Tree
 from stream_app.trees.linear import reach_of

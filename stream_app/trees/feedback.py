@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from stream_app.compiler.kernels import inlined
 from stream_app.trees import tuning
 from stream_app.trees.answers import hold
-from stream_app.trees.compiled import inlined
 from stream_app.trees.layout import FIRST_LOOK, RARE, Array, Record, Tree
 
 COVERAGE = 0.9
@@ -65,10 +65,14 @@ def note_outputs(tree: Tree, values: Array) -> None:
 
 
 @inlined
+def overshoots(value: float, residual: float, low: float, high: float) -> bool:
+    """Whether a score is past a value that is at the end of its range, which costs nothing."""
+    return ((value >= high) & (residual < 0)) | ((value <= low) & (residual > 0))
+
+
+@inlined
 def miss(value: float, score: float, output: Record) -> float:
-    """The residual, or 0 for overshooting a value at the end of its range: that costs nothing."""
-    overshoots = (score > value >= output.high) or (score < value <= output.low)
-    return 0.0 if overshoots else value - score
+    return 0.0 if overshoots(value, value - score, output.low, output.high) else value - score
 
 
 @inlined

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_app.compiler.cache import is_cached
+from stream_app.compiler.reference import Reference
 from stream_app.trees import room
 from stream_app.trees.alternatives import Swap, review
 from stream_app.trees.first_look import look_back
 from stream_app.trees.growth import shrink_to_limit, start_subtree
-from stream_app.trees.kernel_cache import is_cached
 from stream_app.trees.layout import (
     MEMBERS,
     MOST_TERMS,
@@ -26,7 +27,6 @@ from stream_app.trees.layout import (
     Tree,
 )
 from stream_app.trees.names import SIGHTINGS
-from stream_app.trees.reference import Reference
 from stream_app.trees.settings import LearnerSettings
 from stream_app.trees.stream import Stop, advance, replay
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from stream_app.compiler.kernels import inlined, lean_kernel, step
 from stream_app.trees import tuning
 from stream_app.trees.answers import goes_left
-from stream_app.trees.compiled import inlined, lean_kernel, step
 from stream_app.trees.layout import MEMBERS, NONE, Array, Record, Tree, open_tree
 from stream_app.trees.merit import clear
 from stream_app.trees.observers import forget

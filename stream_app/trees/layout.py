@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.trees.reference import opener
+from stream_app.compiler.lanes import LANES
+from stream_app.compiler.reference import opener
 
 Array = NDArray[Any]
 Record = Any
@@ -30,8 +31,10 @@ NUMBER_BYTES = 25
 HISTORY = 64
 FIRST_LOOK = 32
 """After this many values, a column is checked for a wild one among them."""
+MOST_WINDOW_ROWS = 8192
 SHEET_ROWS = 1024
 """The most rows that a leaf works on at once."""
+OBSERVERS_AT_ONCE = 8
 
 
 def _record(**fields: Any) -> np.dtype[Any]:
@@ -186,6 +189,7 @@ class Tree(NamedTuple):
     merits: Array
     queue: Array
     rows: Array
+    gaps: Array
     offsets: Array
     window: Array
     categories: Array
@@ -218,6 +222,7 @@ AXES: dict[str, tuple[Any, ...]] = {
     "queue": ("i8", "nodes"),
     # The latest rows, as a ring: their inputs, then their outputs.
     "rows": (ROW, "window"),
+    "gaps": ("u2", "window"),  # how far back `previous` is, in an array that stays in the cache
     "offsets": ("f8", "window", "outputs"),
     "window": ("f8", "window", "values"),
     "categories": (CATEGORY, "categories"),
@@ -234,6 +239,7 @@ class Sheet(NamedTuple):
     """Scratch space: the current row, and a leaf's latest rows as columns, newest first."""
 
     row: Array
+    guesses: Array
     ids: Array
     keys: Array
     new: Array
@@ -253,11 +259,16 @@ class Sheet(NamedTuple):
     cuts: Array
     grams: Array
     crosses: Array
+    system: Array
+    side: Array
+    sides: Array
 
 
-_ROWS = SHEET_ROWS + 8  # a power of two would map every column to the same cache lines
+_ROWS = SHEET_ROWS + LANES
+_TERMS = 4 * LANES
 SHEET_AXES: dict[str, tuple[Any, ...]] = {
     "row": ("f8", "values"),  # laid out as in the window
+    "guesses": ("i8", "inputs"),  # the input of each cell of the last row
     "ids": ("i8", "inputs"),  # the row's categories, rising
     "keys": ("u8", "inputs"),  # the keys of its rare ones
     "new": (NAME, 16_384),  # the keys and cells that need a name
@@ -270,13 +281,16 @@ SHEET_AXES: dict[str, tuple[Any, ...]] = {
     "fits": ("f8", "outputs", _ROWS),  # what it says, plus the residuals
     "residuals": ("f8", "outputs", _ROWS),
     "sums": ("f8", _ROWS, "sums"),  # what each row adds to an observer node
-    "spare": ("f8", 3, _ROWS),
-    "places": ("u8", _ROWS),
+    "spare": ("f8", 2, _ROWS),
+    "places": ("i4", OBSERVERS_AT_ONCE + 1, _ROWS + LANES),
     "scales": ("f8", "outputs"),  # the weight of each output in a merit
     "left": ("f8", 2, "sums"),
     "cuts": (CUT, 3, "inputs"),  # by residuals, by targets, and spare
-    "grams": ("f8", 4, 1 + MOST_TERMS, 1 + MOST_TERMS),
-    "crosses": ("f8", 4, "outputs", 1 + MOST_TERMS),
+    "grams": ("f8", 2, _TERMS, _TERMS),
+    "crosses": ("f8", 2, "outputs", _TERMS),
+    "system": ("f8", _TERMS, "equation"),
+    "side": ("f8", "equation", _ROWS),  # the design and residuals on one side of a cut
+    "sides": ("f8", "sums", LANES),
 }
 open_tree = opener("Tree", AXES)
 open_sheet = opener("Sheet", SHEET_AXES)

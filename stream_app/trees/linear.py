@@ -2,75 +2,61 @@
 
 import numpy as np
 
+from stream_app.compiler.kernels import inlined, step
+from stream_app.compiler.lanes import before, greatest, in_lanes, least, where
 from stream_app.trees import tuning
 from stream_app.trees.algebra import add_products, dot, multiply
-from stream_app.trees.compiled import inlined, step, vectorized
+from stream_app.trees.answers import hold
+from stream_app.trees.feedback import overshoots
 from stream_app.trees.layout import Array, Record, Sheet, Tree
 from stream_app.trees.ridge import solve_leaf
 
 
-@vectorized
+@inlined
 def fill_term(design: Array, values: Array, count: int, center: float, input: Record) -> None:
-    low, high = input.low, input.high
-    for row in range(count):
-        value = values[row]
-        design[row] = 0.0 if np.isnan(value) else min(max(value, low), high) - center
-
-
-@vectorized
-def _fill(values: Array, count: int, value: float) -> None:
-    for row in range(count):
-        values[row] = value
-
-
-@vectorized
-def _add(values: Array, others: Array, count: int, times: float) -> None:
-    for row in range(count):
-        values[row] += times * others[row]
+    for rows in in_lanes(count):
+        design[rows] = where(np.isnan(values[rows]), 0.0, hold(values[rows], input) - center)
 
 
 @step
 def prepare(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
     """Fill the design, and the goals: each target less the origin and the categories' effects."""
-    _fill(sheet.design[0], count, 1.0)
+    for rows in in_lanes(count):
+        sheet.design[0][rows] = 1.0
     for index in range(1, tree.leaves[leaf].terms):
         term = tree.terms[leaf, index]
         values, input = sheet.columns[term.input], tree.inputs[term.input]
         fill_term(sheet.design[index], values, count, term.center, input)
     for output in range(len(tree.outputs)):
-        goals = sheet.goals[output]
-        _fill(goals, count, -tree.leaf_outputs[leaf, output].origin)
-        _add(goals, sheet.columns[len(tree.inputs) + output], count, 1.0)
-        _add(goals, sheet.offsets[output], count, -1.0)
+        goals, targets = sheet.goals[output], sheet.columns[len(tree.inputs) + output]
+        for rows in in_lanes(count):
+            goals[rows] = targets[rows] - tree.leaf_outputs[leaf, output].origin
+            if tree.state[0].classifies:
+                goals[rows] -= sheet.offsets[output][rows]
         for input in range(tree.state[0].inputs):
             if tree.inputs[input].categorical:
                 categories = sheet.columns[input]
                 for row in range(count):
                     if categories[row] >= 0:
-                        goals[row] -= tree.effects[np.uint64(categories[row]), output]
-
-
-@vectorized
-def _compare(sheet: Sheet, output: int, values: Array, count: int, low: float, high: float) -> None:
-    goals, fits, residuals = sheet.goals[output], sheet.fits[output], sheet.residuals[output]
-    for row in range(count):
-        value, residual = values[row], goals[row] - fits[row]
-        overshoots = ((value >= high) & (residual < 0)) | ((value <= low) & (residual > 0))
-        residuals[row] = 0.0 if overshoots | np.isnan(residual) else residual
+                        goals[row] -= tree.effects[int(categories[row]), output]
 
 
 @step
 def find_residuals(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
     """A missing target has none, nor has overshooting a target at the end of its range."""
     for output in range(len(tree.outputs)):
-        fits, bounds = sheet.fits[output], tree.outputs[output]
-        _fill(fits, count, tree.slopes[leaf, output, 0])
-        for term in range(1, tree.leaves[leaf].terms):
-            _add(fits, sheet.design[term], count, tree.slopes[leaf, output, term])
-        low, high = bounds.low, bounds.high
+        slopes, targets = tree.slopes[leaf, output], sheet.columns[len(tree.inputs) + output]
+        low, high = tree.outputs[output].low, tree.outputs[output].high
         if tree.state[0].textbook or low == high:
             low, high = -np.inf, np.inf
-        _compare(sheet, output, sheet.columns[len(tree.inputs) + output], count, low, high)
+        for rows in in_lanes(count):
+            fit = slopes[0]
+            for term in range(1, tree.leaves[leaf].terms):
+                fit += slopes[term] * sheet.design[term][rows]
+            residual = sheet.goals[output][rows] - fit
+            free = overshoots(targets[rows], residual, low, high) | np.isnan(residual)
+            sheet.fits[output][rows] = fit
+            sheet.residuals[output][rows] = where(free, 0.0, residual)
 
 
 @inlined
@@ -80,22 +66,14 @@ def reach_of(state: Record, fitted: Record, typical_errors: float) -> float:
     return typical_errors * fitted.spread if robust else np.inf
 
 
-@vectorized
-def _discount_outliers(weights: Array, residuals: Array, count: int, reach: float) -> None:
-    for row in range(count):
-        weights[row] = min(weights[row], reach / (abs(residuals[row]) + 1e-300))
-
-
 @inlined
-def _widen(fitted: Record, goals: Array, count: int, afresh: bool) -> None:
-    low, high = np.inf, -np.inf
-    for row in range(count):
-        low, high = (
-            (goals[row] if goals[row] < low else low),
-            (goals[row] if goals[row] > high else high),
-        )
+def _set_range(fitted: Record, goals: Array, count: int, afresh: bool) -> None:
+    lows, highs = np.inf, -np.inf
+    for rows in in_lanes(count):
+        some = where(before(rows, count), goals[rows], np.nan)
+        lows, highs = min(lows, some), max(highs, some)
+    low, high = least(lows) + fitted.origin, greatest(highs) + fitted.origin
     if low <= high:
-        low, high = low + fitted.origin, high + fitted.origin
         fitted.low = low if afresh else min(fitted.low, low)
         fitted.high = high if afresh else max(fitted.high, high)
 
@@ -103,28 +81,21 @@ def _widen(fitted: Record, goals: Array, count: int, afresh: bool) -> None:
 @step
 def refit(tree: Tree, sheet: Sheet, index: int, count: int) -> None:
     """Add the sheet's newest `count` rows to the leaf's moments, and solve again."""
-    state, leaf = tree.state[0], tree.leaves[index]
-    gram, cross = tree.gram[index], tree.cross[index]
-    outputs, size, weights = len(tree.outputs), leaf.terms, sheet.spare[0]
-    _fill(weights, count, 1.0)
-    for output in range(outputs):
-        fitted = tree.leaf_outputs[index, output]
-        _discount_outliers(
-            weights, sheet.residuals[output], count, reach_of(state, fitted, tuning.OUTLIER)
-        )
-        _widen(fitted, sheet.goals[output], count, leaf.fit_rows == 0)
-        _add(sheet.fits[output], sheet.residuals[output], count, 1.0)
-    multiply(weights, sheet.weights, count, weights)
+    state, leaf, weights = tree.state[0], tree.leaves[index], sheet.spare[0]
+    for rows in in_lanes(count):
+        share = 1.0
+        for output in range(len(tree.outputs)):
+            reach = reach_of(state, tree.leaf_outputs[index, output], tuning.OUTLIER)
+            share = min(share, reach / (abs(sheet.residuals[output][rows]) + 1e-300))
+            sheet.fits[output][rows] += sheet.residuals[output][rows]
+        weights[rows] = share * sheet.weights[rows]
     keep = 1.0 if state.textbook else 1 / (1 + count / tuning.MEMORY_ROWS)
-    leaf.fit_rows = keep * leaf.fit_rows + count
-    for term in range(size):
-        for other in range(term + 1):
-            gram[term, other] *= keep
-        for output in range(outputs):
-            cross[output, term] *= keep
-    for output in range(outputs):
+    for output in range(len(tree.outputs)):
         fitted, goals = tree.leaf_outputs[index, output], sheet.fits[output]
+        _set_range(fitted, sheet.goals[output], count, leaf.fit_rows == 0)
         multiply(weights, goals, count, sheet.spare[1])
         fitted.squares = keep * fitted.squares + dot(sheet.spare[1], goals, count)
-    add_products(sheet.design[:size], sheet.fits, sheet.spare, count, gram, cross)
-    solve_leaf(tree, index, sheet.grams[0])
+    leaf.fit_rows = keep * leaf.fit_rows + count
+    design = sheet.design[: leaf.terms]
+    add_products(design, sheet.fits, sheet.spare, count, keep, tree.gram[index], tree.cross[index])
+    solve_leaf(tree, index, sheet.system)

@@ -2,25 +2,33 @@
 
 import numpy as np
 
+from stream_app.compiler.kernels import lean_kernel
+from stream_app.compiler.lanes import LANES
 from stream_app.trees import ebst
-from stream_app.trees.compiled import lean_kernel
 from stream_app.trees.layout import CUT, KEY, SUMS, Array
 from stream_app.trees.merit import VARIANCE_REDUCTION, Judge
 
 
 def add(nodes: Array, sums: Array) -> Array:
     """The nodes with these rows added. A row of `sums` is laid out as a node."""
-    values, keys = sums[:, KEY].copy(), np.empty(len(sums))
-    grown = np.concatenate([nodes, sums])
-    return grown[: _add(grown, len(nodes), values, sums, keys, np.empty(len(sums), np.uint64))]
+    keys, values = np.setdiff1d(sums[:, KEY], nodes[:, KEY]), _with_spare_lanes(sums[:, KEY])
+    grown = np.concatenate([nodes, sums[: len(keys)]])
+    _add(grown, keys, values, sums, np.empty((1, len(values)), np.int32))
+    return grown
 
 
 def merits(nodes: Array, least_weight: float) -> Array:
     """The variance reduction of the cut at each node."""
-    outputs, found = (nodes.shape[1] - SUMS) // 2, np.empty(len(nodes))
-    judge = Judge(nodes.sum(axis=0), np.ones(outputs) / outputs, VARIANCE_REDUCTION, least_weight)
-    _score(nodes, judge, np.empty((2, nodes.shape[1])), found, np.zeros(1, CUT))
-    return found
+    size, width = nodes.shape
+    outputs, found = (width - SUMS) // 2, np.empty(size + LANES)
+    scales, sides = np.ones(outputs) / outputs, np.empty((width, LANES))
+    judge = Judge(nodes.sum(axis=0), scales, VARIANCE_REDUCTION, least_weight, sides)
+    _score(_with_spare_lanes(nodes)[:size], judge, np.empty((2, width)), found, np.zeros(1, CUT))
+    return found[:size]
+
+
+def _with_spare_lanes(array: Array) -> Array:
+    return np.concatenate([array, np.zeros((LANES, *array.shape[1:]))])
 
 
 @lean_kernel
@@ -29,11 +37,10 @@ def prune(nodes: Array, merits: Array, bar: float) -> int:
 
 
 @lean_kernel
-def _add(nodes: Array, size: int, values: Array, sums: Array, keys: Array, places: Array) -> int:
-    fresh = ebst.pick_keys(nodes[:size], values, len(values), len(values), keys, places)
-    ebst.insert_keys(nodes, size, keys, fresh)
-    ebst.add_rows(nodes[: size + fresh], values, len(values), sums, places)
-    return size + fresh
+def _add(nodes: Array, keys: Array, values: Array, sums: Array, places: Array) -> None:
+    ebst.insert_keys(nodes, len(nodes) - len(keys), keys, len(keys))
+    ebst.find_nodes(nodes, 0, values, len(sums), places[0])
+    ebst.add_rows(nodes, places, len(sums), sums)
 
 
 @lean_kernel

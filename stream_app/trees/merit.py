@@ -1,9 +1,19 @@
-"""How good a split is, from the statistics on its left."""
+"""How good splits are, from the statistics on their left. They are judged eight at a time."""
 
 from typing import NamedTuple
 
-from stream_app.trees.compiled import inlined
-from stream_app.trees.layout import RESIDUAL, SUMS, TARGET, WEIGHT, Array
+from stream_app.compiler.kernels import inlined, step
+from stream_app.compiler.lanes import (
+    Lanes,
+    before,
+    first_true,
+    greatest,
+    in_lanes,
+    slice_at,
+    total,
+    where,
+)
+from stream_app.trees.layout import NONE, RESIDUAL, SUMS, TARGET, WEIGHT, Array, Record
 
 LEAST_ROWS = 5
 """On each side of a split."""
@@ -18,6 +28,8 @@ class Judge(NamedTuple):
     criterion: int
     """RESIDUAL or TARGET for the fall in that sum of squares, or VARIANCE_REDUCTION."""
     least_weight: float
+    sides: Array
+    """What is on the left of each of the cuts being judged: a row per column of a node."""
 
 
 @inlined
@@ -33,55 +45,92 @@ def copy_node(node: Array, other: Array) -> None:
 
 
 @inlined
-def find_missing(missing: Array, total: Array, nodes: Array) -> None:
+def find_missing(missing: Array, judge: Judge, nodes: Array) -> None:
     """What an observer's nodes lack of the leaf's total is its missing values."""
-    copy_node(missing, total)
-    for node in range(len(nodes)):
-        add_node(missing, nodes[node], -1.0)
+    for column in range(WEIGHT, len(missing)):
+        sums = 0.0
+        if column == WEIGHT or _has_missing(judge, missing):
+            for some in in_lanes(len(nodes)):
+                sums += where(before(some, len(nodes)), nodes[:, column][some], 0.0)
+            missing[column] = judge.total[column] - total(sums)
+        else:
+            missing[column] = 0.0
 
 
 @inlined
-def add_node(node: Array, other: Array, times: float) -> None:
+def _has_missing(judge: Judge, missing: Array) -> bool:
+    return missing[WEIGHT] > 1e-9 * judge.total[WEIGHT]
+
+
+@inlined
+def add_node(node: Array, other: Array) -> None:
     for column in range(WEIGHT, len(node)):
-        node[column] += times * other[column]
+        node[column] += other[column]
 
 
 @inlined
-def variance(weight: float, total: float, squares: float) -> float:
+def variance(weight: Lanes, total: Lanes, squares: Lanes) -> Lanes:
     """The sample variance, with weights counting as rows."""
-    return max(squares - total * total / weight, 0.0) / (weight - 1) if weight > 1 else 0.0
+    return where(weight > 1, max(squares - total * total / weight, 0.0) / (weight - 1), 0.0)
 
 
 @inlined
-def _merit(judge: Judge, left: Array, extra: Array, times: float) -> float:
-    """The merit of sending `left`, and `times` the `extra`, to the left."""
-    total = judge.total
-    weight = left[WEIGHT] + times * extra[WEIGHT]
-    rest = total[WEIGHT] - weight
-    if min(weight, rest) < judge.least_weight:
-        return 0.0
-    merit = 0.0
-    if judge.criterion != VARIANCE_REDUCTION:
-        for output in range(len(judge.scales)):
-            column = SUMS + 2 * output + judge.criterion
-            gap = (left[column] + times * extra[column]) * total[WEIGHT] - total[column] * weight
-            merit += judge.scales[output] * gap * gap
-        return merit / (weight * rest * total[WEIGHT])
+def leaf_variance(sums: Array, output: int) -> float:
+    """Of an output's targets, in a textbook tree."""
+    first = SUMS + 2 * output
+    return variance(sums[WEIGHT], sums[first + TARGET], sums[first + RESIDUAL])
+
+
+@step
+def _variance_reductions(judge: Judge, missing: Array, times: float) -> Lanes:
+    whole, merits, weight = judge.total, 0.0, _left(judge, missing, times, WEIGHT)
+    rest = whole[WEIGHT] - weight
     for output in range(len(judge.scales)):
         sums, squares = SUMS + 2 * output + TARGET, SUMS + 2 * output + RESIDUAL
-        side = left[sums] + times * extra[sums], left[squares] + times * extra[squares]
+        side = _left(judge, missing, times, sums), _left(judge, missing, times, squares)
         after = weight * variance(weight, side[0], side[1])
-        after += rest * variance(rest, total[sums] - side[0], total[squares] - side[1])
-        before = variance(total[WEIGHT], total[sums], total[squares])
-        merit += judge.scales[output] * (before - after / total[WEIGHT])
-    return merit
+        after += rest * variance(rest, whole[sums] - side[0], whole[squares] - side[1])
+        merits += judge.scales[output] * (leaf_variance(whole, output) - after / whole[WEIGHT])
+    return merits
 
 
 @inlined
-def judge_cut(judge: Judge, left: Array, missing: Array) -> tuple[float, bool]:
-    """A cut's merit, and whether missing values go left. Unseen, they follow the crowd."""
-    merit = _merit(judge, left, missing, 0.0)
-    if missing[WEIGHT] <= 1e-9 * judge.total[WEIGHT]:
-        return merit, 2 * left[WEIGHT] >= judge.total[WEIGHT]
-    other = _merit(judge, left, missing, 1.0)
-    return max(merit, other), other > merit
+def _left(judge: Judge, missing: Array, times: float, column: int) -> Lanes:
+    return judge.sides[column][slice_at(0)] + times * missing[column]
+
+
+@inlined
+def _merits(judge: Judge, missing: Array, times: float) -> Lanes:
+    """The merit of sending each side, and `times` the missing values, to the left."""
+    whole, merits, weight = judge.total, 0.0, _left(judge, missing, times, WEIGHT)
+    rest = whole[WEIGHT] - weight
+    if judge.criterion == VARIANCE_REDUCTION:
+        merits = _variance_reductions(judge, missing, times)
+    else:
+        for output in range(len(judge.scales)):
+            column = SUMS + 2 * output + judge.criterion
+            gap = _left(judge, missing, times, column) * whole[WEIGHT] - whole[column] * weight
+            merits += judge.scales[output] * gap * gap
+        merits /= weight * rest * whole[WEIGHT]
+    return where(min(weight, rest) < judge.least_weight, 0.0, merits)
+
+
+@inlined
+def judge_cuts(judge: Judge, missing: Array) -> tuple[Lanes, Lanes]:
+    """Each side's merit, and whether missing values go left. Unseen, they follow the crowd."""
+    merits = _merits(judge, missing, 0.0)
+    if not _has_missing(judge, missing):
+        return merits, 2 * judge.sides[WEIGHT][slice_at(0)] >= judge.total[WEIGHT]
+    others = _merits(judge, missing, 1.0)
+    return max(merits, others), others > merits
+
+
+@inlined
+def improve(cut: Record, merits: Lanes, missing_left: Lanes) -> int:
+    """Give `cut` the best of these merits, if it is better. Returns its lane, or else NONE."""
+    best = greatest(max(0.0, merits))
+    if not best > cut.merit:
+        return NONE
+    lane = first_true(merits == best)
+    cut.merit, cut.missing_left = best, first_true((merits == best) & missing_left) == lane
+    return lane

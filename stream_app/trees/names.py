@@ -4,9 +4,11 @@ Hash tables hold the codes of fields, categories and classes. A row with a new f
 stops the kernel, since Python has to make room for it.
 """
 
+from typing import Any
+
 import numpy as np
 
-from stream_app.trees.compiled import inlined, lean_kernel, signed, step
+from stream_app.compiler.kernels import inlined, lean_kernel, step
 from stream_app.trees.layout import (
     CATEGORIES,
     INPUTS,
@@ -23,6 +25,7 @@ from stream_app.trees.layout import (
 SIGHTINGS_TO_NAME = 3
 """A category seen fewer times may be an id or an address, and stays out of the model."""
 SIGHTINGS = 4096
+_signed: Any = np.int64
 _COUNT = np.uint64(3)  # a sighting keeps its count in the key's low bits
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -37,7 +40,7 @@ def pair(field_key: np.uint64, value_key: np.uint64) -> np.uint64:
 @inlined
 def _place(names: Array, key: np.uint64) -> int:
     mask = len(names) - 1
-    place = signed(key >> np.uint64(8)) & mask
+    place = _signed(key >> np.uint64(8)) & mask
     while names[place].key != key and names[place].key != 0:
         place = (place + 1) & mask
     return place
@@ -67,13 +70,13 @@ def _cell_key(rows: Rows, cell: int) -> np.uint64:
 @inlined
 def _sighting(sightings: Array, key: np.uint64, serial: int) -> int:
     """Where a category's sightings are counted: one of two places, so that rivals can share."""
-    first = signed(key >> np.uint64(8)) & (len(sightings) - 2)
+    first = _signed(key >> np.uint64(8)) & (len(sightings) - 2)
     for place in (first, first + 1):
         if sightings[place] | _COUNT == key | _COUNT:
             return place
     if sightings[first] == 0 or sightings[first + 1] == 0:
         return first + (sightings[first] != 0)
-    return first + signed(pair(key, np.uint64(serial)) >> np.uint64(63))
+    return first + _signed(pair(key, np.uint64(serial)) >> np.uint64(63))
 
 
 @inlined
@@ -90,7 +93,7 @@ def read_inputs(tree: Tree, sheet: Sheet, rows: Rows, row: int) -> tuple[int, in
         if np.isnan(value):
             continue
         key = rows.field_keys[rows.columns[cell]]
-        input = look_up(tree.names[INPUTS], key)
+        input = _input_of(tree, sheet, key, cell - rows.starts[row])
         needs_name = input == NONE
         if input != NONE and tree.inputs[input].categorical:
             key = _cell_key(rows, cell)
@@ -107,6 +110,18 @@ def read_inputs(tree: Tree, sheet: Sheet, rows: Rows, row: int) -> tuple[int, in
             sheet.new[unnamed].key, sheet.new[unnamed].code = key, cell
             unnamed += 1
     return ids, unnamed
+
+
+@inlined
+def _input_of(tree: Tree, sheet: Sheet, key: np.uint64, position: int) -> int:
+    """Rows mostly hold the same fields in the same order, which spares looking them up."""
+    if position >= len(sheet.guesses):
+        return look_up(tree.names[INPUTS], key)
+    input = sheet.guesses[position]
+    if tree.inputs[input].key != key:
+        input = look_up(tree.names[INPUTS], key)
+        sheet.guesses[position] = max(input, 0)
+    return input
 
 
 @inlined

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from stream_app.compiler.kernels import inlined, step
 from stream_app.trees import ebst, tuning
 from stream_app.trees.algebra import square
 from stream_app.trees.categories import best_group, fold_lightest
-from stream_app.trees.compiled import inlined, step
 from stream_app.trees.layout import (
+    NONE,
+    OBSERVERS_AT_ONCE,
     RESIDUAL,
     SHEET_ROWS,
     SUMS,
@@ -60,8 +62,8 @@ def fill_sums(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
             sums[row, column + RESIDUAL] = weight * (square(target) if state.textbook else residual)
 
 
-@step
-def add_totals(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
+@inlined
+def _add_totals(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
     tree.leaves[leaf].observed_rows += count
     for column in range(WEIGHT, sheet.sums.shape[1]):
         total = squares = 0.0
@@ -74,29 +76,35 @@ def add_totals(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
 
 
 @step
-def observe(tree: Tree, sheet: Sheet, run: Record, input: int, count: int, most: int) -> None:
-    """Add the sheet's newest `count` rows to one observer, with up to `most` new keys."""
-    state, pool, keys, values = tree.state[0], tree.pool, sheet.spare[2], sheet.columns[input]
-    fresh = ebst.pick_keys(
-        pool[run.start : run.start + run.size], values, count, most, keys, sheet.places
-    )
+def _add_keys(tree: Tree, sheet: Sheet, run: Record, input: int, count: int, most: int) -> None:
+    state, pool = tree.state[0], tree.pool
+    nodes, places = pool[run.start : run.start + run.size], sheet.places[OBSERVERS_AT_ONCE]
+    fresh = ebst.pick_keys(nodes, sheet.columns[input], count, most, sheet.spare, places)
     if run.size + fresh > run.room:
         for node in range(run.size):
-            copy_node(pool[state.pool_end + node], pool[run.start + node])
+            copy_node(pool[state.pool_end + node], nodes[node])
         run.start, run.room = state.pool_end, _room_for(run.size + fresh)
         state.pool_end += run.room
-    ebst.insert_keys(pool[run.start :], run.size, keys, fresh)
+    ebst.insert_keys(pool[run.start :], run.size, sheet.spare[0], fresh)
     resize(state, run, run.size + fresh)
-    ebst.add_rows(pool[run.start : run.start + run.size], values, count, sheet.sums, sheet.places)
 
 
-@inlined
-def observe_all(tree: Tree, sheet: Sheet, leaf: int, count: int) -> None:
-    add_totals(tree, sheet, leaf, count)
-    for input in range(tree.state[0].inputs):
+@step
+def observe(tree: Tree, sheet: Sheet, leaf: int, count: int, only: int) -> None:
+    """Add the sheet's newest `count` rows to all observers, or with every key to `only` one."""
+    _add_totals(tree, sheet, leaf, count)
+    first, stop = (0, tree.state[0].inputs) if only == NONE else (only, only + 1)
+    waiting = 0
+    for input in range(first, stop):
         run = tree.runs[leaf, input]
         most = most_keys(tree.state[0], tree.inputs[input].categorical, run.size)
-        observe(tree, sheet, run, input, count, most)
+        _add_keys(tree, sheet, run, input, count, most if only == NONE else SHEET_ROWS)
+        nodes = tree.pool[run.start : run.start + run.size]
+        ebst.find_nodes(nodes, run.start, sheet.columns[input], count, sheet.places[waiting])
+        waiting += run.size > 0
+        if waiting == OBSERVERS_AT_ONCE or input == stop - 1:
+            ebst.add_rows(tree.pool, sheet.places[:waiting], count, sheet.sums)
+            waiting = 0
 
 
 @inlined

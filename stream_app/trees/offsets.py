@@ -5,10 +5,10 @@ Its signals are the last two residuals, and a fast and a slow mean of them.
 
 import numpy as np
 
+from stream_app.compiler.kernels import inlined, step
 from stream_app.trees import tuning
-from stream_app.trees.algebra import factor, solve, square
+from stream_app.trees.algebra import eliminate, explained, solve, square
 from stream_app.trees.answers import hold
-from stream_app.trees.compiled import inlined, step
 from stream_app.trees.feedback import miss
 from stream_app.trees.layout import SIGNALS, Array, Record, Sheet, Tree
 
@@ -44,7 +44,7 @@ def learn_offsets(
         signals[2] += tuning.FAST_RATE * (residual - signals[2])
         signals[3] += tuning.SLOW_RATE * (residual - signals[3])
         if output.seen & (tuning.BLEND_ROWS - 1) == 0:
-            _refit_blend(output, moments, sheet.grams[0], sheet.crosses[0, 0])
+            _refit_blend(output, moments, sheet.system)
             state.echo = output.echo
         offset = 0.0
         for signal in range(SIGNALS):
@@ -62,23 +62,23 @@ def _add_moments(moments: Array, signals: Array, goal: float, weight: float) -> 
 
 
 @step
-def _refit_blend(output: Record, moments: Array, matrix: Array, vector: Array) -> None:
+def _refit_blend(output: Record, moments: Array, system: Array) -> None:
     noise = moments[0, 0] / min(output.seen, tuning.BLEND_ROWS / tuning.BLEND_FADE)
     for signal in range(SIGNALS):
-        vector[signal] = moments[SIGNALS, signal]
-        for other in range(signal + 1):
-            matrix[signal, other] = moments[signal, other]
-        matrix[signal, signal] += tuning.RIDGE * noise
-    factor(matrix, SIGNALS)
-    explained = solve(matrix, SIGNALS, vector)
+        for other in range(signal, SIGNALS + 1):
+            system[signal, other] = moments[other, signal]
+        system[signal, signal] += tuning.RIDGE * noise
+    eliminate(system, SIGNALS, 1)
+    gain, blend = explained(system, SIGNALS, 0), system[SIGNALS]
+    solve(system, SIGNALS, 0, blend)
     # On shuffled rows the blend is chance, and this takes it to zero.
-    trust = max(0.0, 1 - tuning.BLEND_EVIDENCE * noise / explained) if explained > 0 else 0.0
+    trust = max(0.0, 1 - tuning.BLEND_EVIDENCE * noise / gain) if gain > 0 else 0.0
     # With late labels the blend foretells little, but neighbouring residuals are as alike as ever.
     alike = square(moments[1, 0] / moments[0, 0]) - tuning.BLEND_EVIDENCE * noise / moments[0, 0]
-    foretold = trust * explained / moments[SIGNALS, SIGNALS] if trust > 0 else 0.0
+    foretold = trust * gain / moments[SIGNALS, SIGNALS] if trust > 0 else 0.0
     output.echo = min(alike if alike > foretold else foretold, 0.99)
     for signal in range(SIGNALS):
-        output.blend[signal] = trust * vector[signal]
+        output.blend[signal] = trust * blend[signal]
     for row in range(SIGNALS + 1):
         for column in range(row + 1):
             moments[row, column] *= 1 - tuning.BLEND_FADE

@@ -1,20 +1,25 @@
 """Solves a leaf's moments for its slopes, pulled toward its parent's as far as the data is weak."""
 
+from stream_app.compiler.kernels import inlined, step
 from stream_app.trees import tuning
-from stream_app.trees.algebra import factor, solve, square
-from stream_app.trees.compiled import inlined, step
+from stream_app.trees.algebra import eliminate, solve, square
 from stream_app.trees.layout import Array, Record, Tree
 
 
 @step
-def add_ridge(tree: Tree, leaf: int, gram: Array, rows: float, ridge: float, matrix: Array) -> None:
-    """Write `gram` into `matrix`, with `ridge` rows' worth of each term's variance added."""
-    for term in range(tree.leaves[leaf].terms):
+def set_system(
+    tree: Tree, leaf: int, gram: Array, cross: Array, rows: float, ridge: float, system: Array
+) -> None:
+    """Write moments as a system, with `ridge` rows' worth of each term's variance added."""
+    size = tree.leaves[leaf].terms
+    for term in range(size):
         for other in range(term + 1):
-            matrix[term, other] = gram[term, other]
+            system[other, term] = gram[term, other]
+        for output in range(len(tree.outputs)):
+            system[term, size + output] = cross[output, term]
         if term > 0:
             pull = ridge + tree.terms[leaf, term].slow_ridge
-            matrix[term, term] += pull * _scatter(gram, term) / rows
+            system[term, term] += pull * _scatter(gram, term) / rows
 
 
 @inlined
@@ -66,12 +71,12 @@ def _ridge(tree: Tree, leaf: int) -> float:
 
 
 @step
-def solve_leaf(tree: Tree, index: int, matrix: Array) -> None:
+def solve_leaf(tree: Tree, index: int, system: Array) -> None:
     """A slow input is believed if it explains nearly everything, so sorted rows can be learned."""
     leaf, terms, ridge, doubted = tree.leaves[index], tree.terms[index], _ridge(tree, index), False
     for term in range(1, leaf.terms):
         terms[term].slow_ridge = 0.0
-    _solve(tree, index, ridge, matrix)
+    _solve(tree, index, ridge, system)
     for term in range(1, leaf.terms):
         doubt = _slow_ridge(tree.state[0], tree.inputs[terms[term].input])
         if doubt > ridge:
@@ -79,18 +84,17 @@ def solve_leaf(tree: Tree, index: int, matrix: Array) -> None:
             terms[term].slow_ridge = min(doubt, leaf.fit_rows / square(square(belief)))
             doubted = True
     if doubted:
-        _solve(tree, index, ridge, matrix)
+        _solve(tree, index, ridge, system)
 
 
 @step
-def _solve(tree: Tree, index: int, ridge: float, matrix: Array) -> None:
-    leaf, gram = tree.leaves[index], tree.gram[index]
-    add_ridge(tree, index, gram, leaf.fit_rows, ridge, matrix)
-    for term in range(leaf.terms):
-        pull = ridge * _scatter(gram, term) / leaf.fit_rows if term > 0 else 0.0
-        for output in range(len(tree.outputs)):
-            prior = tree.priors[index, output, term]
-            tree.slopes[index, output, term] = tree.cross[index, output, term] + pull * prior
-    factor(matrix, leaf.terms)
-    for output in range(len(tree.outputs)):
-        solve(matrix, leaf.terms, tree.slopes[index, output])
+def _solve(tree: Tree, index: int, ridge: float, system: Array) -> None:
+    leaf, gram, outputs = tree.leaves[index], tree.gram[index], len(tree.outputs)
+    set_system(tree, index, gram, tree.cross[index], leaf.fit_rows, ridge, system)
+    for term in range(1, leaf.terms):
+        pull = ridge * _scatter(gram, term) / leaf.fit_rows
+        for output in range(outputs):
+            system[term, leaf.terms + output] += pull * tree.priors[index, output, term]
+    eliminate(system, leaf.terms, outputs)
+    for output in range(outputs):
+        solve(system, leaf.terms, output, tree.slopes[index, output])

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from stream_app.compiler.lanes import LANES
+from stream_app.compiler.reference import Reference
 from stream_app.trees.layout import (
     AXES,
     CATEGORIES,
     INPUTS,
+    MOST_WINDOW_ROWS,
     NAME,
     NONE,
     OUTPUTS,
@@ -20,10 +23,9 @@ from stream_app.trees.layout import (
     Tree,
 )
 from stream_app.trees.names import enter
-from stream_app.trees.reference import Reference
 
-MOST_WINDOW_ROWS = 8192
 LEAST_WINDOW_ROWS = 8
+CACHE_LINE = 64
 
 Sizes = dict[str, int]
 """The length of each named axis in `AXES`."""
@@ -34,12 +36,9 @@ def shapes(axes: dict[str, tuple[Any, ...]], sizes: Sizes) -> dict[str, tuple[in
     lengths: dict[Any, int] = sizes | {
         "sums": SUMS + 2 * outputs,
         "values": sizes["inputs"] + outputs,
+        "equation": (sizes["terms"] + outputs + LANES) // LANES * LANES,
     }
     return {name: tuple(map(lengths.get, shape, shape)) for name, (_, *shape) in axes.items()}
-
-
-def _zeros(axes: dict[str, tuple[Any, ...]], sizes: Sizes) -> dict[str, Array]:
-    return {name: np.zeros(shape, axes[name][0]) for name, shape in shapes(axes, sizes).items()}
 
 
 def sizes_of(tree: Tree) -> Sizes:
@@ -58,7 +57,7 @@ def sizes_of(tree: Tree) -> Sizes:
 
 
 def allocate(sizes: Sizes) -> Tree:
-    return Tree(**_zeros(AXES, sizes))
+    return Tree(*(np.zeros(shape, AXES[name][0]) for name, shape in shapes(AXES, sizes).items()))
 
 
 def resized(tree: Tree, **changes: int) -> Tree:
@@ -69,7 +68,7 @@ def resized(tree: Tree, **changes: int) -> Tree:
     ):
         if shape != old.shape:
             arrays[name] = np.zeros(shape, old.dtype)
-            if name not in ("rows", "offsets", "window", "names"):
+            if name not in ("rows", "gaps", "offsets", "window", "names"):
                 shared = tuple(map(slice, map(min, shape, old.shape)))
                 arrays[name][shared] = old[shared]
     new = tree._replace(**arrays)
@@ -91,6 +90,15 @@ def _move_window(old: Tree, new: Tree) -> None:
         new.window[slots] = np.nan
     new.window[slots, :inputs] = values[:, :inputs]
     new.window[slots, first_output : first_output + len(old.outputs)] = values[:, inputs:]
+    measure_gaps(new)
+
+
+def measure_gaps(tree: Tree) -> None:
+    """After `rows` has been written from outside the kernels."""
+    end, size = int(tree.state["serial"][0]), len(tree.rows)
+    serials = np.arange(max(end - size, 0), end)
+    slots = serials & (size - 1)
+    tree.gaps[slots] = np.clip(serials - tree.rows["previous"][slots], 1, MOST_WINDOW_ROWS)
 
 
 def indexed(tree: Tree) -> Tree:
@@ -174,4 +182,11 @@ class Costs:
 def sheet_for(shape: tuple[int, int, int], _thread: int) -> Reference:
     """Scratch space, shared by the trees on one thread with as many inputs, outputs and terms."""
     sizes = dict(zip(("inputs", "outputs", "terms"), shape, strict=True))
-    return Reference(Sheet(**_zeros(SHEET_AXES, sizes)))
+    arrays = shapes(SHEET_AXES, sizes).items()
+    return Reference(Sheet(*(_aligned(shape, SHEET_AXES[name][0]) for name, shape in arrays)))
+
+
+def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Zeros that start a cache line, so that no slice of lanes lies across two."""
+    memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)

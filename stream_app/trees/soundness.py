@@ -5,7 +5,18 @@ import math
 import numpy as np
 
 from stream_app.trees import room
-from stream_app.trees.layout import AXES, HISTORY, KEY, MEMBERS, MOST_TERMS, NONE, RARE, Array, Tree
+from stream_app.trees.layout import (
+    AXES,
+    HISTORY,
+    KEY,
+    MEMBERS,
+    MOST_TERMS,
+    MOST_WINDOW_ROWS,
+    NONE,
+    RARE,
+    Array,
+    Tree,
+)
 
 MOST_SLACK = 64
 """How many times its budget a tree's arrays can take, with their spare room."""
@@ -28,6 +39,7 @@ def check_sizes(sizes: room.Sizes, budget: int) -> None:
     """Before anything is allocated."""
     _require(min(sizes.values()) >= 0 and sizes["nodes"] > 0 and sizes["pool"] == 0, "sizes")
     _require(_is_power_of_two(sizes["window"]) and 1 <= sizes["terms"] <= 1 + MOST_TERMS, "sizes")
+    _require(sizes["window"] <= MOST_WINDOW_ROWS, "sizes")
     cells = sum(map(math.prod, room.shapes(AXES, sizes).values()))
     _require(8 * cells <= MOST_SLACK * budget, "sizes")
 

@@ -4,16 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_app.compiler.kernels import inlined, step
 from stream_app.trees import tuning
-from stream_app.trees.algebra import add_products, factor, solve, square
-from stream_app.trees.answers import goes_left
-from stream_app.trees.compiled import inlined, step
+from stream_app.trees.algebra import square
 from stream_app.trees.layout import (
     KEY,
     NONE,
     RESIDUAL,
     SHEET_ROWS,
-    SUMS,
     TARGET,
     WEIGHT,
     Array,
@@ -21,10 +19,10 @@ from stream_app.trees.layout import (
     Sheet,
     Tree,
 )
-from stream_app.trees.merit import LEAST_ROWS, VARIANCE_REDUCTION, Judge, variance
-from stream_app.trees.observers import add_totals, forget, observe, suggest
-from stream_app.trees.ridge import add_ridge
+from stream_app.trees.merit import LEAST_ROWS, VARIANCE_REDUCTION, Judge, leaf_variance
+from stream_app.trees.observers import forget, observe, suggest
 from stream_app.trees.thresholds import midway
+from stream_app.trees.trials import explained_by_one, explained_by_two
 
 
 class Verdict(NamedTuple):
@@ -43,7 +41,7 @@ class Verdict(NamedTuple):
 def _judge(tree: Tree, sheet: Sheet, leaf: int, criterion: int) -> Judge:
     total = tree.totals[leaf]
     row_weight = 1.0 if tree.state[0].textbook else total[WEIGHT] / tree.leaves[leaf].observed_rows
-    return Judge(total, sheet.scales, criterion, LEAST_ROWS * row_weight)
+    return Judge(total, sheet.scales, criterion, LEAST_ROWS * row_weight, sheet.sides)
 
 
 @inlined
@@ -52,9 +50,9 @@ def _set_scales(tree: Tree, sheet: Sheet, leaf: int) -> None:
     state, total, outputs = tree.state[0], tree.totals[leaf], len(tree.outputs)
     pooled = 0.0
     for index in range(outputs):
-        output, column = tree.outputs[index], SUMS + 2 * index
+        output = tree.outputs[index]
         if state.textbook:
-            noise = variance(total[WEIGHT], total[column + TARGET], total[column + RESIDUAL])
+            noise = leaf_variance(total, index)
         else:
             row_weight = total[WEIGHT] / tree.leaves[leaf].observed_rows
             least = tuning.LEAST_CLASS_NOISE if state.classifies else tuning.LEAST_NOISE
@@ -117,13 +115,13 @@ def try_out(
         by_target = _best_two(tree, sheet, leaf, TARGET, sheet.cuts[TARGET])
     shortlist = (verdict.best, verdict.second, by_target[0], by_target[1])
     winner, criterion, most = sheet.cuts[2, 0], NONE, verdict.needed
-    whole = _explained(tree, sheet, leaf, count, winner, True)
+    whole = explained_by_one(tree, sheet, leaf, count)
     for place in range(len(shortlist)):
         if shortlist[place] == NONE:
             continue
         side = RESIDUAL if place < 2 else TARGET
         cut = sheet.cuts[side, shortlist[place]]
-        gain = _explained(tree, sheet, leaf, count, cut, False) - whole
+        gain = explained_by_two(tree, sheet, leaf, count, cut) - whole
         gain -= tuning.SLOPE_TOLL * (tree.leaves[leaf].terms - 1)
         evidence = max(gain, cut.merit if side == RESIDUAL else 0.0)
         if evidence > most:
@@ -134,47 +132,6 @@ def try_out(
         _sharpen(tree, sheet, leaf, count, criterion, winner)
     winner.merit = most
     return True
-
-
-@step
-def _explained(tree: Tree, sheet: Sheet, leaf: int, count: int, cut: Record, whole: bool) -> float:
-    """What linear models explain of the sheet's residuals: one for the `whole`, or one a side.
-
-    The whole goes first: the right side is its moments less the left's.
-    """
-    size, outputs = tree.leaves[leaf].terms, len(tree.outputs)
-    grams, crosses, matrix = sheet.grams, sheet.crosses, sheet.grams[3]
-    side, rows, values = (0 if whole else 1), 0, sheet.columns[0 if whole else cut.input]
-    for row in range(count):
-        taken = whole or goes_left(cut, values[row])
-        sheet.spare[0, row] = sheet.weights[row] * taken
-        rows += taken
-    if not whole and min(rows, count - rows) < LEAST_ROWS:
-        return 0.0
-    for term in range(size):
-        for other in range(term + 1):
-            grams[side, term, other] = 0.0
-        for output in range(outputs):
-            crosses[side, output, term] = 0.0
-    add_products(
-        sheet.design[:size], sheet.residuals, sheet.spare, count, grams[side], crosses[side]
-    )
-    if not whole:
-        for term in range(size):
-            for other in range(term + 1):
-                grams[2, term, other] = grams[0, term, other] - grams[1, term, other]
-            for output in range(outputs):
-                crosses[2, output, term] = crosses[0, output, term] - crosses[1, output, term]
-    explained = 0.0
-    for part in range(side, 1 if whole else 3):
-        part_rows = float(count - rows if part == 2 else rows)
-        add_ridge(tree, leaf, grams[part], part_rows, tuning.RIDGE, matrix)
-        factor(matrix, size)
-        for output in range(outputs):
-            for term in range(size):
-                crosses[3, output, term] = crosses[part, output, term]
-            explained += sheet.scales[output] * solve(matrix, size, crosses[3, output])
-    return explained
 
 
 @inlined
@@ -195,8 +152,7 @@ def _sharpen(tree: Tree, sheet: Sheet, leaf: int, count: int, criterion: int, cu
         values[row] = values[row] if np.isnan(values[row]) else min(max(values[row], low), high)
     exact = sheet.cuts[criterion, cut.input]
     forget(tree, leaf)
-    add_totals(tree, sheet, leaf, count)
-    observe(tree, sheet, run, cut.input, count, SHEET_ROWS)
+    observe(tree, sheet, leaf, count, cut.input)
     suggest(tree, sheet, leaf, cut.input, _judge(tree, sheet, leaf, criterion), exact)
     if exact.merit > 0 and exact.threshold > low:
         cut.threshold, cut.missing_left, above = exact.threshold, exact.missing_left, np.inf

@@ -4,9 +4,9 @@ from enum import IntEnum
 
 import numpy as np
 
+from stream_app.compiler.kernels import inlined, lean_kernel
 from stream_app.trees import drift, feedback, observers, tuning
 from stream_app.trees.answers import answer, find_leaf, leaf_score
-from stream_app.trees.compiled import inlined, lean_kernel
 from stream_app.trees.effects import learn_effects
 from stream_app.trees.layout import NONE, Array, Sheet, Tree, open_rows, open_sheet, open_tree
 from stream_app.trees.names import count_sightings, name_category, read_inputs, read_outputs

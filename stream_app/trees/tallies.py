@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from stream_app.compiler.kernels import inlined
 from stream_app.trees.answers import best_class
-from stream_app.trees.compiled import inlined
 from stream_app.trees.layout import HISTORY, NONE, Array, Record, Tree
 
 RECENT_ROWS = 1000

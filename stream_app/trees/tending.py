@@ -1,7 +1,7 @@
 """What a leaf does with the rows that have come to it: fit, observe, and split or prune."""
 
+from stream_app.compiler.kernels import inlined, step
 from stream_app.trees import growth, linear, observers, splits, terms, tuning
-from stream_app.trees.compiled import inlined, step
 from stream_app.trees.layout import NONE, Record, Sheet, Tree
 from stream_app.trees.window import is_overdue, lay_out
 
@@ -28,7 +28,7 @@ def tend(tree: Tree, sheet: Sheet, index: int) -> None:
     if observes:
         linear.find_residuals(tree, sheet, index, count)
         observers.fill_sums(tree, sheet, index, count)
-        observers.observe_all(tree, sheet, index, min(leaf.unobserved, count))
+        observers.observe(tree, sheet, index, min(leaf.unobserved, count), NONE)
         leaf.unobserved = 0
     if attempts and leaf.observed_rows > 0:
         leaf.waited = 0

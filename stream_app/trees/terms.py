@@ -2,28 +2,28 @@
 
 import numpy as np
 
+from stream_app.compiler.kernels import inlined, step
+from stream_app.compiler.lanes import in_lanes, total, where
 from stream_app.trees import tuning
 from stream_app.trees.algebra import dot, square
-from stream_app.trees.compiled import inlined, step, vectorized
+from stream_app.trees.answers import hold
 from stream_app.trees.layout import Array, Record, Sheet, Tree
 from stream_app.trees.linear import fill_term
 
 
-@vectorized
+@step
 def _center(values: Array, count: int, input: Record) -> tuple[float, bool]:
     """The mean of the values that are present, or NaN; and whether they vary."""
-    first, low, high = np.nan, input.low, input.high
-    for row in range(count):
-        if not np.isnan(values[row]):
-            first = min(max(values[row], low), high)
-            break
-    total = deviation = present = 0.0
-    for row in range(count):
-        gap = 0.0 if np.isnan(values[row]) else min(max(values[row], low), high) - first
-        total += gap
-        deviation += abs(gap)
-        present += 0.0 if np.isnan(values[row]) else 1.0
-    return first + total / present, deviation > 0
+    row = 0
+    while row < count - 1 and np.isnan(values[row]):
+        row += 1
+    first, gaps, deviation, present = hold(values[row], input), 0.0, 0.0, 0.0
+    for rows in in_lanes(count):
+        missing = np.isnan(values[rows])
+        gap = where(missing, 0.0, hold(values[rows], input) - first)
+        gaps, deviation = gaps + gap, deviation + abs(gap)
+        present += where(missing, 0.0, 1.0)
+    return first + total(gaps) / total(present), total(deviation) > 0
 
 
 @step

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from stream_app.compiler.kernels import inlined, step
 from stream_app.trees.answers import find_leaf, leaf_score
-from stream_app.trees.compiled import inlined, step
 from stream_app.trees.layout import NONE, Array, Tree
 
 

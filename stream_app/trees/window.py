@@ -6,9 +6,10 @@ have seen.
 
 import numpy as np
 
+from stream_app.compiler.kernels import inlined, step
+from stream_app.compiler.lanes import before, in_lanes, slice_at, where
 from stream_app.trees import tuning
-from stream_app.trees.compiled import inlined, step, unsigned, vectorized
-from stream_app.trees.layout import NONE, SHEET_ROWS, Array, Record, Sheet, Tree
+from stream_app.trees.layout import MOST_WINDOW_ROWS, NONE, SHEET_ROWS, Array, Record, Sheet, Tree
 
 
 @inlined
@@ -18,7 +19,7 @@ def oldest_serial(state: Record, rows: Array) -> int:
 
 @inlined
 def slot_of(rows: Array, serial: int) -> int:
-    return unsigned(serial & (len(rows) - 1))
+    return serial & (len(rows) - 1)
 
 
 @inlined
@@ -42,6 +43,7 @@ def hand_to(tree: Tree, index: int, serial: int) -> None:
         if not np.isnan(value):
             fitted.weight += row.weight
             fitted.total += row.weight * (value - fitted.origin)
+    tree.gaps[slot] = min(serial - leaf.newest, MOST_WINDOW_ROWS)
     row.leaf, row.previous, leaf.newest = index, leaf.newest, serial
     if leaf.unobserved == 0:
         leaf.oldest_unobserved = serial
@@ -59,11 +61,10 @@ def hand_to(tree: Tree, index: int, serial: int) -> None:
 def keep_row(tree: Tree, leaf: int, values: Array, weight: float, error: float) -> None:
     state = tree.state[0]
     slot = slot_of(tree.rows, state.serial)
-    share = tuning.OFFSET_SHARE if state.classifies else 0.0
     for column in range(tree.window.shape[1]):
         tree.window[slot, column] = values[column]
-    for output in range(len(tree.outputs)):
-        tree.offsets[slot, output] = tree.outputs[output].offset * share
+    for output in range(len(tree.outputs) if state.classifies else 0):
+        tree.offsets[slot, output] = tree.outputs[output].offset * tuning.OFFSET_SHARE
     tree.rows[slot].weight, tree.rows[slot].error = weight, error
     hand_to(tree, leaf, state.serial)
     tree.leaves[leaf].visits += 1
@@ -83,26 +84,23 @@ def is_overdue(state: Record, leaf: Record) -> bool:
 
 @step
 def lay_out(tree: Tree, sheet: Sheet, newest: int, most: int) -> int:
-    """Copy a leaf's latest rows onto the sheet, as columns. Returns how many."""
-    rows, slots = tree.rows, sheet.places
-    count, serial, oldest = 0, newest, oldest_serial(tree.state[0], rows)
-    while serial >= oldest and count < min(most, SHEET_ROWS):
-        slot = slots[unsigned(count)] = slot_of(rows, serial)
-        sheet.weights[unsigned(count)], serial = rows[slot].weight, rows[slot].previous
-        count += 1
-    _gather(tree.window, slots, count, sheet.columns)
-    _gather(tree.offsets, slots, count, sheet.offsets)
+    """Copy a leaf's latest rows onto the sheet, as columns. Returns how many.
+
+    After them come rows of missing values, to fill the last lanes.
+    """
+    state, rows, slots, count, serial = tree.state[0], tree.rows, sheet.places[0], 0, newest
+    while serial >= oldest_serial(state, rows) and count < min(most, SHEET_ROWS):
+        slot = slots[count] = slot_of(rows, serial)
+        serial, count = serial - tree.gaps[slot], count + 1
+    slots[slice_at(count)] = 0.0
+    for some in in_lanes(count):
+        places, real = slots[some], before(some, count)
+        sheet.weights[some] = where(real, rows["weight"][places], 0.0)
+        for column in range(len(sheet.columns)):
+            sheet.columns[column][some] = where(real, tree.window[:, column][places], np.nan)
+        for output in range(len(tree.outputs) if state.classifies else 0):
+            sheet.offsets[output][some] = tree.offsets[:, output][places]
     return count
-
-
-@vectorized
-def _gather(table: Array, slots: Array, count: int, columns: Array) -> None:
-    for first in range(0, count, 128):  # few enough rows to stay in the nearest cache
-        block = slots[first : min(first + 128, count)]
-        for column in range(table.shape[1]):
-            values = columns[column, first:]
-            for row in range(len(block)):
-                values[row] = table[block[row], column]
 
 
 @step

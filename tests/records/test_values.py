@@ -16,7 +16,14 @@ from stream_app.errors import InputError
 from stream_app.records import limits
 from stream_app.records.batch import Batch
 from stream_app.records.frames import feature_cells, table_batch, to_batch
-from stream_app.records.values import Moment, category_label, type_record, type_target, type_value
+from stream_app.records.values import (
+    Moment,
+    category_label,
+    moment,
+    type_record,
+    type_target,
+    type_value,
+)
 
 THURSDAY = Moment(hour=13.5, weekday=3, day=2, month=1, date=18263)
 
@@ -41,7 +48,8 @@ THURSDAY = Moment(hour=13.5, weekday=3, day=2, month=1, date=18263)
     ],
 )
 def test_a_value_is_typed_alone(value, typed):
-    assert type_value(value) == typed
+    found = type_value(value)
+    assert (moment(found) if isinstance(found, dt.datetime) else found) == typed
 
 
 def test_targets_keep_their_type():

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from stream_app.records.values import MISSING_MARKERS, Moment, type_value
+from stream_app.records.values import MISSING_MARKERS, type_value
 
 Sort = Literal["gap", "marker", "number", "date", "text"]
 
@@ -59,7 +59,7 @@ def interpret(written: str) -> Cell:
     if len(text) > _LONGEST:
         return Cell("text", text)
     typed = type_value(text)
-    if typed is None or isinstance(typed, Moment):
+    if typed is None or isinstance(typed, datetime):
         return Cell("gap" if typed is None else "date", text)
     if text[0].isalpha() and text[:3].lower() not in _MONTHS:
         return Cell("text", text)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.trees.compiled import kernel, step
+from stream_app.compiler.kernels import kernel, step
 from stream_app.trees.id3.attributes import MISSING, MOST_CODES, Attribute
 
 MOST_CUTS = 7
@@ -75,7 +75,7 @@ class _Scratch(NamedTuple):
 
 def try_splits(attribute: Attribute, level: Level, nodes: NDArray[np.intp]) -> Splits:
     """Split each of `nodes` on the attribute."""
-    size, width = attribute.size + 1, level.spans[-1]
+    size, width = attribute.size + 1, level.spans[len(level.spans) - 1]
     scratch = _Scratch(
         codes=attribute.size + int(attribute.codes.min() == MISSING),
         tallies=np.zeros((size, width)),

@@ -14,8 +14,9 @@ from platformdirs import user_cache_path
 @cache
 def _folder(package: Path) -> str:
     # numba notices edits to a kernel's own file but not to the files it calls into, so the
-    # folder is named after every source beside it. Kernels call only their own package's.
-    sources = b"".join(path.read_bytes() for path in sorted(package.glob("*.py")))
+    # folder is named after every source beside it and here. Kernels call no others.
+    paths = sorted([*package.glob("*.py"), *Path(__file__).parent.glob("*.py")])
+    sources = b"".join(path.read_bytes() for path in paths)
     root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("treewire") / "kernels"
     return str(Path(root, hashlib.sha256(sources).hexdigest()[:16]))
 

@@ -1,4 +1,4 @@
-"""How kernels are compiled."""
+"""How kernels are compiled. In them, no index counts from the end."""
 
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -6,17 +6,15 @@ from typing import Any, TypeVar
 
 import llvmlite.binding as llvm
 import numba
-import numpy as np
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.ir import SetItem
+from numba.core.typed_passes import NopythonRewrites
 
-from stream_app.trees.kernel_cache import KernelCache, LeanKernelCache
+from stream_app.compiler.cache import KernelCache, LeanKernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-signed: Any = np.int64
-unsigned: Any = np.uint64
-"""In a kernel, an unsigned index spares the test for a negative one."""
 
 
 # Left alone, numba optimises and assembles each function together with all that it calls, so the
@@ -34,11 +32,6 @@ class _StepLibrary(JITCodeLibrary):
         return SimpleNamespace(set_env=lambda name, environment: None)
 
 
-class _VectorLibrary(_StepLibrary):
-    def _optimize_final_module(self) -> None:
-        _optimize(self, vectorize=True)
-
-
 class _KernelLibrary(JITCodeLibrary):
     vectorize = True
 
@@ -47,30 +40,55 @@ class _KernelLibrary(JITCodeLibrary):
         for function in self._final_module.functions:
             if function.linkage == llvm.Linkage.linkonce_odr:
                 function.linkage = llvm.Linkage.internal
-        _optimize(self, vectorize=self.vectorize)
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_vectorization = tuning.loop_unrolling = self.vectorize
+        tuning.loop_interleaving = self.vectorize
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(self._final_module, builder)
 
 
 class _LeanLibrary(_KernelLibrary):
-    vectorize = False  # most of its loops run once or twice, over the outputs
+    vectorize = False  # its long loops use `lanes`, and most others run once or twice
 
 
-def _optimize(library: JITCodeLibrary, vectorize: bool) -> None:
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = vectorize
-    builder = llvm.create_pass_builder(library._codegen._tm, tuning)
-    passes = builder.getModulePassManager()
-    passes.add_refprune_pass()
-    passes.run(library._final_module, builder)
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _UnsignedIndexes(FunctionPass):
+    """Spares every use of an array the test for a negative index."""
+
+    _name = "unsigned_indexes"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for node, call in list(state.calltypes.items()):
+            indexes = isinstance(node, SetItem) or getattr(node, "op", None) == "getitem"
+            if indexes and isinstance(call.args[0], numba.types.Array):
+                array, index, *stored = call.args
+                del state.calltypes[node]
+                state.calltypes[node] = call.replace(args=(array, _unsigned(index), *stored))
+        return True
+
+
+def _unsigned(kind: Any) -> Any:
+    if isinstance(kind, numba.types.Tuple | numba.types.UniTuple):
+        return numba.types.BaseTuple.from_types([*map(_unsigned, kind)])
+    return numba.uint64 if isinstance(kind, numba.types.Integer) else kind
 
 
 class _Compiler(Compiler):
+    def define_pipelines(self) -> list[Any]:
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.add_pass_after(_UnsignedIndexes, NopythonRewrites)
+        pipeline.finalize()
+        return [pipeline]
+
     def compile_extra(self, function: Function) -> Any:
         flags = self.state.flags
-        library: type
-        if flags.no_cpython_wrapper:
-            library = _VectorLibrary if flags.fastmath else _StepLibrary
-        else:
-            library = _KernelLibrary if flags.nrt else _LeanLibrary
+        whole = _KernelLibrary if flags.nrt else _LeanLibrary
+        library: type = _StepLibrary if flags.no_cpython_wrapper else whole
         self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
@@ -89,16 +107,15 @@ def kernel(function: Function) -> Function:
 
 
 def lean_kernel(function: Function) -> Function:
-    """A kernel that cannot allocate, and leaves vector instructions to `vectorized` steps."""
+    """A kernel that cannot allocate, and leaves vector instructions to `lanes`."""
     compiled = _compile(function, nogil=True, _nrt=False)
     compiled._cache = LeanKernelCache(function)
     return compiled
 
 
-def step(function: Function, **options: Any) -> Function:
+def step(function: Function, inline: bool = False) -> Function:
     """A function that only kernels call. It cannot allocate, so it counts no references."""
-    options = {"forceinline": False, "fastmath": False} | options  # or a caller's would pass on
-    compiled = _compile(function, _nrt=False, no_cpython_wrapper=True, **options)
+    compiled = _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=inline)
     for_types = compiled.get_call_template
     compiled.get_call_template = lambda types, named: for_types([*map(_widest, types)], named)
     return compiled
@@ -112,9 +129,4 @@ def _widest(kind: Any) -> Any:
 
 def inlined(function: Function) -> Function:
     """A step that runs for every row, where a call would cost more than the work."""
-    return step(function, forceinline=True)
-
-
-def vectorized(function: Function) -> Function:
-    """A step that loops over many rows, with vector instructions. Its sums may be reordered."""
-    return step(function, fastmath={"reassoc", "contract"})
+    return step(function, inline=True)

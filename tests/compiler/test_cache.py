@@ -3,8 +3,8 @@ import subprocess
 import sys
 
 PROGRAM = """
-from stream_app.trees.kernel_cache import is_cached
-from stream_app.trees.compiled import lean_kernel
+from stream_app.compiler.cache import is_cached
+from stream_app.compiler.kernels import lean_kernel
 
 @lean_kernel
 def double(number):

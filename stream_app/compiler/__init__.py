@@ -1,0 +1,1 @@
+"""What Treewire adds to numba. Only this package uses its internals."""
