@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stream_app.compiler.hints import either
 from stream_app.compiler.kernels import inlined
 from stream_app.trees.layout import MEMBERS, NONE, SIGNALS, Array, Record, Tree
 
@@ -23,8 +24,7 @@ def find_leaf(nodes: Array, root: int, row: Array) -> int:
     index = root
     while nodes[index].left != NONE:
         node = nodes[index]
-        # Arithmetic in place of a branch, which the processor could never foretell.
-        index = node.right + goes_left(node, row[node.input]) * (node.left - node.right)
+        index = either(goes_left(node, row[node.input]), node.left, node.right)
     return index
 
 

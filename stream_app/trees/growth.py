@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stream_app.compiler.hints import either
 from stream_app.compiler.kernels import inlined, lean_kernel, step
 from stream_app.trees import tuning
 from stream_app.trees.answers import goes_left
@@ -64,7 +65,7 @@ def split(tree: Tree, index: int, cut: Record) -> None:
     while serial != NONE:
         slot = slot_of(tree.rows, serial)
         later = tree.rows[slot].previous
-        hand_to(tree, left if goes_left(node, tree.window[slot, node.input]) else right, serial)
+        hand_to(tree, either(goes_left(node, tree.window[slot, node.input]), left, right), serial)
         serial = later
     # Rows that have left the window are shared out as those in it were.
     share = tree.leaves[index].weight / (tree.leaves[left].weight + tree.leaves[right].weight)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_app.compiler.hints import prefetch
 from stream_app.compiler.kernels import inlined, lean_kernel, step
 from stream_app.trees.layout import (
     CATEGORIES,
@@ -25,6 +26,7 @@ from stream_app.trees.layout import (
 SIGHTINGS_TO_NAME = 3
 """A category seen fewer times may be an id or an address, and stays out of the model."""
 SIGHTINGS = 4096
+ROWS_AHEAD = 12
 _signed: Any = np.int64
 _COUNT = np.uint64(3)  # a sighting keeps its count in the key's low bits
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -77,6 +79,16 @@ def _sighting(sightings: Array, key: np.uint64, serial: int) -> int:
     if sightings[first] == 0 or sightings[first + 1] == 0:
         return first + (sightings[first] != 0)
     return first + _signed(pair(key, np.uint64(serial)) >> np.uint64(63))
+
+
+@inlined
+def read_ahead(rows: Rows, row: int) -> None:
+    """Rows are read too slowly for the processor to fetch the next ones by itself."""
+    cells = rows.starts[row + 1] - rows.starts[row]
+    start = rows.starts[row] + ROWS_AHEAD * cells
+    prefetch(rows.starts, row + ROWS_AHEAD, row + ROWS_AHEAD + 1)
+    prefetch(rows.values, start, start + cells)
+    prefetch(rows.columns, start, start + cells)
 
 
 @inlined

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_app.compiler.hints import CACHE_LINE
 from stream_app.compiler.lanes import LANES
 from stream_app.compiler.reference import Reference
 from stream_app.trees.layout import (
@@ -25,7 +26,6 @@ from stream_app.trees.layout import (
 from stream_app.trees.names import enter
 
 LEAST_WINDOW_ROWS = 8
-CACHE_LINE = 64
 
 Sizes = dict[str, int]
 """The length of each named axis in `AXES`."""
@@ -67,7 +67,7 @@ def resized(tree: Tree, **changes: int) -> Tree:
         tree, shapes(AXES, sizes_of(tree) | changes).items(), strict=True
     ):
         if shape != old.shape:
-            arrays[name] = np.zeros(shape, old.dtype)
+            arrays[name] = (_aligned if "nodes" in changes else np.zeros)(shape, old.dtype)
             if name not in ("rows", "gaps", "offsets", "window", "names"):
                 shared = tuple(map(slice, map(min, shape, old.shape)))
                 arrays[name][shared] = old[shared]

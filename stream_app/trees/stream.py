@@ -4,12 +4,20 @@ from enum import IntEnum
 
 import numpy as np
 
+from stream_app.compiler.hints import prefetch
 from stream_app.compiler.kernels import inlined, lean_kernel
 from stream_app.trees import drift, feedback, observers, tuning
 from stream_app.trees.answers import answer, find_leaf, leaf_score
 from stream_app.trees.effects import learn_effects
 from stream_app.trees.layout import NONE, Array, Sheet, Tree, open_rows, open_sheet, open_tree
-from stream_app.trees.names import count_sightings, name_category, read_inputs, read_outputs
+from stream_app.trees.names import (
+    ROWS_AHEAD,
+    count_sightings,
+    name_category,
+    read_ahead,
+    read_inputs,
+    read_outputs,
+)
 from stream_app.trees.offsets import learn_offsets
 from stream_app.trees.tallies import tally
 from stream_app.trees.tending import tend
@@ -109,7 +117,10 @@ def advance(
         if reason != Stop.DONE or row == stop:
             return reason.value, row, 0
         present = 0
+        read_ahead(features, row)
         if learns:
+            read_ahead(targets, row)
+            prefetch(weights, row + ROWS_AHEAD, row + ROWS_AHEAD + 1)
             present, unnamed = read_outputs(tree, sheet, targets, row)
             if unnamed:
                 return Stop.NEW_TARGET.value, row, unnamed
@@ -122,6 +133,7 @@ def advance(
         answer(tree, leaf, sheet.row, ids, sheet.ticket)
         given = sheet.ticket
         if len(tickets):
+            prefetch(tickets, row - first + 1, row - first + 2)
             given = tickets[row - first]
             if np.isnan(given[0].margin):
                 given[0].margin = 0.0  # answered, even if by a tree with no outputs yet

@@ -1,5 +1,6 @@
 """What a leaf does with the rows that have come to it: fit, observe, and split or prune."""
 
+from stream_app.compiler.hints import prefetch
 from stream_app.compiler.kernels import inlined, step
 from stream_app.trees import growth, linear, observers, splits, terms, tuning
 from stream_app.trees.layout import NONE, Record, Sheet, Tree
@@ -14,7 +15,11 @@ def tend(tree: Tree, sheet: Sheet, index: int) -> None:
     wanted = max(leaf.unfitted, leaf.unobserved if observes else 0)
     if leaf.rows < 64 and not state.textbook:
         wanted = leaf.rows
+    prefetch(tree.gram, index, index + 1)
     count = lay_out(tree, sheet, leaf.newest, wanted)
+    for input in range(state.inputs if observes else 0):
+        run = tree.runs[index, input]
+        prefetch(tree.pool, run.start, run.start + run.size)
     terms.recenter(tree, sheet, index, count)
     linear.prepare(tree, sheet, index, count)
     linear.find_residuals(tree, sheet, index, count)

@@ -6,6 +6,7 @@ have seen.
 
 import numpy as np
 
+from stream_app.compiler.hints import prefetch
 from stream_app.compiler.kernels import inlined, step
 from stream_app.compiler.lanes import before, in_lanes, slice_at, where
 from stream_app.trees import tuning
@@ -61,6 +62,7 @@ def hand_to(tree: Tree, index: int, serial: int) -> None:
 def keep_row(tree: Tree, leaf: int, values: Array, weight: float, error: float) -> None:
     state = tree.state[0]
     slot = slot_of(tree.rows, state.serial)
+    prefetch(tree.window, slot + 2, slot + 3)
     for column in range(tree.window.shape[1]):
         tree.window[slot, column] = values[column]
     for output in range(len(tree.outputs) if state.classifies else 0):
@@ -91,6 +93,8 @@ def lay_out(tree: Tree, sheet: Sheet, newest: int, most: int) -> int:
     state, rows, slots, count, serial = tree.state[0], tree.rows, sheet.places[0], 0, newest
     while serial >= oldest_serial(state, rows) and count < min(most, SHEET_ROWS):
         slot = slots[count] = slot_of(rows, serial)
+        prefetch(tree.window, slot, slot + 1)
+        prefetch(rows, slot, slot + 1)
         serial, count = serial - tree.gaps[slot], count + 1
     slots[slice_at(count)] = 0.0
     for some in in_lanes(count):
