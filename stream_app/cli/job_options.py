@@ -28,7 +28,7 @@ session_timeout_option = click.option(
 model_memory_option = click.option(
     "--model-memory",
     type=Size(),
-    default="768MB",
+    default="1280MB",
     help="Memory for all loaded models. The rest live in the table.",
 )
 log_level_option = click.option(

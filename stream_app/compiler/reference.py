@@ -6,6 +6,7 @@ same in a kernel but costs only the arrays that it uses.
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -36,6 +37,10 @@ class Reference:
         ]
         self._table = np.array(self._rows, np.int64)
         self.address: int = self._table.ctypes.data
+
+    @cached_property
+    def size(self) -> int:
+        return sum(array.nbytes for array in self.arrays)
 
 
 class _ReferenceType(types.Type):

@@ -9,23 +9,24 @@ from stream_app.models.vocabulary import Names
 from stream_app.records.limits import shown
 from stream_app.snapshots.conditions import Condition, in_words
 from stream_app.snapshots.format import Document, Drift, Input, Metrics, Node, Output, Score
-from stream_app.trees.alternatives import Swap, subtree
+from stream_app.trees.alternatives import Swap
 from stream_app.trees.grower import Grower
-from stream_app.trees.importance import importances, node_means
+from stream_app.trees.importance import summarize
 from stream_app.trees.layout import NONE, TALLY, Array, Record, Tree
+from stream_app.trees.walks import subtree
 
 MOST_DRIFTS = 20
 WHERE_LENGTH = 200
 MOST_NAMED = 10
 ROWS_TO_JUDGE = 200
+_TALLY_FIELDS = np.dtype((np.float64, TALLY.itemsize // 8))
 
 
 def describe(header: Header, grower: Grower) -> Document:
     tree, names = grower.tree, header.names
     seen = np.flatnonzero(tree.outputs["seen"])
     order = subtree(tree, int(grower.state["root"]))
-    weights, values, means = node_means(tree, order)
-    shares = importances(tree, order, weights, values, grower.categories)
+    weights, values, means, shares = summarize(tree, grower.address, order)
     classifies = header.task == "classification"
     nodes = _nodes(tree, names, order, seen, weights, values)
     for node, mean in zip(nodes, means[order][:, seen].tolist(), strict=True):
@@ -80,7 +81,8 @@ def _nodes(
     is_leaf = tree.nodes["left"][order] == NONE
     branches, leaves = order[~is_leaf], order[is_leaf]
     fields = ["left", "right", "input", "missing_left", "categorical", "threshold", "members"]
-    for index, test in zip(branches.tolist(), tree.nodes[fields][branches].tolist(), strict=True):
+    tests = zip(*(tree.nodes[field][branches].tolist() for field in fields), strict=True)
+    for index, test in zip(branches.tolist(), tests, strict=True):
         _add_split(nodes[place[index]], names, place[test[0]], place[test[1]], *test[2:])
     if len(seen):
         _add_models([nodes[place[leaf]] for leaf in leaves.tolist()], tree, leaves, seen)
@@ -92,7 +94,7 @@ def _add_split(node: Node, names: Names, left: int, right: int, *test: Any) -> N
     node.feature = names.inputs[test[0]].name
     node.missing = left if missing_left else right
     if categorical:
-        group = [names.categories[member] for member in members.tolist() if member != NONE]
+        group = [names.categories[member] for member in members if member != NONE]
         node.groups, node.children = ([group], [left]) if group else ([], [])
         node.other = right
     elif threshold == np.inf:
@@ -102,10 +104,10 @@ def _add_split(node: Node, names: Names, left: int, right: int, *test: Any) -> N
 
 
 def _add_models(nodes: list[Node], tree: Tree, leaves: Array, seen: Array) -> None:
-    fitted, terms = tree.leaf_outputs[leaves][:, seen], tree.terms[leaves, 1:]
+    fitted, terms = tree.leaf_outputs.take(leaves, 0).take(seen, 1), tree.terms.take(leaves, 0)
     margins = fitted["spread"] * tree.outputs["margin"][seen]
     columns = (tree.leaves["terms"][leaves] - 1, margins, fitted["low"], fitted["high"])
-    models = (terms["input"], terms["center"], tree.slopes[leaves][:, seen, 1:])
+    models = (terms["input"][:, 1:], terms["center"][:, 1:], tree.slopes[leaves][:, seen, 1:])
     regresses = not tree.state["classifies"][0]
     for node, count, margin, low, high, inputs, centers, slopes in zip(
         nodes, *(column.tolist() for column in columns + models), strict=True
@@ -122,21 +124,20 @@ def _add_models(nodes: list[Node], tree: Tree, leaves: Array, seen: Array) -> No
 def _metrics(tree: Tree, classifies: bool) -> Metrics:
     records, stride = tree.state[["records", "history_stride"]][0].item()
     points = records // stride
-    history = tree.history[:points].view((np.float64, TALLY.itemsize // 8))
-    sums = np.concatenate(
-        [tree.tallies.view((np.float64, TALLY.itemsize // 8)), np.diff(history, axis=0, prepend=0)]
-    )
+    sums = np.concatenate([tree.tallies.view(_TALLY_FIELDS), tree.history.view(_TALLY_FIELDS)])
+    sums = sums[: 2 + points]
+    sums[3:] -= sums[2:-1]
     scored = sums[..., :1]
     means = np.divide(sums, scored, out=np.zeros_like(sums), where=scored > 0).sum(axis=1)
     means /= np.maximum((scored > 0).sum(axis=1), 1)
     counts = [*scored[:2].max(axis=(1, 2), initial=0).tolist(), *range(stride, records + 1, stride)]
     scores = [Score(round(count)) for count in counts]
     scores[0] = metrics = Metrics(scores[0].records, recent=scores[1], history=scores[2:])
-    for score, (any_scored, error, *baselines, coverage) in zip(
+    for score, (any_scored, error, mean, last, coverage) in zip(
         scores, means.tolist(), strict=True
     ):
         if any_scored:
-            score.baseline, score.last_value_baseline = baselines
+            score.baseline, score.last_value_baseline = mean, last
             if classifies:
                 score.error_rate = error
             else:

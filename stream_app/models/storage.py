@@ -11,8 +11,10 @@ from stream_app.snapshots.format import Drift, Task
 from stream_app.trees import room
 from stream_app.trees.grower import Grower
 from stream_app.trees.layout import Array, Tree
+from stream_app.trees.pool import nodes_of
 from stream_app.trees.settings import LearnerSettings
 from stream_app.trees.soundness import check_sizes, check_tree
+from stream_app.trees.walks import live_leaves
 
 FORMAT = 1
 _WHOLE = ("state", "inputs", "outputs", "nodes", "sightings", "momentum", "tallies", "history")
@@ -71,7 +73,7 @@ def _places(tree: Tree) -> dict[str, Array | slice]:
     places: dict[str, Array | slice] = dict.fromkeys(_WHOLE, slice(None))
     places |= dict.fromkeys(("categories", "effects"), slice(tree.state["categories"][0]))
     places["history"] = slice(tree.state["records"][0] // max(tree.state["history_stride"][0], 1))
-    return places | dict.fromkeys(room.leaf_arrays(tree), room.live_leaves(tree))
+    return places | dict.fromkeys(room.leaf_arrays(tree), live_leaves(tree))
 
 
 def save(header: Header, grower: Grower) -> dict[str, bytes]:
@@ -87,10 +89,10 @@ def save(header: Header, grower: Grower) -> dict[str, bytes]:
             )
         ),
     }
-    leaves = room.live_leaves(tree).astype(np.int32)
+    leaves = live_leaves(tree).astype(np.int32)
     runs = tree.runs[leaves, : len(header.names.inputs)].T
     sizes = np.ascontiguousarray(runs["size"])
-    nodes = tree.pool.take(room.pool_places(runs["start"].ravel(), sizes.ravel()), axis=0)
+    nodes = nodes_of(tree.pool, runs)
     start = 0
     for input, count in enumerate(sizes.sum(axis=1).tolist()):
         if count:
@@ -148,7 +150,7 @@ def _load(parts: Mapping[str, bytes]) -> tuple[Header, Grower]:
 
 
 def _with_observers(tree: Tree, parts: Mapping[str, bytes], names: Names) -> Tree:
-    pools, end, live = [tree.pool], 0, room.live_leaves(tree)
+    pools, end, live = [tree.pool], 0, live_leaves(tree)
     for input in range(len(names.inputs)):
         if (part := parts.get(_observers_name(input, names))) is not None:
             leaves, sizes, nodes = msgspec.msgpack.decode(part, type=_ObserversPart).arrays()

@@ -21,6 +21,9 @@ from stream_app.trees.layout import Array
 from stream_app.trees.settings import LearnerSettings
 from stream_app.trees.stream import Stop
 
+NAME_BYTES = 100
+"""What Python spends on a name besides its text."""
+
 
 class Refusal(NamedTuple):
     row: int
@@ -80,6 +83,13 @@ class StreamModel:
     def memory(self) -> int:
         """Logical bytes, as the budget counts them."""
         return self._grower.memory + self._vocabulary.memory
+
+    @property
+    def allocated(self) -> int:
+        """The bytes that it really takes."""
+        names = self._header.names
+        objects = NAME_BYTES * (len(names.inputs) + len(names.categories))
+        return self._grower.allocated + self._vocabulary.memory + objects
 
     def learn(
         self,

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,12 +70,23 @@ class Cells:
 
     def take(self, rows: NDArray[np.integer]) -> "Cells":
         """The rows at these indices, in their order."""
+        if are_consecutive(rows):
+            return self.slice(rows[0], rows[-1] + 1)
         counts = self.starts[rows + 1] - self.starts[rows]
         starts = starts_of(counts)
-        if len(rows) and (np.diff(rows) == 1).all():
-            return self.slice(rows[0], rows[-1] + 1)
-        cells = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
-        return Cells(self.fields, self.labels, starts, self.columns[cells], self.values[cells])
+        if width := self._width:
+            columns = self.columns.reshape(-1, width).take(rows, axis=0).ravel()
+            values = self.values.reshape(-1, width).take(rows, axis=0).ravel()
+        else:
+            places = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
+            columns, values = self.columns[places], self.values[places]
+        return Cells(self.fields, self.labels, starts, columns, values)
+
+    @cached_property
+    def _width(self) -> int:
+        """Of every row, or 0 if they differ. Such rows can be moved whole."""
+        width = len(self.values) // max(len(self), 1)
+        return width if np.array_equal(self.starts, np.arange(len(self) + 1) * width) else 0
 
     @classmethod
     def concatenate(cls, parts: Sequence["Cells"]) -> "Cells":
@@ -171,6 +183,16 @@ class Batch:
 
     def compact(self) -> "Batch":
         return Batch(self.features.compact(), self.targets.compact(), self.weights)
+
+
+def are_consecutive(rows: NDArray[np.integer]) -> bool:
+    return len(rows) > 0 and bool((np.diff(rows) == 1).all())
+
+
+def pick(items: list[Any], rows: NDArray[np.integer]) -> list[Any]:
+    if are_consecutive(rows):
+        return items[rows[0] : rows[-1] + 1]
+    return list(map(items.__getitem__, rows.tolist()))
 
 
 def starts_of(counts: NDArray[np.integer]) -> NDArray[np.int64]:

@@ -15,7 +15,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from stream_app.errors import InputError
-from stream_app.records.batch import Batch, starts_of
+from stream_app.records.batch import Batch, pick, starts_of
 from stream_app.records.limits import LARGEST_NUMBER
 from stream_app.records.packing import PackedCells, pack_cells, require, unpack, unpack_cells
 from stream_app.records.rows import Id, Rows
@@ -57,7 +57,7 @@ class Block:
         source: Source,
         rows: Rows,
         offsets: Sequence[int] | NDArray[np.int64],
-        keys: Sequence[bytes | None] | None = None,
+        keys: list[bytes | None] | None = None,
         timestamps: Sequence[int] | NDArray[np.int64] | None = None,
     ) -> "Block":
         """The last three have an entry for each message that the rows were read from."""
@@ -65,7 +65,7 @@ class Block:
         return cls(
             source,
             replace(rows, positions=np.asarray(offsets, np.int64)[messages]),
-            None if keys is None else [keys[message] for message in messages.tolist()],
+            None if keys is None else pick(keys, messages),
             None if timestamps is None else np.asarray(timestamps, np.int64)[messages],
         )
 
@@ -73,7 +73,7 @@ class Block:
         return Block(
             self.source,
             self.rows.take(rows),
-            self.keys and [self.keys[row] for row in rows.tolist()],
+            self.keys and pick(self.keys, rows),
             None if self.timestamps is None else self.timestamps[rows],
         )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.records.batch import Batch, starts_of
+from stream_app.records.batch import Batch, pick, starts_of
 
 Id = str | int | None
 
@@ -40,14 +40,13 @@ class Rows:
         return len(self.batch)
 
     def take(self, rows: NDArray[np.integer]) -> "Rows":
-        consecutive = len(rows) and (np.diff(rows) == 1).all()
         return Rows(
-            self.batch.slice(rows[0], rows[-1] + 1) if consecutive else self.batch.take(rows),
+            self.batch.take(rows),
             self.models,
             self.model_codes[rows],
             self.positions[rows],
             self.elements[rows],
-            self.ids and [self.ids[row] for row in rows.tolist()],
+            self.ids and pick(self.ids, rows),
         )
 
     @classmethod

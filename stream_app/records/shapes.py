@@ -4,6 +4,7 @@ It takes only messages that fit exactly, and leaves every other to the general p
 """
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, starmap
@@ -33,6 +34,11 @@ _ANYTHING = _Scalar | list
 # An absent field takes memory too, so a message of empty records must not be multiplied freely.
 _WIDEST_IN_ARRAYS = 64
 _LONGEST_MESSAGE = 1_100_000
+_BYTES_AT_ONCE = 6_000
+"""For each field. So few records are alive at a time that their objects stay in the cache."""
+
+_Pieces = dict[Any, list[Any]]
+"""What each part of a shape has gathered from the records so far."""
 
 
 class Decoded(NamedTuple):
@@ -78,11 +84,19 @@ class Shape:
 
     def decode(self, values: Sequence[bytes]) -> Decoded | None:
         """None if these messages are for the general path alone."""
-        if not (found := self._decoder.decode(values, self.width)):
+        if not (size := _size_if_fit(values, self.width)):
             return None
-        records, counts, missed = found
-        columns = dict(self._root.columns(records))
-        return Decoded(Draft.from_columns(columns, len(records), self._reading), counts, missed)
+        pieces: _Pieces = defaultdict(list)
+        counts, missed = [], []
+        step = len(values) * _BYTES_AT_ONCE * max(self.width, 16) // size + 1
+        for start in range(0, len(values), step):
+            records, held, left = self._decoder.decode(values[start : start + step])
+            self._root.gather(records, pieces)
+            counts.append(held)
+            missed += [start + place for place in left]
+        held = np.concatenate(counts)
+        draft = Draft.from_columns(dict(self._root.columns(pieces)), held.sum(), self._reading)
+        return Decoded(draft, held, missed)
 
 
 class _SparseEnvelope(msgspec.Struct, forbid_unknown_fields=True):
@@ -101,9 +115,9 @@ class SparseShape:
         self._decoder = _Decoder(dict[str, _Scalar] if reading.targets else _SparseEnvelope)
 
     def decode(self, values: Sequence[bytes]) -> Decoded | None:
-        if not (found := self._decoder.decode(values)):
+        if not _size_if_fit(values, 0):
             return None
-        (records, counts, missed), reading = found, self._reading
+        (records, counts, missed), reading = self._decoder.decode(values), self._reading
         if reading.targets:
             grid = Grid.from_dicts(records)
             wrapped = "schema" in grid.names and "payload" in grid.names
@@ -116,19 +130,21 @@ class SparseShape:
         return None if inner.marks else Decoded(draft, counts, missed)
 
 
+def _size_if_fit(values: Sequence[bytes], width: int) -> int:
+    """Their bytes, or 0 if one is too long or they are too short to hold so many fields."""
+    sizes = list(map(len, values))
+    size = sum(sizes)
+    return size if max(sizes) <= _LONGEST_MESSAGE and len(values) * width <= size else 0
+
+
 class _Decoder:
     def __init__(self, record: Any, arrays: bool = True) -> None:
         if arrays:
             record |= Annotated[list[record], msgspec.Meta(max_length=limits.MESSAGE_RECORDS)]
         self._json, self._msgpack = msgspec.json.Decoder(record), msgspec.msgpack.Decoder(record)
 
-    def decode(
-        self, values: Sequence[bytes], width: int = 0
-    ) -> tuple[list[Any], NDArray[np.int64], list[int]] | None:
+    def decode(self, values: Sequence[bytes]) -> tuple[list[Any], NDArray[np.int64], list[int]]:
         """The records, how many each message held, and the messages that did not fit."""
-        sizes = list(map(len, values))
-        if max(sizes) > _LONGEST_MESSAGE or len(values) * width > sum(sizes):
-            return None
         decoder = self._msgpack if is_packed(values[len(values) // 2]) else self._json
         attempts = map(decoder.decode, values)
         decoded: list[Any] = []
@@ -161,16 +177,22 @@ class _Leaf:
             elif self.seen == {str}:
                 self.type = _TEXT
 
-    def columns(self, items: list[Any]) -> Iterator[tuple[Any, Column]]:
+    def gather(self, items: list[Any], pieces: _Pieces) -> None:
         if self.type is _NUMBERS:
             try:
-                yield self.key, Values(np.frombuffer(struct.pack(f"{len(items)}d", *items)))
+                pieces[self].append(struct.pack(f"{len(items)}d", *items))
             except struct.error:  # a null
-                yield self.key, Values(np.fromiter(items, np.float64, len(items)))
-        elif self.type is _TEXT:
-            yield self.key, Values.from_codes(*factorize(items, len(items)))
+                pieces[self].append(np.array(items, np.float64).tobytes())
         else:
-            yield self.key, items
+            pieces[self] += items
+
+    def columns(self, pieces: _Pieces) -> Iterator[tuple[Any, Column]]:
+        if self.type is _NUMBERS:
+            yield self.key, Values(np.frombuffer(b"".join(pieces[self])))
+        elif self.type is _TEXT:
+            yield self.key, Values.from_codes(*factorize(pieces[self], len(pieces[self])))
+        else:
+            yield self.key, pieces[self]
 
 
 class _Object:
@@ -195,24 +217,30 @@ class _Object:
             gc=False,
         )
         self.default = None
+        all_numbers = self.parts and all(part.type is _NUMBERS for part in self.parts)
+        self._pack = struct.Struct(f"{len(self.parts)}d").pack if all_numbers else None
 
-    def columns(self, items: list[Any]) -> Iterator[tuple[Any, Column]]:
-        width = len(self.parts)
+    def gather(self, items: list[Any], pieces: _Pieces) -> None:
         if not all(items):
             blank = self.type()
             items = [item or blank for item in items]
-        if width and all(part.type is _NUMBERS for part in self.parts):
+        if self._pack:
             try:
-                packed = b"".join(starmap(struct.Struct(f"{width}d").pack, map(astuple, items)))
+                pieces[self].append(b"".join(starmap(self._pack, map(astuple, items))))
             except struct.error:  # a null
-                pass
-            else:
-                matrix = np.frombuffer(packed).reshape(-1, width)
-                yield from ((part.key, Values(matrix[:, n])) for n, part in enumerate(self.parts))
-                return
-        cells = list(chain.from_iterable(map(astuple, items)))
-        for place, part in enumerate(self.parts):
-            yield from part.columns(cells[place::width])
+                pieces[self].append(np.array(list(map(astuple, items)), np.float64).tobytes())
+        else:
+            cells = list(chain.from_iterable(map(astuple, items)))
+            for place, part in enumerate(self.parts):
+                part.gather(cells[place :: len(self.parts)], pieces)
+
+    def columns(self, pieces: _Pieces) -> Iterator[tuple[Any, Column]]:
+        if self._pack:
+            matrix = np.frombuffer(b"".join(pieces[self])).reshape(-1, len(self.parts))
+            yield from ((part.key, Values(matrix[:, n])) for n, part in enumerate(self.parts))
+        else:
+            for part in self.parts:
+                yield from part.columns(pieces)
 
 
 def _probe(outline: Outline, leaves: list[_Leaf]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from stream_app.trees import room
 from stream_app.trees.growth import start_subtree
 from stream_app.trees.layout import NONE, Array, Tree
 from stream_app.trees.stream import replay
+from stream_app.trees.walks import subtree
 
 if TYPE_CHECKING:
     from stream_app.trees.grower import Grower
@@ -80,14 +81,6 @@ def review(grower: "Grower") -> list[Swap]:
     unit = (tree.outputs["high"] - tree.outputs["low"]).mean() / len(tree.outputs)
     unit /= len(serials) - known
     return [Swap(int(state["records"]), path, before * unit, after * unit)]
-
-
-def subtree(tree: Tree, root: int) -> Array:
-    """A node and all below it, level by level."""
-    levels, left, right = [np.array([root])], tree.nodes["left"], tree.nodes["right"]
-    while len(branches := levels[-1][left[levels[-1]] != NONE]):
-        levels.append(np.column_stack([left[branches], right[branches]]).ravel())
-    return np.concatenate(levels)
 
 
 def _rows_of(tree: Tree, nodes: Array, most: int) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_app.trees import room
 from stream_app.trees.layout import FIRST_LOOK, Array, Record, Tree
+from stream_app.trees.walks import live_leaves
 
 WILD = 1000
 """How many times wider than the other values' range the range must be."""
@@ -53,7 +54,7 @@ def _restart_output(tree: Tree, index: int, values: Array) -> None:
 
 def _restart_leaves(tree: Tree) -> None:
     """They fit their rows again when the next one comes."""
-    room.clear_observers(tree, room.live_leaves(tree))
+    room.clear_observers(tree, live_leaves(tree))
     for array in (tree.slopes, tree.priors, tree.gram, tree.cross, tree.leaf_outputs["squares"]):
         array[:] = 0
     tree.leaves[["terms", "fit_rows", "fit_at"]] = 1, 0, 1

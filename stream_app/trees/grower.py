@@ -13,6 +13,7 @@ from stream_app.trees import room
 from stream_app.trees.alternatives import Swap, review
 from stream_app.trees.first_look import look_back
 from stream_app.trees.growth import shrink_to_limit, start_subtree
+from stream_app.trees.importance import summarize
 from stream_app.trees.layout import (
     MEMBERS,
     MOST_TERMS,
@@ -20,15 +21,16 @@ from stream_app.trees.layout import (
     NONE,
     RARE,
     ROWS_AXES,
-    SHEET_ROWS,
     TICKET,
     Array,
     Rows,
     Tree,
 )
 from stream_app.trees.names import SIGHTINGS
+from stream_app.trees.pool import compacted, nodes_of
 from stream_app.trees.settings import LearnerSettings
 from stream_app.trees.stream import Stop, advance, replay
+from stream_app.trees.walks import live_leaves, subtree
 
 NO_NAMES = np.empty(0, NAME)
 NO_TICKETS = np.empty((0, 0), TICKET)
@@ -78,9 +80,17 @@ class Grower:
     @property
     def address(self) -> int:
         """For kernels; good until `tree` is replaced."""
+        return self._current_reference().address
+
+    @property
+    def allocated(self) -> int:
+        """Bytes, with the arrays' spare room."""
+        return self._current_reference().size
+
+    def _current_reference(self) -> Reference:
         if self._reference.arrays is not self.tree:
             self._reference = Reference(self.tree, self._reference)
-        return self._reference.address
+        return self._reference
 
     @property
     def sheet(self) -> Reference:
@@ -100,7 +110,7 @@ class Grower:
         features, targets, weights = examples[0].address, examples[1].address, examples[2]
         while True:
             sheet = self.sheet
-            reason, start, unnamed = advance(
+            reason, start, needed = advance(
                 self.address,
                 sheet.address,
                 features,
@@ -114,8 +124,13 @@ class Grower:
             )
             if not reason:
                 return reason, start, NO_NAMES
-            if reason == Stop.NEEDS_ROOM:
-                self._make_room()
+            if reason == Stop.NEEDS_POOL:
+                self.tree = compacted(self.tree, needed)
+            elif reason == Stop.NEEDS_NODES:
+                self.reserve_nodes()
+            elif reason == Stop.NEEDS_WINDOW:
+                rows = min(max(4 * len(self.tree.rows), 256), int(self.state["window_limit"]))
+                self.tree = room.resized(self.tree, window=rows)
             elif reason == Stop.OVER_BUDGET:
                 self._shrink()
             elif reason == Stop.FIRST_LOOK:
@@ -123,29 +138,16 @@ class Grower:
             elif reason == Stop.DRIFT:
                 self.swaps += review(self)
             else:
-                return reason, start, sheet.arrays.new[:unnamed]
+                return reason, start, sheet.arrays.new[:needed]
 
     def settle(self) -> None:
         """Tend the leaves that are due."""
         self.advance(NO_EXAMPLES, 0, 0, NO_TICKETS, 0, False)
 
-    def _make_room(self) -> None:
-        tree, state = self.tree, self.state
-        if state["serial"] == len(tree.rows) < state["window_limit"]:
-            rows = min(max(4 * len(tree.rows), 256), int(state["window_limit"]))
-            self.tree = room.resized(tree, window=rows)
-        elif not self.reserve_nodes():
-            leaf = tree.queue[state["due"] - 1]
-            rows = min(tree.leaves["unobserved"][leaf], SHEET_ROWS)
-            needed = tree.runs["size"][leaf].sum() + state["inputs"] * (rows + 4) + 3 * SHEET_ROWS
-            self.tree = room.compacted(tree, int(needed))
-
-    def reserve_nodes(self) -> bool:
-        """Have room for one more split. Returns whether that took more."""
-        crowded = 2 * self.state["leaves"] + 2 > len(self.tree.nodes)
-        if crowded:
-            self.tree = room.resized(self.tree, nodes=max(2 * len(self.tree.nodes), 16))
-        return bool(crowded)
+    def reserve_nodes(self) -> None:
+        """Have room for one more split."""
+        if 2 * self.state["leaves"] + 2 > (size := len(self.tree.nodes)):
+            self.tree = room.resized(self.tree, nodes=size + max(size // 2, 16))
 
     def _shrink(self) -> None:
         if self.state["leaves"] > self.state["leaf_limit"]:
@@ -197,7 +199,7 @@ class Grower:
         """Start to fit another target from `origin`, or another class."""
         index, targets = len(self.tree.outputs), max(self.tree.tallies.shape[1], target + 1)
         kin = np.flatnonzero(self.tree.outputs["target"] == target)
-        room.clear_observers(self.tree, room.live_leaves(self.tree))
+        room.clear_observers(self.tree, live_leaves(self.tree))
         self._reshape(outputs=index + 1, targets=targets)
         tree, output = self.tree, self.tree.outputs[index]
         output["key"], output["target"], output["margin"] = key, target, 2.0
@@ -234,7 +236,7 @@ class Grower:
             values = tree.window[:, input]
             named = values > RARE
             values[named] = renamed[values[named].astype(np.int64)]
-        room.clear_observers(tree, room.live_leaves(tree))
+        room.clear_observers(tree, live_leaves(tree))
         self.state["categories"] = count
         self.tree = room.indexed(tree)
 
@@ -251,4 +253,6 @@ def warm_up(on_compile: Callable[[], object] | None) -> None:
         grower.add_inputs(np.ones(1, np.uint64), np.ones(1, bool))
         other = start_subtree(grower.address, 0, NONE)
         replay(grower.address, grower.sheet.address, other, np.empty(0, np.int64))
+        summarize(grower.tree, grower.address, subtree(grower.tree, 0))
+        nodes_of(grower.tree.pool, grower.tree.runs)
         shrink_to_limit(grower.address)

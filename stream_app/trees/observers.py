@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_app.compiler.kernels import inlined, step
+from stream_app.compiler.lanes import LANES
 from stream_app.trees import ebst, tuning
 from stream_app.trees.algebra import square
 from stream_app.trees.categories import best_group, fold_lightest
@@ -19,12 +20,8 @@ from stream_app.trees.layout import (
     Tree,
 )
 from stream_app.trees.linear import reach_of
-from stream_app.trees.merit import Judge, clear, copy_node
-
-
-@inlined
-def _room_for(size: int) -> int:
-    return size + size // 4 + 4
+from stream_app.trees.merit import Judge, clear
+from stream_app.trees.pool import make_room, room_for
 
 
 @inlined
@@ -39,13 +36,19 @@ def most_keys(state: Record, categorical: bool, size: int) -> int:
 def pool_needed(tree: Tree, leaf: int) -> int:
     """The most pool that tending this leaf can take."""
     state, rows = tree.state[0], min(tree.leaves[leaf].unobserved, SHEET_ROWS)
-    needed = 3 * SHEET_ROWS  # to sharpen a cut
+    moving = largest = 0
     for input in range(state.inputs):
-        size = tree.runs[leaf, input].size
-        needed += _room_for(
-            size + min(rows, most_keys(state, tree.inputs[input].categorical, size))
-        )
-    return needed
+        run = tree.runs[leaf, input]
+        size = run.size + min(rows, most_keys(state, tree.inputs[input].categorical, run.size))
+        moving, largest = moving + room_for(size) * (size > run.room), max(largest, size)
+    # After those come the observer that sharpens a cut, and any observer's merits by target.
+    exact = _exact_keys(tree.leaves[leaf])
+    return moving + room_for(exact) + max(largest, exact) + LANES
+
+
+@inlined
+def _exact_keys(leaf: Record) -> int:
+    return min(leaf.rows + 1, SHEET_ROWS)
 
 
 @step
@@ -80,11 +83,7 @@ def _add_keys(tree: Tree, sheet: Sheet, run: Record, input: int, count: int, mos
     state, pool = tree.state[0], tree.pool
     nodes, places = pool[run.start : run.start + run.size], sheet.places[OBSERVERS_AT_ONCE]
     fresh = ebst.pick_keys(nodes, sheet.columns[input], count, most, sheet.spare, places)
-    if run.size + fresh > run.room:
-        for node in range(run.size):
-            copy_node(pool[state.pool_end + node], nodes[node])
-        run.start, run.room = state.pool_end, _room_for(run.size + fresh)
-        state.pool_end += run.room
+    make_room(state, pool, run, run.size + fresh)
     ebst.insert_keys(pool[run.start :], run.size, sheet.spare[0], fresh)
     resize(state, run, run.size + fresh)
 
@@ -98,7 +97,8 @@ def observe(tree: Tree, sheet: Sheet, leaf: int, count: int, only: int) -> None:
     for input in range(first, stop):
         run = tree.runs[leaf, input]
         most = most_keys(tree.state[0], tree.inputs[input].categorical, run.size)
-        _add_keys(tree, sheet, run, input, count, most if only == NONE else SHEET_ROWS)
+        most = most if only == NONE else _exact_keys(tree.leaves[leaf])
+        _add_keys(tree, sheet, run, input, count, most)
         nodes = tree.pool[run.start : run.start + run.size]
         ebst.find_nodes(nodes, run.start, sheet.columns[input], count, sheet.places[waiting])
         waiting += run.size > 0

@@ -15,7 +15,6 @@ from stream_app.trees.layout import (
     INPUTS,
     MOST_WINDOW_ROWS,
     NAME,
-    NONE,
     OUTPUTS,
     SHEET_AXES,
     SUMS,
@@ -24,6 +23,7 @@ from stream_app.trees.layout import (
     Tree,
 )
 from stream_app.trees.names import enter
+from stream_app.trees.walks import live_leaves
 
 LEAST_WINDOW_ROWS = 8
 
@@ -113,27 +113,6 @@ def indexed(tree: Tree) -> Tree:
     for table, column in keys.items():
         enter(tree.names[table], column.copy(), 0)
     return tree
-
-
-def pool_places(starts: Array, sizes: Array) -> Array:
-    """The pool rows of these runs, one run after another."""
-    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
-
-
-def compacted(tree: Tree, spare: int) -> Tree:
-    """The tree with its observers moved together, and `spare` rows and more free in the pool."""
-    runs = tree.runs.reshape(-1)
-    sizes = runs["size"].astype(np.int64)
-    rooms = np.where(sizes > 0, np.minimum(runs["room"], 2 * sizes + 16), 0)
-    starts, end = np.cumsum(rooms) - rooms, int(rooms.sum())
-    pool = np.empty((2 * end + 2 * spare, tree.pool.shape[1]))
-    pool[pool_places(starts, sizes)] = tree.pool.take(pool_places(runs["start"], sizes), axis=0)
-    runs["start"], runs["room"], tree.state["pool_end"] = starts, rooms, end
-    return tree._replace(pool=pool, merits=np.empty(len(pool)))
-
-
-def live_leaves(tree: Tree) -> Array:
-    return np.flatnonzero(tree.nodes["live"] & (tree.nodes["left"] == NONE))
 
 
 def clear_observers(tree: Tree, leaves: Array) -> None:

@@ -17,6 +17,8 @@ from stream_app.trees.layout import (
     Array,
     Tree,
 )
+from stream_app.trees.pool import nodes_of
+from stream_app.trees.walks import live_leaves
 
 MOST_SLACK = 64
 """How many times its budget a tree's arrays can take, with their spare room."""
@@ -93,7 +95,7 @@ def _check_nodes(tree: Tree, categories: int) -> None:
 
 
 def _check_leaves(tree: Tree, categories: int) -> None:
-    state, live = tree.state[0], room.live_leaves(tree)
+    state, live = tree.state[0], live_leaves(tree)
     leaves = tree.leaves[live]
     _require(
         not leaves["queued"].any() and _within(leaves["newest"], NONE, state["serial"] - 1),
@@ -107,8 +109,7 @@ def _check_leaves(tree: Tree, categories: int) -> None:
     _require(_within(terms, 0, state["inputs"] - 1), "leaf models")
     runs = tree.runs[live]
     _require(not np.isnan(tree.pool[:, KEY]).any(), "observers")
-    runs = runs[:, tree.inputs["categorical"]].ravel()
-    keys = tree.pool[room.pool_places(runs["start"], runs["size"]), KEY]
+    keys = nodes_of(tree.pool, runs[:, tree.inputs["categorical"]])[:, KEY]
     _require(_within(keys, RARE, categories - 1), "observers")
 
 
@@ -118,9 +119,9 @@ def _check_window(tree: Tree, categories: int) -> None:
     serials = np.arange(max(state["serial"] - size, 0), state["serial"])
     rows = tree.rows[serials % size]
     held = rows["leaf"] != NONE
-    _require(np.isin(rows["leaf"][held], room.live_leaves(tree)).all(), "rows")
+    _require(np.isin(rows["leaf"][held], live_leaves(tree)).all(), "rows")
     # Following links from a leaf must meet only its own rows, and ever older ones.
-    live = room.live_leaves(tree)
+    live = live_leaves(tree)
     links = np.concatenate([rows["previous"][held], tree.leaves["newest"][live]])
     owners = np.concatenate([rows["leaf"][held], live])
     inside = links >= max(state["serial"] - size, 0)

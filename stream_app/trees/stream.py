@@ -29,12 +29,14 @@ class Stop(IntEnum):
     """Why the loop came back to Python."""
 
     DONE = 0
-    NEEDS_ROOM = 1
-    OVER_BUDGET = 2
-    DRIFT = 3
-    FIRST_LOOK = 4
-    NEW_TARGET = 5
-    NEW_INPUT = 6
+    NEEDS_POOL = 1
+    NEEDS_NODES = 2
+    NEEDS_WINDOW = 3
+    OVER_BUDGET = 4
+    DRIFT = 5
+    FIRST_LOOK = 6
+    NEW_TARGET = 7
+    NEW_INPUT = 8
 
 
 @inlined
@@ -43,9 +45,10 @@ def _settle(tree: Tree, sheet: Sheet) -> Stop:
     state = tree.state[0]
     while state.due > 0 and state.observed <= state.observed_limit:
         leaf = tree.queue[state.due - 1]
-        crowded = state.pool_end + observers.pool_needed(tree, leaf) > len(tree.pool)
-        if crowded or 2 * state.leaves + 2 > len(tree.nodes):
-            return Stop.NEEDS_ROOM
+        if state.pool_end + observers.pool_needed(tree, leaf) > len(tree.pool):
+            return Stop.NEEDS_POOL
+        if 2 * state.leaves + 2 > len(tree.nodes):
+            return Stop.NEEDS_NODES
         state.due -= 1
         tree.leaves[leaf].queued = False
         tend(tree, sheet, leaf)
@@ -54,7 +57,7 @@ def _settle(tree: Tree, sheet: Sheet) -> Stop:
     if state.look_due:
         return Stop.FIRST_LOOK
     if state.serial == len(tree.rows) < state.window_limit:
-        return Stop.NEEDS_ROOM
+        return Stop.NEEDS_WINDOW
     return Stop.DONE if state.suspect == NONE else Stop.DRIFT
 
 
@@ -107,13 +110,15 @@ def advance(
 
     `tickets`, unless empty, has a row for each from `first` on. Answers are written there, unless
     it holds one given earlier, which is then the one scored. Returns why it stopped, at which row,
-    and how many cells in the sheet's `new` need a name.
+    and how many rows of the pool it needs, or how many cells in the sheet's `new` need a name.
     """
     tree, sheet = open_tree(tree_address), open_sheet(sheet_address)
     features, targets = open_rows(features_address), open_rows(targets_address)
     row, state = start, tree.state[0]
     while True:
         reason = _settle(tree, sheet)
+        if reason == Stop.NEEDS_POOL:
+            return reason.value, row, observers.pool_needed(tree, tree.queue[state.due - 1])
         if reason != Stop.DONE or row == stop:
             return reason.value, row, 0
         present = 0

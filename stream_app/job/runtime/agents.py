@@ -202,7 +202,7 @@ async def _watch(group: Group, is_ready: Callable[[], bool]) -> None:
     except KafkaConnectionError as error:
         servers = group.connection.bootstrap_servers
         raise TreewireError(f"Kafka at {servers} went away while the worker started.") from error
-    announced, tidying = None, Timer(interval=1, share=0.03)
+    announced, tidying = None, Timer(interval=10, share=0.01)
     while not group.crashed:
         await group.check_in()
         if tidying.is_due:
@@ -231,9 +231,9 @@ def _claim_folder(root: Path) -> Iterator[Path]:
 
 
 def _return_freed_memory(timer: Timer) -> None:
-    """A few cycles hold whole fetches, and the collector goes by the count of objects, not size."""
+    """Seldom, since what is given back is slow to get again."""
     began = time.monotonic()
-    gc.collect()
+    gc.collect()  # by itself, it would wait for a million more objects
     if _MALLOC_TRIM:  # glibc keeps the holes that large buffers leave
         _MALLOC_TRIM(0)
     timer.restart(began)

@@ -62,6 +62,9 @@ class _Batches(PartitionRecords):
             self.next_fetch_offset = max(self.next_fetch_offset, batch.next_offset)
         return messages, room
 
+    def _unpack_records(self) -> None:
+        """Its own would be a generator in a cycle with it, and so keep the fetch in memory."""
+
     def _is_committed(self, batch: Any) -> bool:
         if not (batch.is_transactional or batch.is_control_batch):
             return True

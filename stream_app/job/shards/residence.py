@@ -1,14 +1,14 @@
-"""Which models stay in memory: those used last, as far as one limit for the process allows."""
+"""Which models stay in memory: those needed soonest, as far as one limit for the process allows."""
 
 import time
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 from stream_app.job.shards.slots import Slot
 
 IDLE_SECONDS = 600.0
-OVERHEAD_BYTES = 16 * 1024
+OVERHEAD_BYTES = 24 * 1024
 """What Python spends on a loaded model besides its arrays."""
 HEADROOM = 0.9
 """Room is made down to this share of the limit, so that many models leave in one write."""
@@ -21,23 +21,19 @@ class Home(Protocol):
 class _Stay(NamedTuple):
     home: Home
     size: int
-    used_at: float
 
 
 class Residence:
     def __init__(self, limit: int) -> None:
         self.limit, self.size = limit, 0
-        self._stays: OrderedDict[Slot, _Stay] = OrderedDict()
-
-    def __len__(self) -> int:
-        return len(self._stays)
+        self._stays: dict[Slot, _Stay] = {}
 
     def note_use(self, slot: Slot, home: Home) -> bool:
         """Returns whether room has to be made."""
         self.forget(slot)
         if slot.tenant:
             size = slot.tenant.memory + OVERHEAD_BYTES
-            self._stays[slot] = _Stay(home, size, time.monotonic())
+            self._stays[slot] = _Stay(home, size)
             self.size += size
         return self.size > self.limit
 
@@ -46,19 +42,26 @@ class Residence:
             self.size -= stay.size
 
     async def make_room(self) -> None:
-        # The model in use stays, even if it is over the limit by itself.
-        await self._evict(lambda _: self.size > self.limit * HEADROOM and len(self) > 1)
+        """A model is expected back after its last pause or, once overdue, after as long again.
+
+        When models take turns, the one that was used longest ago is the one that is needed next.
+        """
+        *others, _in_use = self._stays  # it stays, even if it is over the limit by itself
+        now, excess, leaving = time.monotonic(), self.size - self.limit * HEADROOM, []
+        others.sort(key=lambda slot: abs(slot.used_at + slot.pause - now))
+        while others and excess > 0:
+            leaving.append(others.pop())
+            excess -= self._stays[leaving[-1]].size
+        await self._evict(leaving)
 
     async def evict_idle(self) -> None:
-        await self._evict(lambda stay: time.monotonic() - stay.used_at > IDLE_SECONDS)
+        now = time.monotonic()
+        await self._evict([slot for slot in self._stays if now - slot.used_at > IDLE_SECONDS])
 
-    async def _evict(self, should_leave: Callable[[_Stay], bool]) -> None:
-        leaving = defaultdict(list)
-        while self._stays:
-            slot, stay = next(iter(self._stays.items()))
-            if not should_leave(stay):
-                break
+    async def _evict(self, slots: list[Slot]) -> None:
+        by_home = defaultdict(list)
+        for slot in slots:
+            by_home[self._stays[slot].home].append(slot)
             self.forget(slot)
-            leaving[stay.home].append(slot)
-        for home, slots in leaving.items():
-            await home.unload(slots)
+        for home, leaving in by_home.items():
+            await home.unload(leaving)

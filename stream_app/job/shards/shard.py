@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Rules:
-    model_memory: int = 768 * 2**20
+    model_memory: int = 1280 * 2**20
     """For the loaded models of all shards."""
     max_models: int = 100_000
     """In one partition."""

@@ -1,6 +1,7 @@
 """One model's place in a shard, whether it is loaded, in the table, deleted or set aside."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -58,6 +59,9 @@ class Slot:
         self.behind = False
         """It lost rows that it had been given, and takes no more until those come again."""
         self.tenant: Tenant | None = None
+        self.used_at = time.monotonic()
+        self.pause = 0.0
+        """Between the last two times that it learned."""
         self._unsaved_from: int | None = None
         self._saved = None if self.deleted else saved
         self._owes_tombstones = self.deleted and not self.published
@@ -74,7 +78,8 @@ class Slot:
 
     def learn(self, parcel: Parcel, rows: range, offsets: range, outputs: Outputs) -> None:
         """Learns `rows`, which are all that the blocks at `offsets` have for this model."""
-        self.deleted, before = False, self.version
+        self.deleted, before, now = False, self.version, time.monotonic()
+        self.used_at, self.pause = now, now - self.used_at
         if not self.set_aside:
             if self._unsaved_from is None:
                 self._unsaved_from = offsets.start

@@ -109,10 +109,11 @@ class BlockStage(Stage):
                 await self._rebuild(partition, table, error)
 
     async def finish(self) -> None:
-        for holding in self._holdings.values():
-            if self._rules.publish_before_saving:
-                await holding.shard.publish()
-            await holding.shard.checkpoint()
+        shards = [holding.shard for holding in self._holdings.values()]
+        for shard in shards if self._rules.publish_before_saving else ():
+            await shard.publish()
+        for shard in shards:
+            await shard.checkpoint()
 
     async def _open(self, partition: Partition, table: TablePartition) -> None:
         await table.restore(self._side_reader)

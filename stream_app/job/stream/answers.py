@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from stream_app.job.outputs import Outputs
 from stream_app.job.parcels import Parcel
 from stream_app.models.answers import Answers
+from stream_app.records.batch import pick
 
 
 class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
@@ -39,7 +40,7 @@ def send_answers(
     versions: NDArray[np.int64],
 ) -> None:
     """`answers` and `versions` are for the parcel's rows from `start`; `asked` picks from them."""
-    rows, picked = start + asked, asked.tolist()
+    rows = start + asked
     sources, ids = parcel.sources[rows].tolist(), parcel.rows.ids
     predictions = map(
         Prediction,
@@ -48,13 +49,13 @@ def send_answers(
         map(itemgetter(0), sources),
         map(itemgetter(2), sources),
         parcel.rows.positions[rows].tolist(),
-        _by_row(answers.predictions, picked),
-        _by_row(answers.intervals, picked),
-        _by_row({target: _named(each) for target, each in answers.probabilities.items()}, picked),
-        map(ids.__getitem__, rows.tolist()) if ids else repeat(None),
+        _by_row(answers.predictions, asked),
+        _by_row(answers.intervals, asked),
+        _by_row({target: _named(each) for target, each in answers.probabilities.items()}, asked),
+        pick(ids, rows) if ids else repeat(None),
         parcel.rows.elements[rows].tolist(),
     )
-    values = map(msgspec.json.encode, predictions)
+    values = map(msgspec.json.Encoder().encode, predictions)
     messages, done = list(zip(parcel.keys[rows].tolist(), values, repeat(()))), 0
     for source, run in groupby(sources):
         count = len(list(run))
@@ -62,13 +63,13 @@ def send_answers(
         done += count
 
 
-def _by_row(columns: dict[str, list[Any]], rows: list[int]) -> Iterable[Any]:
+def _by_row(columns: dict[str, list[Any]], rows: NDArray[np.intp]) -> Iterable[Any]:
     if not columns:
         return repeat(None)
     if len(columns) == 1:
         (column,) = columns.values()
-        return [column[row] for row in rows]
-    return [{target: column[row] for target, column in columns.items()} for row in rows]
+        return pick(column, rows)
+    return [{target: column[row] for target, column in columns.items()} for row in rows.tolist()]
 
 
 def _named(rows: list[dict[Any, float]]) -> list[Any]:

@@ -23,6 +23,7 @@ class Sampler:
     """Says how long a model waits between two samples."""
 
     def __init__(self, snapshot_interval: float) -> None:
+        self.snapshot_interval = snapshot_interval
         self._least = snapshot_interval / SAMPLES_PER_SNAPSHOT
         self.sharing: weakref.WeakSet[PublishedScore] = weakref.WeakSet()
 
@@ -43,7 +44,7 @@ class PublishedScore:
             raise InputError(f"The published snapshot's score is damaged: {error}.") from None
         self._sampler, self._tally = sampler, Tally()
         self._snapshot = b""  # as JSON, which takes a fraction of the memory
-        self._due_at: float | None = None
+        self._due_at = 0.0
         sampler.sharing.add(self)
 
     @property
@@ -51,7 +52,7 @@ class PublishedScore:
         return len(self._snapshot)
 
     def sample(self, batch: Batch, start: int, stop: int) -> None:
-        if self._due_at is not None and time.monotonic() >= self._due_at:
+        if self._snapshot and time.monotonic() >= self._due_at:
             rows = np.arange(start, stop, (stop - start) // SAMPLE_ROWS + 1)
             snapshot = Snapshot(msgspec.json.decode(self._snapshot, type=Document))
             self._tally.add(snapshot, batch.take(rows))
@@ -62,9 +63,9 @@ class PublishedScore:
         if self._tally.records:
             # Rows of a sample are not neighbours, so repeating the previous target says nothing.
             self._score = msgspec.structs.replace(self._tally.score(), last_value_baseline=None)
-        self._snapshot, self._tally = snapshot.to_json(), Tally()
-        if self._due_at is None:
-            self._due_at = time.monotonic() + self._sampler.first_pause()
+        self._due_at = self._due_at or time.monotonic() + self._sampler.first_pause()
+        has_turn = self._due_at < time.monotonic() + self._sampler.snapshot_interval
+        self._snapshot, self._tally = snapshot.to_json() if has_turn else b"", Tally()
         return self._score
 
     def save(self) -> bytes:

@@ -75,7 +75,7 @@ class StreamTenant:
 
     @property
     def memory(self) -> int:
-        return self.model.memory + self._pairing.memory + self._published.memory
+        return self.model.allocated + self._pairing.memory + self._published.memory
 
     def learn(self, parcel: Parcel, start: int, stop: int, outputs: Outputs) -> None:
         if self._predicts:
