@@ -80,10 +80,16 @@ class Values(NamedTuple):
     def tolist(self) -> list[Any]:
         """Whole numbers come back as integers, and gaps as None."""
         whole = (np.floor(self.numbers) == self.numbers) & (np.abs(self.numbers) < EXACT)
-        broken = ~whole & ~np.isnan(self.numbers)
-        objects = np.empty(len(self.numbers), object)
-        objects[whole] = self.numbers[whole].astype(np.int64)
-        objects[broken] = self.numbers[broken]
+        gaps = np.isnan(self.numbers)
+        # The more common sort is made first, and the rest put in its place.
+        if 2 * np.count_nonzero(whole | gaps) > len(whole):
+            objects = np.where(whole, self.numbers, 0).astype(np.int64).astype(object)
+            rest = np.flatnonzero(~(whole | gaps))
+            objects[rest] = self.numbers[rest]
+        else:
+            objects, rest = self.numbers.astype(object), np.flatnonzero(whole)
+            objects[rest] = self.numbers[rest].astype(np.int64)
+        objects[gaps] = None
         objects[self.at] = np.fromiter(self.others, object, len(self.others))[self.codes]
         return objects.tolist()
 
@@ -130,14 +136,32 @@ class Grid(NamedTuple):
         wanted = np.array([name is not None for name in names], bool)
         if wanted.all():
             return self._replace(names=names)
+        kept = [name for name in names if name is not None]
+        if self.is_dense():
+            return self._select_dense(kept, wanted)
         keep = wanted[self.columns]
         places = np.flatnonzero(keep)
         return Grid(
-            [name for name in names if name is not None],
+            kept,
             np.searchsorted(places, self.starts),
             (np.cumsum(wanted, dtype=np.int32) - 1)[self.columns[places]],
             self.values.where(keep),
         )
+
+    def is_dense(self) -> bool:
+        """Whether every row holds every column, in order."""
+        rows, width = len(self.starts) - 1, len(self.names)
+        if not width or len(self.columns) != rows * width:
+            return False
+        return bool((self.columns.reshape(rows, width) == np.arange(width, dtype=np.int32)).all())
+
+    def _select_dense(self, names: list[str], wanted: NDArray[np.bool_]) -> "Grid":
+        numbers, at, codes, others = self.values
+        grid = Grid.from_matrix(names, numbers.reshape(-1, len(wanted)).compress(wanted, axis=1))
+        columns = self.columns[at]
+        kept = np.flatnonzero(wanted[columns])
+        at = at[kept] // len(wanted) * len(names) + (np.cumsum(wanted) - 1)[columns[kept]]
+        return grid._replace(values=Values(grid.values.numbers, at, codes[kept], others))
 
     def column(self, place: int) -> list[Any]:
         """Each row's value in one column."""

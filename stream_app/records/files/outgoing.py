@@ -29,7 +29,7 @@ def records_by_model(
     """Envelopes if the targets are known, and flat records otherwise. `model` overrides theirs."""
     grid, rows = stretch.grid, stretch.rows
     if reading.targets or any(isinstance(name, Slot) for name in grid.names):
-        records = _envelopes(Draft.from_grid(grid, reading), model)
+        records = _envelopes(stretch.draft, model)
     else:
         records = _objects(grid)
     if stretch.faults:
@@ -52,12 +52,12 @@ def _envelopes(draft: Draft, model: str | None) -> list[Any]:
 
 
 def _objects(grid: Grid) -> list[Any]:
-    rows, width, values = len(grid.starts) - 1, len(grid.names), iter(grid.values.tolist())
-    if width and np.array_equal(grid.columns, np.tile(np.arange(width), rows)):
+    values = iter(grid.values.tolist())
+    if grid.is_dense():
         # Structs are several times quicker to make than dicts, but not every name can be in one.
         with suppress(ValueError):
             names = {f"f{place}": name for place, name in enumerate(grid.names)}
             record = msgspec.defstruct("Record", list(names), rename=names, gc=False)
-            return list(map(record, *[values] * width))
+            return list(map(record, *[values] * len(names)))
     pairs = zip(np.array(grid.names, object)[grid.columns].tolist(), values, strict=True)
     return list(map(dict, map(islice, repeat(pairs), np.diff(grid.starts).tolist())))

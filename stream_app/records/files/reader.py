@@ -37,6 +37,8 @@ class Stretch(NamedTuple):
     refusals: list[Refusal]
     grid: Grid
     """The same records before typing, for sending on. It still holds those in `faults`."""
+    draft: Draft
+    """And with their fields' roles."""
     faults: Faults
 
 
@@ -97,7 +99,8 @@ class FileReader:
                     raise
                 return
             _, lines, elements, refusals, _ = waiting.popleft().sheet
-            rows, refused = Draft.from_grid(grid, self.reading).check(
+            draft = Draft.from_grid(grid, self.reading)
+            rows, refused = draft.check(
                 self.reading,
                 lines,
                 elements,
@@ -105,7 +108,7 @@ class FileReader:
                 faults=faults,
                 suggest=False,
             )
-            yield Stretch(rows, sorted(refusals + refused), grid, faults)
+            yield Stretch(rows, sorted(refusals + refused), grid, draft, faults)
 
     def _sheets(self) -> Iterator[Sheet]:
         # Arrow is imported only for the formats that need it.
