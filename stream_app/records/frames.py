@@ -38,12 +38,16 @@ def number_matrix(X: Any) -> tuple[list[str], NDArray] | None:
         return None
     if type(X) is np.ndarray and X.dtype.kind in "fiu":
         return [f"x{place}" for place in range(X.shape[1])], X
-    if library == "pandas" and all(isinstance(x, np.dtype) and x.kind in "fiu" for x in X.dtypes):
-        names = list(map(str, X.columns))
+    if library == "pandas" and all(map(_is_plain_number, X.dtypes.values)):
+        names = list(map(str, X.columns.tolist()))
         return (names, X.to_numpy(np.float64)) if len(set(names)) == len(names) else None
     if library == "polars" and X.width and all(x.is_float() or x.is_integer() for x in X.dtypes):
         return X.columns, X.cast(float).to_numpy()
     return None
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
 
 
 def target_cells(y: Any) -> Cells:

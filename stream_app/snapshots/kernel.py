@@ -1,29 +1,31 @@
 """Steps 1 to 3 of the format's rules for many records at once, compiled. `walk` is its twin."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.compiler.kernels import kernel, step
+from stream_app.compiler.kernels import inlined, kernel, step
 from stream_app.records.limits import LARGEST_NUMBER
 
 STOP = 0
 """In place of a child, which the root never is: the record stays at this node."""
+ONE_CUT, CUTS, LABELS = range(3)
 UNKNOWN_LABEL = -1.0
-BLOCK = 128
+BLOCK = 248
+"""Rows at a time. A power of two would map every input to the same cache lines."""
 
 INDEX = np.uint32
-"""Unsigned, which spares numba's check for a negative index at every use."""
 _KEYS = [("first_key", INDEX), ("last_key", INDEX)]
 NODE = np.dtype(
     [
         ("input", INDEX),
-        ("is_category", INDEX),
+        ("test", INDEX),
         *_KEYS,
         ("missing", INDEX),
         ("first_term", INDEX),
         ("last_term", INDEX),
+        ("is_branch", INDEX),
     ]
 )
 TERM = np.dtype([("input", np.uint64), ("low", float), ("high", float), ("center", float)])
@@ -77,7 +79,7 @@ def score_rows(
 ) -> None:
     """Fills `reached` (rows,) and `scores` (rows, outputs).
 
-    `block` is (BLOCK, inputs + 1) and starts as NaN. `moving` is (BLOCK,).
+    `block` is (inputs + 1, BLOCK) and starts as NaN. `moving` is (BLOCK,).
     """
     for first in range(0, len(reached), BLOCK):
         nodes, sums = reached[first : first + BLOCK], scores[first : first + BLOCK]
@@ -92,14 +94,15 @@ def score_rows(
 
 @step
 def _spread_cells(rows: Rows, first: int, size: int, block: NDArray) -> None:
+    for source in range(len(block)):
+        for row in range(size):
+            block[source, row] = np.nan
     for row in range(size):
-        for column in range(block.shape[1]):
-            block[row, column] = np.nan
         for cell in range(rows.starts[first + row], rows.starts[first + row + 1]):
             field, value = rows.columns[cell], rows.values[cell]
             if not np.isnan(value):
                 typed = rows.label_codes[int(value)] if rows.is_category[field] else value
-                block[row, rows.inputs[field]] = typed
+                block[rows.inputs[field], row] = typed
 
 
 @step
@@ -107,8 +110,8 @@ def _spread_matrix(rows: Rows, first: int, size: int, block: NDArray) -> None:
     for field, column in enumerate(rows.inputs):
         start = first * rows.row_step + field * rows.field_step
         for row in range(size):
-            value = rows.values[np.uint64(start + row * rows.row_step)]
-            block[row, column] = value if abs(value) <= LARGEST_NUMBER else np.nan
+            value = rows.values[start + row * rows.row_step]
+            block[column, row] = value if abs(value) <= LARGEST_NUMBER else np.nan
 
 
 @step
@@ -124,18 +127,27 @@ def _descend(tree: Tree, block: NDArray, moving: NDArray, reached: NDArray) -> N
             row = moving[position]
             index = reached[row]
             node = tree.nodes[index]
-            value = block[row, node.input]
-            key = node.first_key + INDEX(value > tree.keys[node.first_key])
-            if node.is_category:
-                key = _find(tree.keys, node.first_key, node.last_key, value)
-            elif node.last_key > node.first_key + 1:
-                while value > tree.keys[key]:
-                    key += INDEX(1)
-            child = node.missing if np.isnan(value) else tree.children[key]
+            value = block[node.input, row]
+            if node.test == ONE_CUT and not np.isnan(value):
+                child = tree.children[node.first_key + (value > tree.keys[node.first_key])]
+            else:
+                child = _child(tree, node, value)
             reached[row] = max(child, index)
-            moving[INDEX(still_moving)] = row
-            still_moving += child != STOP
+            moving[still_moving] = row
+            still_moving += (child != STOP) & tree.nodes[child].is_branch
         count = still_moving
+
+
+@inlined
+def _child(tree: Tree, node: Any, value: float) -> int:
+    if np.isnan(value):
+        return node.missing
+    if node.test == LABELS:
+        return tree.children[_find(tree.keys, node.first_key, node.last_key, value)]
+    key = np.int64(node.first_key)
+    while value > tree.keys[key]:
+        key += 1
+    return tree.children[key]
 
 
 @step
@@ -147,7 +159,7 @@ def _apply_models(tree: Tree, block: NDArray, reached: NDArray, scores: NDArray)
             node, score = tree.nodes[index], tree.values[index, output]
             for position in range(node.first_term, node.last_term):
                 term = tree.terms[position]
-                value = block[row, term.input]
+                value = block[term.input, row]
                 if not np.isnan(value):
                     score += slopes[position] * (_hold(value, term.low, term.high) - term.center)
             scores[row, output] = _hold(score, tree.lows[index, output], tree.highs[index, output])
@@ -157,7 +169,7 @@ def _apply_models(tree: Tree, block: NDArray, reached: NDArray, scores: NDArray)
 def _adjust(tree: Tree, block: NDArray, scores: NDArray) -> None:
     for source in tree.inputs_with_effects:
         for row in range(len(scores)):
-            label = block[row, source.input]
+            label = block[source.input, row]
             key = _find(tree.effect_keys, source.first_key, source.last_key, label)
             if key != source.last_key:
                 for output in range(scores.shape[1]):

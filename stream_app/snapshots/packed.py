@@ -54,7 +54,7 @@ class PackedTree:
         return self._score(rows, count)
 
     def _score(self, rows: kernel.Rows, count: int) -> Scored:
-        block = np.full((kernel.BLOCK, len(self._inputs) + 1), np.nan)
+        block = np.full((len(self._inputs) + 1, kernel.BLOCK), np.nan)
         moving = np.empty(kernel.BLOCK, kernel.INDEX)
         reached, scores = np.empty(count, kernel.INDEX), np.empty((count, self._width))
         kernel.score_rows(self._tree, rows, block, moving, reached, scores)
@@ -79,8 +79,10 @@ class PackedTree:
             branches += self._branches(node)
             missing = kernel.STOP if node.missing is None else node.missing
             first_term, terms = terms, terms + len(node.terms or [])
-            is_category, last = node.groups is not None, len(branches) - 1
-            packed.append((node.input or 0, is_category, first, last, missing, first_term, terms))
+            last = len(branches) - 1
+            by_cuts = kernel.ONE_CUT if last - first <= 1 else kernel.CUTS
+            split = node.input or 0, by_cuts if node.groups is None else kernel.LABELS
+            packed.append((*split, first, last, missing, first_term, terms, node.input is not None))
         keys, children = zip(*branches, strict=True)
         return (
             np.array(packed, kernel.NODE),
