@@ -1,5 +1,6 @@
 """How kernels are compiled. In them, no index counts from the end."""
 
+import gc
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -91,7 +92,14 @@ class _Compiler(Compiler):
         library: type = _StepLibrary if flags.no_cpython_wrapper else whole
         self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+        # Compiling makes millions of objects, and looking through them takes a seventh of its time.
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collects:
+                gc.enable()
 
 
 def _compile(function: Function, **options: Any) -> Any:

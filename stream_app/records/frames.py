@@ -132,7 +132,7 @@ def _grid(table: Any, prefix: str) -> Grid:
         return _from_columns([(name, _column(column)) for name, column in table.items()], rows)
     if not hasattr(table, "__array__"):
         table = list(table)
-        if all(isinstance(row, Mapping) for row in table):
+        if all(issubclass(kind, Mapping) for kind in set(map(type, table))):
             return _from_dicts(table)
         table = np.array(table, object)
     return _from_array(np.asarray(table), prefix)
