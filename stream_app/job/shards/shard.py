@@ -28,6 +28,9 @@ SEND_BYTES = 16 * 2**20
 THREAD_ROWS = 10_000
 """Kernels free the GIL, so ingest goes on beside a long call. Short ones would only wait for it."""
 
+_Lesson = tuple[Slot, range, range]
+"""A model, its rows of a parcel, and the offsets of the blocks that they came in."""
+
 log = logging.getLogger(__name__)
 
 
@@ -166,6 +169,7 @@ class Shard:
         order = np.argsort(parcel.rows.model_codes, kind="stable")
         if (order[1:] < order[:-1]).any():
             parcel, offsets = parcel.take(order), offsets[order]
+        lessons: list[_Lesson] = []
         # By first arrival, so that the same models get in under the limit on every replay.
         for name, start, end in sorted(parcel.rows.spans(), key=lambda span: order[span[1]]):
             slot = self.slots.get(name)
@@ -183,12 +187,23 @@ class Shard:
                     continue
                 self._living += 1
                 slot = self.slots.setdefault(name, Slot(name, self._tenancy, self._checkpoints))
-            rows, blocks = range(start, end), range(offsets[start], stop)
-            if len(rows) < THREAD_ROWS:
+            lessons.append((slot, range(start, end), range(offsets[start], stop)))
+            if not slot.tenant:  # loading it may need room
+                await self._teach(parcel, lessons)
+        await self._teach(parcel, lessons)
+
+    async def _teach(self, parcel: Parcel, lessons: list[_Lesson]) -> None:
+        def teach() -> None:
+            for slot, rows, blocks in lessons:
                 slot.learn(parcel, rows, blocks, self._outputs)
-            else:
-                await asyncio.to_thread(slot.learn, parcel, rows, blocks, self._outputs)
+
+        if sum(len(rows) for _, rows, _ in lessons) < THREAD_ROWS:
+            teach()
+        else:
+            await asyncio.to_thread(teach)
+        for slot, _, _ in lessons:
             await self._settle(slot)
+        lessons.clear()
 
     def _delete(self, name: str, offset: int) -> list[Slot]:
         slot = self.slots.get(name)
