@@ -69,7 +69,10 @@ def command(
     replay = Replay(settings, reading.task, model, label_delay, report=bool(predictions))
     with FileInput(file, reading, layout) as table:
         _learn(table, replay, predictions)
-    if not any(each.records for each in replay.models.values()):
+        learned = any(each.records for each in replay.models.values())
+        if not (learned or reading.targets):
+            del table.skipped["no_target"]  # the error below says it better
+    if not learned:
         advice = "" if reading.targets else " Name the column to predict with --target."
         raise InputError(f"{table.reader.source.name} has no row that can be learned.{advice}")
     _print(replay, lines, as_json)

@@ -59,10 +59,13 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (TreewireError, OSError) as error:
-            if isinstance(error, BrokenPipeError):
-                raise  # click ends quietly when the reader has gone, as after `| head`
+        except TreewireError as error:
             raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader has gone, as after `| head`
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+            raise click.ClickException(message) from error
         except KeyboardInterrupt:
             if ctx.invoked_subcommand not in RUN_UNTIL_STOPPED:
                 click.echo("Stopped before the end.", err=True)

@@ -1,13 +1,12 @@
 """Feeds a file's rows to their models as the job would, with labels at once or late."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from stream_app.models.answers import Answers
+from stream_app.models.answers import ROWS_AT_ONCE, widened
 from stream_app.models.stream import Refusal, StreamModel, compile_kernels
 from stream_app.records.rows import Rows
 from stream_app.snapshots.format import Task
@@ -43,11 +42,12 @@ class Replay:
     report: bool
     """Whether steps carry predictions."""
     models: dict[str, StreamModel] = field(default_factory=dict)
+    _tickets: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    """What was answered to the rows that wait for their labels."""
 
     def run(self, file: Iterable[Rows], on_compile: Callable[[], None]) -> Iterator[Step]:
         waiting = Rows.concatenate([])
-        answers: deque[Answers] = deque()
-        for number, rows in enumerate(file):
+        for number, rows in enumerate(self._in_pieces(file)):
             if number == 0:  # after the file has opened, so that a typo need not wait for it
                 compile_kernels(on_compile)
             if self.only_model:
@@ -57,10 +57,16 @@ class Replay:
                 continue
             rows = Rows.concatenate([waiting, rows])
             due = max(len(rows) - self.delay, 0)
-            yield self._learn_late(rows, due, answers)
+            yield self._learn_late(rows, due)
             waiting = rows.take(np.arange(due, len(rows)))
         if len(waiting):
-            yield self._learn_late(waiting, len(waiting), answers)
+            yield self._learn_late(waiting, len(waiting))
+
+    def _in_pieces(self, file: Iterable[Rows]) -> Iterator[Rows]:
+        for rows in file:
+            size = max(ROWS_AT_ONCE, self.delay) if self.report or self.delay else len(rows)
+            for start in range(0, len(rows), size):
+                yield rows.take(np.arange(start, min(start + size, len(rows))))
 
     def _model(self, name: str) -> StreamModel:
         if name not in self.models:
@@ -77,19 +83,30 @@ class Replay:
                 step.note(order[start:stop], learned.answers.predictions)
         return step
 
-    def _learn_late(self, rows: Rows, due: int, answers: deque[Answers]) -> Step:
-        """Learns the first `due` rows. `answers` holds those given for rows not yet learned."""
-        step = Step(rows.take(np.arange(due)))
-        models = [self._model(rows.models[code]) for code in rows.model_codes.tolist()]
-        asked = len(answers)
-        for row in range(due):
-            while asked < min(row + self.delay + 1, len(rows)):
-                answers.append(models[asked].answer(rows.batch, asked, asked + 1))
-                asked += 1
-            answer = answers.popleft()
-            learned = models[row].learn(rows.batch, row, row + 1, tickets=answer.tickets)
-            step.refused += learned.refused
+    def _learn_late(self, rows: Rows, due: int) -> Step:
+        """Answers the rows that are new, and learns the first `due`, each when its time comes."""
+        step, asked = Step(rows.take(np.arange(due))), len(self._tickets)
+        tickets = np.full((len(rows), self._tickets.shape[1]), np.nan)
+        tickets[:asked] = self._tickets
+        # A new row is a question, and a due row comes again with its label.
+        events = np.concatenate([np.arange(asked, len(rows)), np.arange(due)])
+        is_label = np.arange(len(events)) >= len(rows) - asked
+        order = np.lexsort((is_label, events + is_label * self.delay, rows.model_codes[events]))
+        events, is_label = events[order], is_label[order]
+        arrivals = rows.take(events)
+        batch = replace(arrivals.batch, targets=rows.batch.targets.take_or_empty(events, is_label))
+        for name, start, stop in arrivals.spans():
+            own, places = np.unique(events[start:stop], return_inverse=True)
+            refused, answers = self._model(name).learn(
+                batch, start, stop, tickets=tickets[own], places=places, report=True
+            )
+            assert answers is not None
+            step.refused += [each._replace(row=int(events[each.row])) for each in refused]
+            tickets = widened(tickets, answers.tickets.shape[1])
+            tickets[own] = widened(answers.tickets, tickets.shape[1])
             if self.report:
-                unanswered: dict[str, list[Any]] = {name: [None] for name in models[row].targets}
-                step.note([row], unanswered | answer.predictions)
+                learned = np.searchsorted(own, due)
+                said = {target: each[:learned] for target, each in answers.predictions.items()}
+                step.note(own[:learned], said)
+        self._tickets = tickets[due:]
         return step

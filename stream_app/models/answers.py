@@ -10,6 +10,8 @@ from stream_app.trees.layout import TICKET, Array
 
 TICKET_WIDTH = TICKET.itemsize // 8
 """Floats per output."""
+ROWS_AT_ONCE = 8192
+"""For long tables, since tickets take far more memory than the predictions on them."""
 
 
 def blank_tickets(rows: int, outputs: int, given: Array | None = None) -> Array:
@@ -19,6 +21,12 @@ def blank_tickets(rows: int, outputs: int, given: Array | None = None) -> Array:
         given = given.view(np.float64)[:, : floats.shape[1]]
         floats[:, : given.shape[1]] = given
     return floats.view(TICKET)
+
+
+def widened(tickets: Array, width: int) -> Array:
+    """Tickets as floats, with no answer for the outputs that came after them."""
+    gap = np.full((len(tickets), max(width - tickets.shape[1], 0)), np.nan)
+    return np.hstack([tickets, gap]) if gap.size else tickets
 
 
 class Answers:

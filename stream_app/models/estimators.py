@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.errors import InputError
+from stream_app.models.answers import ROWS_AT_ONCE
 from stream_app.models.conventions import Conventional
 from stream_app.models.one_row import OneRow
 from stream_app.models.stream import Refusal, StreamModel
@@ -20,8 +21,6 @@ from stream_app.snapshots.format import Class
 from stream_app.snapshots.snapshot import Snapshot
 
 Record = Mapping[Any, Any]
-ROWS_AT_ONCE = 4096
-"""Answers take 64 bytes for each row and class until they are reduced to predictions."""
 
 
 def _spans(batch: Batch) -> list[tuple[int, int]]:

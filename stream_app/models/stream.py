@@ -16,7 +16,7 @@ from stream_app.records.batch import Batch
 from stream_app.records.limits import RecordError
 from stream_app.snapshots.format import Class, Task
 from stream_app.snapshots.snapshot import Snapshot
-from stream_app.trees.grower import NO_TICKETS, Grower, seedling, warm_up
+from stream_app.trees.grower import NO_BOOK, Book, Grower, seedling, warm_up
 from stream_app.trees.layout import Array
 from stream_app.trees.settings import LearnerSettings
 from stream_app.trees.stream import Stop
@@ -98,21 +98,21 @@ class StreamModel:
         stop: int | None = None,
         *,
         tickets: Array | None = None,
+        places: Array | None = None,
         report: bool = False,
     ) -> Learned:
         """Learn rows in order. Each is scored by its ticket, or else by an answer made just before.
 
-        With `report`, those answers are returned.
+        With `report`, the tickets are returned as answers. `places` gives each row's ticket, so
+        that a row without a target can be the question of a later one.
         """
         stop = len(batch) if stop is None else stop
         examples, grower, before = examples_of(batch), self._grower, self.records
-        keeps_answers = report or tickets is not None
-        book = (
-            blank_tickets(stop - start, len(self.outputs), tickets) if keeps_answers else NO_TICKETS
-        )
-        refused, row = [], start
+        refused, row, book = [], start, NO_BOOK
+        if report or tickets is not None:
+            book = self._book(stop - start, tickets, places)
         while True:
-            reason, row, new = grower.advance(examples, row, stop, book, start, True)
+            reason, row, new = grower.advance(examples, row, stop, book, True)
             self._take_note(batch.features.labels)
             if reason == Stop.DONE:
                 break
@@ -121,30 +121,30 @@ class StreamModel:
             except RecordError as error:
                 refused.append(Refusal(row, error.cause, str(error)))
                 row += 1
-            if keeps_answers and book.shape[1] < len(self.outputs):
-                book = blank_tickets(stop - start, len(self.outputs), book)
-        if self.records - before + len(refused) < stop - start:
+            if book is not NO_BOOK and book.tickets.shape[1] < len(self.outputs):
+                book = self._book(stop - start, *book)
+        if places is None and self.records - before + len(refused) < stop - start:
             bare = np.flatnonzero(batch.targets.slice(start, stop).counts() == 0) + start
             refused += [Refusal(r, "no_target", "The record has no target.") for r in bare.tolist()]
             refused.sort()
-        return Learned(refused, Answers(book, self.outputs) if report else None)
+        return Learned(refused, Answers(book.tickets, self.outputs) if report else None)
 
     def answer(self, batch: Batch, start: int = 0, stop: int | None = None) -> Answers:
         """Changes nothing."""
         stop = len(batch) if stop is None else stop
-        book = blank_tickets(stop - start, len(self.outputs))
-        self._grower.advance(examples_of(batch), start, stop, book, start, False)
-        return Answers(book, self.outputs)
+        book = self._book(stop - start, None, None)
+        self._grower.advance(examples_of(batch), start, stop, book, False)
+        return Answers(book.tickets, self.outputs)
 
     def learn_known(self, row: OneRow) -> bool:
         """Learn one row, the quick way. Does nothing, and says so, if it needs a new name."""
-        reason = self._grower.advance(row.examples, 0, 1, NO_TICKETS, 0, True)[0]
+        reason = self._grower.advance(row.examples, 0, 1, NO_BOOK, True)[0]
         self._take_note(row.labels)
         return not reason
 
     def ticket(self, row: OneRow) -> Array:
         """One row's ticket, good until this thread's next call to any model."""
-        self._grower.advance(row.examples, 0, 1, NO_TICKETS, 0, False)
+        self._grower.advance(row.examples, 0, 1, NO_BOOK, False)
         return self._grower.sheet.arrays.ticket
 
     def snapshot(self) -> Snapshot:
@@ -161,6 +161,10 @@ class StreamModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StreamModel.load, (self.save(),)  # a copy must not share the kernels' pointers
+
+    def _book(self, rows: int, given: Array | None, places: Array | None) -> Book:
+        tickets = blank_tickets(rows if given is None else len(given), len(self.outputs), given)
+        return Book(tickets, np.arange(rows) if places is None else places)
 
     def _name(self, batch: Batch, row: int, reason: int, new: Array) -> None:
         if reason == Stop.NEW_INPUT:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from typing import Any, Literal, NamedTuple
@@ -81,6 +81,12 @@ class Cells:
             places = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
             columns, values = self.columns[places], self.values[places]
         return Cells(self.fields, self.labels, starts, columns, values)
+
+    def take_or_empty(self, rows: NDArray[np.integer], wanted: NDArray[np.bool_]) -> "Cells":
+        """As `take`, with an empty row wherever one is not wanted."""
+        taken, counts = self.take(rows[wanted]), np.zeros(len(rows), np.int64)
+        counts[wanted] = np.diff(taken.starts)
+        return replace(taken, starts=starts_of(counts))
 
     @cached_property
     def _width(self) -> int:

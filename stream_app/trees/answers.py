@@ -45,14 +45,20 @@ def leaf_score(tree: Tree, leaf: int, output: int, row: Array) -> float:
 
 
 @inlined
+def with_effects(tree: Tree, score: float, ids: Array, output: int) -> float:
+    for place in range(len(ids)):
+        score += tree.effects[ids[place], output]
+    return score
+
+
+@inlined
 def answer(tree: Tree, leaf: int, row: Array, ids: Array, ticket: Array) -> None:
     """Write the row's ticket. `ids` are its categories."""
     state = tree.state[0]
     for index in range(len(tree.outputs)):
         output, entry = tree.outputs[index], ticket[index]
-        entry.base = leaf_score(tree, leaf, index, row) if output.seen else np.nan
-        for category in range(len(ids)):
-            entry.base += tree.effects[ids[category], index]
+        score = leaf_score(tree, leaf, index, row) if output.seen else np.nan
+        entry.base = with_effects(tree, score, ids, index)
         entry.score = entry.base + output.offset
         if output.seen and not state.classifies:
             entry.score = hold(entry.score, output)

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_app.compiler.kernels import inlined
 from stream_app.trees import tuning
-from stream_app.trees.answers import hold
+from stream_app.trees.answers import hold, with_effects
 from stream_app.trees.layout import FIRST_LOOK, RARE, Array, Record, Tree
 
 COVERAGE = 0.9
@@ -104,8 +104,7 @@ def calibrate(tree: Tree, leaf: int, values: Array, given: Array, now: Array) ->
 def widen_leaf(tree: Tree, leaf: int, values: Array, ids: Array) -> None:
     """At once, not at the next refit: on a trend, every row is past the range of those before."""
     for index in range(len(tree.outputs)):
-        goal, fitted = values[index], tree.leaf_outputs[leaf, index]
-        for place in range(len(ids)):
-            goal -= tree.effects[ids[place], index]
+        goal = -with_effects(tree, -values[index], ids, index)  # the target less the effects
+        fitted = tree.leaf_outputs[leaf, index]
         fitted.low = goal if goal < fitted.low else fitted.low
         fitted.high = goal if goal > fitted.high else fitted.high

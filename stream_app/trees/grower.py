@@ -33,7 +33,6 @@ from stream_app.trees.stream import Stop, advance, replay
 from stream_app.trees.walks import live_leaves, subtree
 
 NO_NAMES = np.empty(0, NAME)
-NO_TICKETS = np.empty((0, 0), TICKET)
 NO_ROWS = Rows(*(np.zeros(1, dtype) for dtype, _ in ROWS_AXES.values()))
 
 
@@ -44,6 +43,13 @@ class Examples(NamedTuple):
     weights: Array
 
 
+class Book(NamedTuple):
+    tickets: Array
+    places: Array
+    """Each row's ticket. Rows that share one are a question and, later, its label."""
+
+
+NO_BOOK = Book(np.empty((0, 0), TICKET), np.empty(0, np.int64))
 NO_EXAMPLES = Examples(Reference(NO_ROWS), Reference(NO_ROWS), np.empty(0))
 
 
@@ -104,23 +110,14 @@ class Grower:
         return int(held + rows * costs.window_row + state["observed"] * costs.observer_node)
 
     def advance(
-        self, examples: Examples, start: int, stop: int, tickets: Array, first: int, learns: bool
+        self, examples: Examples, start: int, stop: int, book: Book, learns: bool
     ) -> tuple[int, int, Array]:
         """As the kernel, but stops only when done, or for cells that need a name."""
         features, targets, weights = examples[0].address, examples[1].address, examples[2]
         while True:
             sheet = self.sheet
             reason, start, needed = advance(
-                self.address,
-                sheet.address,
-                features,
-                targets,
-                weights,
-                start,
-                stop,
-                tickets,
-                first,
-                learns,
+                self.address, sheet.address, features, targets, weights, start, stop, *book, learns
             )
             if not reason:
                 return reason, start, NO_NAMES
@@ -142,7 +139,7 @@ class Grower:
 
     def settle(self) -> None:
         """Tend the leaves that are due."""
-        self.advance(NO_EXAMPLES, 0, 0, NO_TICKETS, 0, False)
+        self.advance(NO_EXAMPLES, 0, 0, NO_BOOK, False)
 
     def reserve_nodes(self) -> None:
         """Have room for one more split."""

@@ -7,7 +7,7 @@ import numpy as np
 from stream_app.compiler.hints import prefetch
 from stream_app.compiler.kernels import inlined, lean_kernel
 from stream_app.trees import drift, feedback, observers, tuning
-from stream_app.trees.answers import answer, find_leaf, leaf_score
+from stream_app.trees.answers import answer, find_leaf, leaf_score, with_effects
 from stream_app.trees.effects import learn_effects
 from stream_app.trees.layout import NONE, Array, Sheet, Tree, open_rows, open_sheet, open_tree
 from stream_app.trees.names import (
@@ -103,13 +103,13 @@ def advance(
     start: int,
     stop: int,
     tickets: Array,
-    first: int,
+    places: Array,
     learns: bool,
 ) -> tuple[int, int, int]:
     """Answer rows `start` to `stop` and, if it `learns`, learn those that have a target.
 
-    `tickets`, unless empty, has a row for each from `first` on. Answers are written there, unless
-    it holds one given earlier, which is then the one scored. Returns why it stopped, at which row,
+    `places`, unless empty, says where in `tickets` each row's answer goes, and ends with `stop`.
+    A ticket that holds one given earlier is the one scored. Returns why it stopped, at which row,
     and how many rows of the pool it needs, or how many cells in the sheet's `new` need a name.
     """
     tree, sheet = open_tree(tree_address), open_sheet(sheet_address)
@@ -137,9 +137,10 @@ def advance(
         leaf, ids = find_leaf(tree.nodes, state.root, sheet.row), sheet.ids[:count]
         answer(tree, leaf, sheet.row, ids, sheet.ticket)
         given = sheet.ticket
-        if len(tickets):
-            prefetch(tickets, row - first + 1, row - first + 2)
-            given = tickets[row - first]
+        if len(places):
+            place = places[len(places) - (stop - row)]
+            prefetch(tickets, place + 1, place + 2)
+            given = tickets[place]
             if np.isnan(given[0].margin):
                 given[0].margin = 0.0  # answered, even if by a tree with no outputs yet
                 for output in range(len(tree.outputs)):
@@ -159,12 +160,13 @@ def replay(tree_address: int, sheet_address: int, root: int, serials: Array) -> 
     tree, sheet, total = open_tree(tree_address), open_sheet(sheet_address), 0.0
     for serial in serials:
         row = tree.window[slot_of(tree.rows, serial)]
-        leaf = find_leaf(tree.nodes, root, row)
+        leaf, count = find_leaf(tree.nodes, root, row), 0
+        for input in range(tree.state[0].inputs):
+            if tree.inputs[input].categorical and row[input] >= 0:
+                sheet.ids[count], count = int(row[input]), count + 1
         for output in range(len(tree.outputs)):
-            sheet.ticket[output].score = leaf_score(tree, leaf, output, row)
-            for input in range(tree.state[0].inputs):
-                if tree.inputs[input].categorical and row[input] >= 0:
-                    sheet.ticket[output].score += tree.effects[int(row[input]), output]
+            score = leaf_score(tree, leaf, output, row)
+            sheet.ticket[output].score = with_effects(tree, score, sheet.ids[:count], output)
         total += _error(tree, row[len(tree.inputs) :], sheet.ticket)
         hand_to(tree, leaf, serial)
     return total

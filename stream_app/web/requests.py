@@ -43,6 +43,8 @@ def find_snapshot(request: web.Request) -> Snapshot:
         raise RefusedError(503, "The snapshots topic has not been read yet. Try again shortly.")
     if model in shelf.models:
         raise RefusedError(404, f"The model {shown(model)} has no {learner} tree.")
+    if request.method == "GET" and model.endswith(("/predict", "/explain")):
+        raise RefusedError(404, f"Send a record to {shown(request.path)} with POST, not GET.")
     raise RefusedError(404, f"There is no model {shown(model)}.")
 
 

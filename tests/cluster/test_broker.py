@@ -37,7 +37,8 @@ def test_a_taken_port_is_named(treewire):
 def test_a_broker_stops_cleanly_and_keeps_its_topics(start_treewire, wait_for, tmp_path):
     def start():
         (port,) = free_ports(1)
-        broker = start_treewire("broker", "--port", port, "--kafka-dir", tmp_path / "kafka é")
+        options = "--port", port, "--kafka-dir", tmp_path / "kafka é", "--topic", "trips"
+        broker = start_treewire("broker", *options)
         wait_for(lambda: "ready" in broker.output or not broker.running)
         return broker, Connection(f"localhost:{port}")
 
@@ -48,6 +49,7 @@ def test_a_broker_stops_cleanly_and_keeps_its_topics(start_treewire, wait_for, t
 
     _, connection = start()
     assert describe_topics(connection, [topic.name]) == {topic.name: topic}
+    assert "trips" in describe_topics(connection, ["trips"])
 
 
 @pytest.mark.kafka

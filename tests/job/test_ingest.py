@@ -5,6 +5,7 @@ import pytest
 from stream_app.job.dead_letters import SIZE_LIMIT
 from stream_app.job.ingest.abreast import Abreast
 from stream_app.job.ports import Partition
+from stream_app.job.runtime import retries
 from tests.job.oracle import trips
 from tests.job.rig import Rig, fetch_of, message
 
@@ -19,6 +20,14 @@ def test_an_array_with_bad_records_is_one_dead_letter_that_lists_them():
     (letter,) = rig.dead_letters()
     assert json.loads(letter.value) == array and letter.headers["treewire.elements"] == b"1-3,5"
     assert rig.latest()["records"] == 3
+
+
+def test_a_dead_letter_is_logged_by_its_place_and_never_by_its_values(caplog, monkeypatch):
+    monkeypatch.setattr(retries, "_last_warned", {})
+    rig = Rig()
+    rig.produce([{"features": {}, "target": 1, "weight": "a secret"}])
+    assert b"a secret" in rig.dead_letters()[0].headers["treewire.reason"]
+    assert "Offset 0" in caplog.text and "bad_weight" in caplog.text and "secret" not in caplog.text
 
 
 def test_a_large_fetch_keeps_each_rows_offset_and_key():

@@ -101,6 +101,7 @@ BAD_REQUESTS = {
     "learner": (f"{PREDICT}?learner=forest", {}, 400, "'forest'"),
     "limit": ("/models?limit=-1", None, 400, "whole number"),
     "name not text": ("/models/%ff/predict", {}, 404, "no model"),
+    "GET for POST": (PREDICT, None, 404, "with POST"),
     "node": ("/dashboard/rule?model=trips&node=5", None, 404, "no node 5"),
     "method": ("/models", {}, 405, "POST '/models'"),
     "path": ("/assets/../api.py", None, 404, "Not Found"),

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from stream_app.errors import InputError
 from stream_app.job.labels.waiting import Chunk, SavedChunk, Tickets, WaitingRoom
 from stream_app.job.parcels import EXAMPLE, LABEL, QUESTION, Parcel
-from stream_app.records.batch import Batch, Cells
+from stream_app.records.batch import Batch
 from stream_app.records.packing import require
 
 LABEL_WAIT = 250_000
@@ -170,7 +170,7 @@ class Pairing:
                 tickets[rows[is_label]] = partners.tickets[is_label]
             pool = Parcel.concatenate([pool, partners.parcel])
         features = pool.rows.batch.features.take(feature_rows)
-        targets = Cells.concatenate([Cells.empty(1), pool.rows.batch.targets]).take(label_rows + 1)
+        targets = pool.rows.batch.targets.take_or_empty(label_rows, label_rows >= 0)
         return Step(start, plan.stop, Batch(features, targets, weights), tickets, pool, label_rows)
 
 

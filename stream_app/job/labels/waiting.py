@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.job.parcels import Parcel, objects
+from stream_app.models.answers import widened
 from stream_app.records.blocks import Block, Source, decode_block, encode_blocks
 from stream_app.records.packing import require, unpack
 
@@ -60,7 +61,7 @@ class Chunk:
         return cls(
             Parcel.concatenate([part.parcel for part in parts]),
             np.concatenate([part.serials for part in parts]),
-            np.concatenate([_widened(part.tickets, width) for part in parts]),
+            np.concatenate([widened(part.tickets, width) for part in parts]),
             np.concatenate([part.is_open for part in parts]),
         )
 
@@ -92,11 +93,6 @@ class Chunk:
             unpack(saved.tickets, "<f8", size * width).reshape(size, width),
             np.ones(size, bool),
         )
-
-
-def _widened(tickets: Tickets, width: int) -> Tickets:
-    gap = np.full((len(tickets), width - tickets.shape[1]), np.nan)
-    return np.hstack([tickets, gap]) if gap.size else tickets
 
 
 class WaitingRoom:
