@@ -66,6 +66,18 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return float(np.median(times))
 
 
+def in_turns(
+    ours: Callable[[], object], theirs: Callable[[], object], rounds: int = 1
+) -> tuple[float, float]:
+    """Median seconds of each, with ours before and after each of theirs, as speed drifts."""
+    ours()  # loads the kernels
+    own, peers = [seconds(ours) for _ in range(3)], []
+    for _ in range(rounds):
+        peers.append(seconds(theirs))
+        own += [seconds(ours) for _ in range(3)]
+    return float(np.median(own)), float(np.median(peers))
+
+
 def friedman(rows: int, features: int = 10, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Friedman #1 with noise 1: five features matter and the others do not."""
     random = np.random.default_rng(seed)

@@ -1,10 +1,11 @@
-"""The file commands, each timed as a whole process: `learn`, `send` and starting up."""
+"""The file commands, each timed as a whole process: `learn`, `predict`, `send` and starting up."""
 
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -51,6 +52,7 @@ def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
         yield Figure(
             f"`learn` on a CSV of {rows:,} rows", river / ours, "× river", 10, None, detail
         )
+        yield from _other_commands(file, rows)
         yield from _sending(file, rows, data)
         large = _friedman_csv(folder, 10 * rows)
         run = _run("-c", PEAK, sys.executable, *_learn(large))
@@ -74,6 +76,16 @@ def _starting(tiny: Path, empty_cache: Path, quick: bool) -> Iterator[Figure]:
         )
 
 
+def _other_commands(file: Path, rows: int) -> Iterator[Figure]:
+    snapshot = file.with_suffix(".json")
+    snapshot.write_text(_run(*_learn(file), "--json").output)
+    for what, command in {
+        "`learn --label-delay 1000`": [*_learn(file), "--label-delay", 1000],
+        "`predict`": [*TREEWIRE, "predict", snapshot, file],
+    }.items():
+        yield Figure(f"{what} on that CSV", rows / seconds(partial(_run, *command), 3), "rows/s")
+
+
 def _sending(file: Path, rows: int, data: Path | None) -> Iterator[Figure]:
     files = {f"{rows:,} Friedman rows": (file, "y")}
     if data:
@@ -81,9 +93,9 @@ def _sending(file: Path, rows: int, data: Path | None) -> Iterator[Figure]:
     with LocalKafka() as kafka:
         for name, (path, target) in files.items():
             servers = ["--bootstrap-servers", kafka.bootstrap_servers]
-            run = _run(*TREEWIRE, "send", path, "--target", target, *servers)
-            sent = int(run.output.split()[1].replace(",", ""))
-            yield Figure(f"`send`, {name}", sent / run.seconds, "records/s", at_least=200_000)
+            send = partial(_run, *TREEWIRE, "send", path, "--target", target, *servers)
+            sent = int(send().output.split()[1].replace(",", ""))
+            yield Figure(f"`send`, {name}", sent / seconds(send, 3), "records/s", at_least=200_000)
 
 
 def _learn(file: Path) -> list[object]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
-from benchmarks.figures import Figure, main, seconds
+from benchmarks.figures import Figure, in_turns, main
 from stream_app import build_tree
 
 FEATURES = 20
@@ -25,11 +25,9 @@ def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
     # Coding the rows is not counted against scikit-learn; reading the frame is counted against us.
     coded = np.column_stack([frame[name].cat.codes for name in frame]).astype(np.float32)
     x, y = np.asfortranarray(coded[:, :-1]), coded[:, -1]
-    build_tree(frame[:1000], "y")  # compiles
     for depth in DEPTHS:
-        ours = seconds(partial(build_tree, frame, "y", depth), repeats=3)
         peer = DecisionTreeClassifier(criterion="entropy", max_depth=depth)
-        theirs = seconds(partial(peer.fit, x, y))
+        ours, theirs = in_turns(partial(build_tree, frame, "y", depth), partial(peer.fit, x, y))
         what = f"ID3, {len(frame):,} rows, {FEATURES} categorical features, depth {depth or 'any'}"
         detail = f"{ours:.2f} s; scikit-learn {theirs:.2f} s"
         yield Figure(what, theirs / ours, "× scikit-learn", at_least=5, detail=detail)

@@ -8,7 +8,7 @@ from statistics import geometric_mean
 import numpy as np
 from river import tree
 
-from benchmarks.figures import Figure, friedman, main, seconds
+from benchmarks.figures import Figure, friedman, in_turns, main, seconds
 from benchmarks.peers import data_sets, moa_fimtdd, river_predictions
 from stream_app import TreeClassifier, TreeRegressor
 from stream_app.models.stream import StreamModel
@@ -24,9 +24,8 @@ def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
     yield from _at_ten_times(2_000 if quick else 100_000)
 
 
-def _ours(x, y, kind: Callable = TreeRegressor) -> float:
-    kind().test_then_train(x, y)  # loads the kernels
-    return seconds(lambda: kind().test_then_train(x, y), 3)
+def _ours(x, y, kind: Callable = TreeRegressor) -> Callable[[], object]:
+    return lambda: kind().test_then_train(x, y)
 
 
 def _beside(
@@ -40,13 +39,17 @@ def _on_friedman(rows: int) -> Iterator[Figure]:
     x, y = friedman(rows, seed=1)
     records, targets = [dict(zip("abcdefghij", row, strict=True)) for row in x.tolist()], y.tolist()
     what = f"learner, Friedman #1, {rows:,} rows"
-    river = seconds(lambda: river_predictions(tree.HoeffdingTreeRegressor(), records, targets))
-    ours = _ours(x, y)
+
+    def by_dicts(kind: Callable) -> Callable[[], object]:
+        return lambda: river_predictions(kind(), records, targets)
+
+    short, peer = rows <= 100_000, by_dicts(tree.HoeffdingTreeRegressor)
+    ours, river = in_turns(_ours(x, y), peer, 7 if short else 1)
     yield _beside(what, "river", river, ours, rows, 50)
     yield _beside(what, "MOA", moa_fimtdd(x, y)[0], ours, rows, 10)
-    if rows <= 100_000:
-        singly = seconds(lambda: river_predictions(TreeRegressor(), records, targets), 3)
-        yield _beside("`predict_one` + `learn_one` on dicts", "river", river, singly, rows, 3)
+    if short:
+        ours, river = in_turns(by_dicts(TreeRegressor), peer, 3)
+        yield _beside("`predict_one` + `learn_one` on dicts", "river", river, ours, rows, 3)
 
 
 def _on_real_sets(data: Path | None, rows: int | None) -> Iterator[Figure]:
@@ -56,7 +59,8 @@ def _on_real_sets(data: Path | None, rows: int | None) -> Iterator[Figure]:
         ours = _ours(x, y, TreeClassifier if each.classifies else TreeRegressor)
         records, targets = each.for_river(rows)
         peer = partial(river_predictions, each.river_trees(records[0])[0], records, targets)
-        ratios[each.name] = seconds(peer) / ours
+        own, river = in_turns(ours, peer)
+        ratios[each.name] = river / own
     if ratios:
         slowest, what = (
             min(ratios, key=ratios.__getitem__),
@@ -88,18 +92,29 @@ def _on_odd_records(rows: int) -> Iterator[Figure]:
     for what, (records, y) in kinds.items():
         text = [name for name, value in records[0].items() if isinstance(value, str)]
         peer = tree.HoeffdingTreeRegressor(leaf_prediction="mean" if text else "adaptive")
-        river = seconds(partial(river_predictions, peer, records, y.tolist()))
-        ours = _ours(wide if len(y) == len(wide) else records, y)
+        ours, river = in_turns(
+            _ours(wide if len(y) == len(wide) else records, y),
+            partial(river_predictions, peer, records, y.tolist()),
+        )
         yield _beside(f"learner, {what}", "river", river, ours, len(y), None)
 
 
 def _at_ten_times(rows: int) -> Iterator[Figure]:
-    def cost(rows: int, features: int) -> np.ndarray:
-        batch, model = to_batch(*friedman(rows, features)), StreamModel("m", LearnerSettings())
-        return np.array([seconds(lambda: model.learn(batch)), model.memory])
+    def cost(rows: int, features: int, models: int = 1) -> np.ndarray:
+        batch, learned = to_batch(*friedman(models * rows, features)), []
 
-    usual = cost(rows, 10)
-    for what, larger in {"rows": cost(10 * rows, 10), "features": cost(rows, 100)}.items():
+        def learn() -> None:
+            learned[:] = [StreamModel("m", LearnerSettings()) for _ in range(models)]
+            for place, model in enumerate(learned):
+                model.learn(batch, place * rows, (place + 1) * rows)
+
+        return np.array([seconds(learn, 5), sum(model.allocated for model in learned)])
+
+    for what, usual, larger in (
+        ("rows", cost(rows, 10), cost(10 * rows, 10)),
+        ("features", cost(rows, 10), cost(rows, 100)),
+        ("models", cost(rows // 100, 10, 100), cost(rows // 100, 10, 1000)),
+    ):
         time, memory = larger / usual
         detail = f"memory {memory:.1f}×"
         yield Figure(f"learner at ten times the {what}", time, "× the time", None, 10, detail)

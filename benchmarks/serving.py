@@ -13,7 +13,7 @@ from urllib.request import ProxyHandler, build_opener
 import pandas as pd
 from river.tree import HoeffdingTreeRegressor
 
-from benchmarks.figures import Figure, friedman, main, seconds
+from benchmarks.figures import Figure, friedman, in_turns, main
 from stream_app.cluster.broker import LocalKafka
 from stream_app.cluster.clients import open_producer
 from stream_app.cluster.connection import Connection
@@ -52,11 +52,11 @@ def _beside_river(
     records, peer = frame.to_dict("records"), HoeffdingTreeRegressor()
     for record, target in zip(records, y.tolist(), strict=True):
         peer.learn_one(record, target)
-    snapshot.predict(frame)
-    theirs = seconds(lambda: list(map(peer.predict_one, records)), 5)
-    one = seconds(lambda: list(map(snapshot.predict_one, records)), 5)
-    many = seconds(lambda: snapshot.predict(frame), 15)
-    for what, ours, goal in [("`predict_one`", one, 1), ("`predict` on a frame", many, 50)]:
+    for what, predict, goal in [
+        ("`predict_one`", lambda: list(map(snapshot.predict_one, records)), 1),
+        ("`predict` on a frame", lambda: snapshot.predict(frame), 50),
+    ]:
+        ours, theirs = in_turns(predict, lambda: list(map(peer.predict_one, records)), 7)
         each, peers = (f"{total / len(records) * 1e6:.3g} µs" for total in (ours, theirs))
         detail = f"{each} a row, {len(snapshot.nodes)} nodes; river {peers}, {peer.n_nodes} nodes"
         yield Figure(f"snapshot's {what}, {name}", theirs / ours, "× river", goal, detail=detail)

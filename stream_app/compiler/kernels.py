@@ -1,6 +1,5 @@
 """How kernels are compiled. In them, no index counts from the end."""
 
-import gc
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from numba.core.ir import SetItem
 from numba.core.typed_passes import NopythonRewrites
 
 from stream_app.compiler.cache import KernelCache, LeanKernelCache
+from stream_app.garbage import uncollected
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -92,14 +92,8 @@ class _Compiler(Compiler):
         library: type = _StepLibrary if flags.no_cpython_wrapper else whole
         self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        # Compiling makes millions of objects, and looking through them takes a seventh of its time.
-        collects = gc.isenabled()
-        gc.disable()
-        try:
+        with uncollected():
             return super().compile_extra(function)
-        finally:
-            if collects:
-                gc.enable()
 
 
 def _compile(function: Function, **options: Any) -> Any:

@@ -31,6 +31,18 @@ def test_batches_and_reloads_change_neither_tree_nor_predictions(settings, class
 
 
 @pytest.mark.parametrize(("settings", "classes"), KINDS)
+def test_what_other_models_left_in_the_scratch_space_changes_nothing(settings, classes):
+    x, y = messy(3000, classes=classes)
+    batch, model = to_batch(x, y), StreamModel("m", LearnerSettings(**settings))
+    for start in range(0, len(y), 10):
+        for array in model._grower.sheet.arrays:
+            if array.dtype == float:
+                array.fill(np.nan if start % 20 else 1e308)
+        model.learn(batch, start, start + 10)
+    assert model.snapshot() == learned(x, y, **settings).snapshot()
+
+
+@pytest.mark.parametrize(("settings", "classes"), KINDS)
 def test_a_snapshot_answers_as_the_learner_does_at_that_moment(settings, classes):
     x, y = messy(classes=classes)
     batch, model = to_batch(x, y), StreamModel("m", LearnerSettings(**settings))

@@ -1,13 +1,11 @@
 """A grown tree as a snapshot's nodes and inputs, whole or with only its strongest splits."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_app.garbage import uncollected
 from stream_app.models.id3.columns import Column
 from stream_app.records.batch import starts_of
 from stream_app.records.grid import factorize
@@ -29,19 +27,7 @@ def splits_by_strength(tree: Tree) -> NDArray[np.intp]:
     return inner[np.argsort(-np.array(strengths)[inner], kind="stable")]
 
 
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Nodes hold no cycles, and searching a large tree for them takes longer than making it."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
-
-
-@_uncollected()
+@uncollected()
 def describe(
     tree: Tree, columns: list[Column], splits: NDArray[np.intp]
 ) -> tuple[list[Node], list[Input]]:
