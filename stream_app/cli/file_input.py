@@ -53,6 +53,11 @@ class FileInput(ExitStack):
             Refusal(int(rows.positions[each.row]), 0, each.cause, each.message) for each in refused
         )
 
+    def excuse(self, cause: str) -> None:
+        """Leaves a cause out of the report."""
+        del self.skipped[cause]
+        self.examples = [each for each in self.examples if each.cause != cause]
+
     def _read_ahead(self) -> Iterator[Stretch]:
         """Parses the next stretch meanwhile. Not for a pipe, whose reader could not be stopped."""
         stretches = iter(self.reader)

@@ -17,6 +17,7 @@ from stream_app.cli.reading_options import (
 from stream_app.cli.show import print_snapshot
 from stream_app.errors import InputError
 from stream_app.records.files.layout import FileLayout
+from stream_app.records.limits import shown
 from stream_app.records.reading import Reading
 from stream_app.trees.settings import LearnerSettings
 
@@ -71,7 +72,7 @@ def command(
         _learn(table, replay, predictions)
         learned = any(each.records for each in replay.models.values())
         if not (learned or reading.targets):
-            del table.skipped["no_target"]  # the error below says it better
+            table.excuse("no_target")  # the error below says it better
     if not learned:
         advice = "" if reading.targets else " Name the column to predict with --target."
         raise InputError(f"{table.reader.source.name} has no row that can be learned.{advice}")
@@ -80,15 +81,20 @@ def command(
 
 def _learn(table: "FileInput", replay: "Replay", path: Path | None) -> None:
     output, targets = None, list(table.reader.reading.targets)
+    unwritten: set[str] = set()
     with ExitStack() as stack:
         for step in replay.run(table, on_compile=_say_compiling):
             table.skip(step.rows, step.refused)
             if path and step.predictions:
                 if output is None:  # only now, so that a mistake costs no earlier file
                     output = stack.enter_context(path.open("wb"))
-                    targets = targets or list(step.predictions)
+                    coming = (field.name for field in step.rows.batch.targets.fields)
+                    targets = targets or list(dict.fromkeys([*step.predictions, *coming]))
                     write_header(output, targets)
+                unwritten |= step.predictions.keys() - targets
                 write_csv(output, [step.learned_predictions(target) for target in targets])
+    for target in sorted(unwritten):
+        table.reader.notes.append(f"{shown(target)} came too late to have a column in {path}.")
 
 
 def _say_compiling() -> None:

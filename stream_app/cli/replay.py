@@ -65,8 +65,7 @@ class Replay:
     def _in_pieces(self, file: Iterable[Rows]) -> Iterator[Rows]:
         for rows in file:
             size = max(ROWS_AT_ONCE, self.delay) if self.report or self.delay else len(rows)
-            for start in range(0, len(rows), size):
-                yield rows.take(np.arange(start, min(start + size, len(rows))))
+            yield from (rows.take(np.arange(*span)) for span in rows.batch.spans(size))
 
     def _model(self, name: str) -> StreamModel:
         if name not in self.models:
@@ -79,7 +78,7 @@ class Replay:
         for name, start, stop in grouped.spans():
             learned = self._model(name).learn(grouped.batch, start, stop, report=self.report)
             step.refused += [each._replace(row=int(order[each.row])) for each in learned.refused]
-            if learned.answers:
+            if learned.answers is not None:
                 step.note(order[start:stop], learned.answers.predictions)
         return step
 
@@ -102,7 +101,8 @@ class Replay:
             )
             assert answers is not None
             step.refused += [each._replace(row=int(events[each.row])) for each in refused]
-            tickets = widened(tickets, answers.tickets.shape[1])
+            if answers.tickets.shape[1] > tickets.shape[1]:
+                tickets = widened(tickets, answers.tickets.shape[1])
             tickets[own] = widened(answers.tickets, tickets.shape[1])
             if self.report:
                 learned = np.searchsorted(own, due)

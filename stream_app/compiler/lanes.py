@@ -22,8 +22,6 @@ from numba.extending import intrinsic, lower_builtin, lower_cast, models, regist
 LANES = 8
 Lanes = Any
 """Eight floats, or eight truths. A single number stands for eight of itself."""
-Slice = Any
-"""Eight consecutive places along one axis of an array."""
 
 _WORD = ir.IntType(64)
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)

@@ -56,7 +56,7 @@ class Parcel:
         taken = self.take(rows)
         own = replace(
             taken.rows,
-            batch=self.rows.batch.take(rows).compact(),
+            batch=taken.rows.batch.compact().copy(),
             models=[self.rows.models[taken.rows.model_codes[0]]],
             model_codes=np.zeros(len(rows), np.int32),
         )

@@ -16,17 +16,16 @@ ROWS_AT_ONCE = 8192
 
 def blank_tickets(rows: int, outputs: int, given: Array | None = None) -> Array:
     """Tickets with no answer on them, but for those in `given`, as floats or as tickets."""
-    floats = np.full((rows, max(outputs, 1) * TICKET_WIDTH), np.nan)
-    if given is not None and given.size:
-        given = given.view(np.float64)[:, : floats.shape[1]]
-        floats[:, : given.shape[1]] = given
-    return floats.view(TICKET)
+    width = max(outputs, 1) * TICKET_WIDTH
+    floats = np.empty((rows, 0)) if given is None else given.view(np.float64)[:, :width]
+    return widened(floats, width).view(TICKET)
 
 
 def widened(tickets: Array, width: int) -> Array:
-    """Tickets as floats, with no answer for the outputs that came after them."""
-    gap = np.full((len(tickets), max(width - tickets.shape[1], 0)), np.nan)
-    return np.hstack([tickets, gap]) if gap.size else tickets
+    """A copy of tickets as floats, with no answer for the outputs that came after them."""
+    wider = np.full((len(tickets), max(width, tickets.shape[1])), np.nan)
+    wider[:, : tickets.shape[1]] = tickets
+    return wider
 
 
 class Answers:
@@ -39,12 +38,6 @@ class Answers:
         for output, (target, _) in enumerate(outputs):
             self._outputs.setdefault(target, []).append(output)
         self._classifies = any(label is not None for label in self._classes)
-
-    def __len__(self) -> int:
-        return len(self._tickets)
-
-    def __bool__(self) -> bool:
-        return True
 
     def chances(self, target: str, classes: list[Class]) -> Array:
         """(rows, classes): the probabilities of a target's classes, in this order."""

@@ -19,6 +19,7 @@ MOST_DRIFTS = 20
 WHERE_LENGTH = 200
 MOST_NAMED = 10
 ROWS_TO_JUDGE = 200
+MOST_NUMBERS_AS_CLASSES = 30
 _TALLY_FIELDS = np.dtype((np.float64, TALLY.itemsize // 8))
 
 
@@ -162,6 +163,12 @@ def _warnings(header: Header, tree: Tree) -> list[str]:
         "If they are classes, use --task classification."
         for index in np.flatnonzero(like_classes & ~state["classifies"])[:MOST_NAMED]
     ]
+    words = [label for label in names.classes if isinstance(label, str)]
+    if words and len(names.classes) - len(words) > max(MOST_NUMBERS_AS_CLASSES, len(words)):
+        warnings.append(
+            f"Most classes are numbers, but text such as {shown(words[0])} made this a classifier. "
+            "For a regression, give --task regression and delete the model."
+        )
     if state["gave_way"]:
         warnings.append(
             f"The tree has reached a limit of memory, size or depth: {state['gave_way']:,} weak "

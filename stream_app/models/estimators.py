@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -21,10 +20,6 @@ from stream_app.snapshots.format import Class
 from stream_app.snapshots.snapshot import Snapshot
 
 Record = Mapping[Any, Any]
-
-
-def _spans(batch: Batch) -> list[tuple[int, int]]:
-    return list(pairwise([*range(0, len(batch) or 1, ROWS_AT_ONCE), len(batch)]))
 
 
 class _StreamTree(Conventional):
@@ -63,7 +58,7 @@ class _StreamTree(Conventional):
     def test_then_train(self, X: Any, y: Any, sample_weight: Any = None) -> NDArray:
         """Learn the rows in order. Returns each one's prediction, made before it was learned."""
         batch, refused, pieces = self._batch(X, y, sample_weight), [], []
-        for start, stop in _spans(batch):
+        for start, stop in batch.spans(ROWS_AT_ONCE):
             some, answers = self._model.learn(batch, start, stop, report=True)
             assert answers is not None
             refused += some
@@ -73,9 +68,8 @@ class _StreamTree(Conventional):
 
     def predict(self, X: Any) -> NDArray:
         batch, answer = self._questions(X), self._model.answer
-        return self._columns(
-            [(stop - start, answer(batch, start, stop).arrays) for start, stop in _spans(batch)]
-        )
+        spans = batch.spans(ROWS_AT_ONCE)
+        return self._columns([(end - row, answer(batch, row, end).arrays) for row, end in spans])
 
     def snapshot(self) -> Snapshot:
         return self._model.snapshot()
@@ -116,6 +110,9 @@ class _StreamTree(Conventional):
                 f"None of the columns, such as {given[0]!r}, is a feature of the tree, such as "
                 f"{known[0]!r}. Give it the same kind of table as it learned from."
             )
+        if is_table and given and (absent := sorted(set(known).difference(given))):
+            message = f"The table lacks {absent[0]!r}, which the tree reads as missing."
+            warnings.warn(message, stacklevel=3)
         return batch
 
     def _columns(self, pieces: list[tuple[int, dict[str, NDArray]]]) -> NDArray:

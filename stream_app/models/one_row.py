@@ -11,7 +11,14 @@ from stream_app.records import limits
 from stream_app.records.batch import Batch, Cells, Field
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.reading import DEFAULT_TARGET
-from stream_app.records.values import TIME_KINDS, flatten, type_record, type_target, unusable
+from stream_app.records.values import (
+    TIME_KINDS,
+    as_dict,
+    flatten,
+    type_record,
+    type_target,
+    unusable,
+)
 from stream_app.trees.grower import Examples
 from stream_app.trees.layout import ROWS_AXES, Rows
 
@@ -57,6 +64,8 @@ class OneRow:
         self.examples = Examples(*sides, self._weights)
 
     def ask(self, x: Mapping[Any, Any]) -> None:
+        if type(x) is not dict:
+            x = as_dict(x)
         self._features.write(*type_record(x, self._categorical))
 
     def label(self, y: Any, weight: float, name: str) -> None:

@@ -103,12 +103,6 @@ def save(header: Header, grower: Grower) -> dict[str, bytes]:
     return parts
 
 
-def read_observers(part: bytes) -> dict[int, Array]:
-    """By leaf, a row per node: key, weight, then each output's sums of residuals and of targets."""
-    leaves, sizes, nodes = msgspec.msgpack.decode(part, type=_ObserversPart).arrays()
-    return dict(zip(leaves.tolist(), np.split(nodes, np.cumsum(sizes)[:-1]), strict=True))
-
-
 def load(parts: Mapping[str, bytes]) -> tuple[Header, Grower]:
     try:
         version = msgspec.msgpack.decode(parts["tree"], type=_Versioned).format

@@ -88,8 +88,10 @@ class Vocabulary:
         too_long = self._output_bytes + size > min(OUTPUT_BYTES, self.grower.budget // 8)
         if len(names.classes) + len(fields) > most or too_long:
             what = "classes" if classifies else "targets"
+            numeric = classifies and all(field.kind == "number" for field in fields)
+            advice = " If its target is a quantity, give --task regression." if numeric else ""
             raise RecordError(
-                f"The model has {len(names.classes)} {what} and no room for more.",
+                f"The model has {len(names.classes)} {what} and no room for more.{advice}",
                 f"too_many_{what}",
             )
         if len({field.name for field in fields}.union(names.targets)) > limits.TARGETS:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
+from itertools import count, pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -186,6 +186,18 @@ class Batch:
             Cells.concatenate([part.targets for part in parts]),
             np.concatenate([np.empty(0), *(part.weights for part in parts)]),
         )
+
+    def copy(self) -> "Batch":
+        """A slice would keep all the rows around it in memory."""
+        features, targets = (
+            replace(cells, columns=cells.columns.copy(), values=cells.values.copy())
+            for cells in (self.features, self.targets)
+        )
+        return Batch(features, targets, self.weights.copy())
+
+    def spans(self, size: int) -> list[tuple[int, int]]:
+        """The start and stop of each piece of this many rows. Even no rows are one piece."""
+        return list(pairwise([*range(0, len(self) or 1, size), len(self)]))
 
     def compact(self) -> "Batch":
         return Batch(self.features.compact(), self.targets.compact(), self.weights)

@@ -1,6 +1,6 @@
 """The message values of one fetch, as checked rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from stream_app.records.decoding import decode
 from stream_app.records.drafts import Draft
 from stream_app.records.envelopes import flat_record
 from stream_app.records.grid import Grid
-from stream_app.records.limits import RecordError
-from stream_app.records.reading import Reading
+from stream_app.records.limits import RecordError, shown
+from stream_app.records.reading import CHOOSING, Reading, covers, nearest
 from stream_app.records.rows import Refusal, Rows, places_in
 from stream_app.records.shapes import Outline, Shape, SparseShape, widen
 
@@ -30,6 +30,7 @@ class MessageReader:
         self, reading: Reading, keep_questions: bool = False, registry: "Registry | None" = None
     ) -> None:
         self.reading, self.keep_questions, self.registry = reading, keep_questions, registry
+        self._names: set[Any] = set()
         self._habits = {labels: _Habit(reading, labels) for labels in (False, True)}
 
     def read(
@@ -57,6 +58,20 @@ class MessageReader:
             rows = rows.take(np.argsort(rows.positions, kind="stable"))
         return rows, sorted(refusals, key=lambda refusal: (refusal.position, refusal.element or 0))
 
+    def unmatched_options(self) -> list[str]:
+        """A sentence for each option whose field no record has been seen to hold."""
+        names = [name for name in self._names if isinstance(name, str)]
+        return [
+            f"No record so far has {shown(name)}, which {option} names; the nearest field is "
+            f"{shown(nearest(name, names))}."
+            for option, name in self.reading.named_fields()
+            if names and option in CHOOSING and not any(covers([name], each) for each in names)
+        ]
+
+    def _note_names(self, names: Iterable[Any]) -> None:
+        if len(self._names) < limits.FEATURES:
+            self._names.update(names)
+
     def _parts(self, values: Sequence[bytes], labels: bool, refusals: list[Refusal]) -> list[Part]:
         parts: list[Part] = []
         left: Sequence[int] = range(len(values))
@@ -66,6 +81,7 @@ class MessageReader:
         if self.registry and self.registry.holds(values[len(values) // 2]):
             tables, left = self.registry.decode_columns(values, self.reading, labels)
             for columns, positions in tables:
+                self._note_names(columns)
                 draft = Draft.from_columns(columns, len(positions), self.reading)
                 parts.append((draft, positions, np.zeros(len(positions), np.int32)))
         elif habit.shape and (decoded := habit.shape.decode(values)):
@@ -99,7 +115,9 @@ class MessageReader:
                     elements.append(element)
         if not records:
             return []
-        draft = Draft.from_grid(Grid.from_dicts(flats), self.reading)
+        grid = Grid.from_dicts(flats)
+        self._note_names(grid.names)
+        draft = Draft.from_grid(grid, self.reading)
         self._habits[labels].notice(records, len(draft.features.columns) / len(records))
         return [(draft, np.array(positions, np.int64), np.array(elements, np.int32))]
 

@@ -13,6 +13,8 @@ from stream_app.records.limits import check_name, shown
 DEFAULT_MODEL = "default"
 DEFAULT_TARGET = "target"
 """The name of a target that came without one."""
+CHOOSING = ("--features", "--ignore", "--categorical")
+"""The options that can name an object, and with it every field inside."""
 
 Role = Literal["feature", "target", "model", "id", "weight", "ignored"]
 

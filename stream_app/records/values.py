@@ -168,6 +168,15 @@ def unusable(name: str, error: RecordError) -> RecordError:
     return RecordError(message, error.cause)
 
 
+def as_dict(record: Any) -> dict[Any, Any]:
+    """Any mapping, or a row of a pandas frame."""
+    try:
+        return dict(record.items())
+    except AttributeError:
+        given = type(record).__name__
+        raise RecordError(f"A record must be a dict of features, not {given}.") from None
+
+
 def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict[Any, Any]:
     """Nested objects under dotted names."""
     if depth > limits.NESTING:

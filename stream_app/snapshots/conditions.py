@@ -42,6 +42,8 @@ class Condition:
         if self.kind != "category":
             lows = [c.above for c in (self, later) if c.above is not None]
             highs = [c.up_to for c in (self, later) if c.up_to is not None]
+            if highs and set(lows) == {-math.inf}:  # any bound says that the value is present
+                lows = []
             if lows and highs and max(lows) >= min(highs):
                 lows = highs = []
             return replace(both, above=max(lows, default=None), up_to=min(highs, default=None))

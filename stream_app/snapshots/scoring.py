@@ -29,7 +29,7 @@ class _TargetTally(Struct):
 
 
 class Tally(Struct):
-    """Running sums behind a `Score`. A struct, so that it can be stored with its model.
+    """Running sums behind a `Score`.
 
     The baseline answers with the mean or the most frequent class at the snapshot's root. The
     last-value baseline compares neighbouring rows of one batch.

@@ -7,9 +7,8 @@ from datetime import datetime
 from operator import itemgetter
 from typing import Any
 
-from stream_app.errors import InputError
 from stream_app.records.limits import LARGEST_NUMBER, RecordError
-from stream_app.records.values import category_label, flatten, moment, type_value, unusable
+from stream_app.records.values import as_dict, category_label, flatten, moment, type_value, unusable
 from stream_app.snapshots.format import Document, Node, limits
 
 _NUMBERS = frozenset({float, int})
@@ -52,12 +51,7 @@ class Walker:
                 pass
         inputs: list[Any] = [None] * len(self.ranges)
         number_slot, least, most = self._number_slots.get, -LARGEST_NUMBER, LARGEST_NUMBER
-        try:
-            fields = record.items()
-        except AttributeError:
-            given = type(record).__name__
-            raise InputError(f"A record must be a dict of features, not {given}.") from None
-        for name, value in fields:
+        for name, value in (record if type(record) is dict else as_dict(record)).items():
             slot = number_slot(name)
             if slot is not None and (type(value) is float or type(value) is int):
                 if value >= least and value <= most:

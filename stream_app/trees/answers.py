@@ -62,7 +62,7 @@ def answer(tree: Tree, leaf: int, row: Array, ids: Array, ticket: Array) -> None
         entry.score = entry.base + output.offset
         if output.seen and not state.classifies:
             entry.score = hold(entry.score, output)
-        entry.margin = output.margin * tree.leaf_outputs[leaf, index].spread
+        entry.margin, entry.chance = output.margin * tree.leaf_outputs[leaf, index].spread, 0.0
         for signal in range(SIGNALS):
             entry.signals[signal] = output.signals[signal]
     if state.classifies:

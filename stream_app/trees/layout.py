@@ -270,7 +270,7 @@ SHEET_AXES: dict[str, tuple[Any, ...]] = {
     "row": ("f8", "values"),  # laid out as in the window
     "guesses": ("i8", "inputs"),  # the input of each cell of the last row
     "ids": ("i8", "inputs"),  # the row's categories, rising
-    "keys": ("u8", "inputs"),  # the keys of its rare ones
+    "keys": ("u8", "inputs"),  # the keys of its rare ones, or which inputs a leaf has as terms
     "new": (NAME, 16_384),  # the keys and cells that need a name
     "ticket": (TICKET, "outputs"),
     "weights": ("f8", _ROWS),

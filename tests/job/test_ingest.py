@@ -6,6 +6,7 @@ from stream_app.job.dead_letters import SIZE_LIMIT
 from stream_app.job.ingest.abreast import Abreast
 from stream_app.job.ports import Partition
 from stream_app.job.runtime import retries
+from stream_app.records.reading import Reading
 from tests.job.oracle import trips
 from tests.job.rig import Rig, fetch_of, message
 
@@ -28,6 +29,13 @@ def test_a_dead_letter_is_logged_by_its_place_and_never_by_its_values(caplog, mo
     rig.produce([{"features": {}, "target": 1, "weight": "a secret"}])
     assert b"a secret" in rig.dead_letters()[0].headers["treewire.reason"]
     assert "Offset 0" in caplog.text and "bad_weight" in caplog.text and "secret" not in caplog.text
+
+
+def test_an_option_that_matches_no_field_is_remarked_on_once(caplog):
+    rig = Rig(reading=Reading(ignore=("KM", "hour")))
+    rig.produce(trips(500), per_fetch=60)
+    (warning,) = caplog.messages
+    assert "'KM', which --ignore names; the nearest field is 'km'" in warning
 
 
 def test_a_large_fetch_keeps_each_rows_offset_and_key():

@@ -5,6 +5,7 @@ import pytest
 
 from stream_app.errors import InputError
 from stream_app.job.labels.pairing import Pairing
+from stream_app.job.runtime import retries
 from stream_app.snapshots.snapshot import Snapshot
 from tests.job.oracle import tree_of, trips
 from tests.job.rig import Rig
@@ -51,6 +52,14 @@ def obvious_pairing(stream, wait):
     over = sorted(offset for offset in alone if offset < len(stream) - wait)
     labels = [offset for offset in over if "target" in stream[offset]]
     return learned, sorted(set(over) - set(labels)), labels
+
+
+def test_a_label_with_a_feature_of_its_own_is_remarked_on(caplog, monkeypatch):
+    monkeypatch.setattr(retries, "_last_warned", {})
+    (record,), rig = trips(1), Rig(label_wait=100)
+    rig.produce([question(1, record), label(1, record) | {"features": {"done": "2024-01-01"}}])
+    rig.settle()
+    assert "--label-topic" in caplog.text
 
 
 def test_a_question_is_answered_under_its_key_and_never_learned():

@@ -7,7 +7,7 @@ from stream_app.job.shards.residence import OVERHEAD_BYTES, Residence
 
 class Model:
     def __init__(self):
-        self.tenant, self.used_at, self.pause = None, 0.0, 0.0
+        self.tenant, self.memory, self.used_at, self.pause = None, 0, 0.0, 0.0
 
 
 class Home:
@@ -22,7 +22,7 @@ def loads(monkeypatch, visits, room):
     for now, model in enumerate(visits):
         monkeypatch.setattr(residence, "time", SimpleNamespace(monotonic=lambda now=now: now))
         found.append(model.tenant is None)
-        model.tenant = SimpleNamespace(memory=0)
+        model.tenant = "loaded"
         model.used_at, model.pause = now, now - model.used_at
         if stays.note_use(model, home):
             asyncio.run(stays.make_room())

@@ -7,6 +7,7 @@ from stream_app.errors import TreewireError
 from stream_app.job.ports import DamageError
 from stream_app.job.shards import residence
 from stream_app.job.shards.shard import Rules
+from stream_app.job.shards.slots import Slot
 from stream_app.models.stream import StreamModel
 from tests.job.oracle import expected_tree, tree_of, trips
 from tests.job.rig import SOURCE, Rig, message
@@ -53,6 +54,22 @@ def test_models_that_do_not_fit_in_memory_live_in_the_table():
     shard = rig.settle(per_fetch=1)
     assert sorted(slot.state for slot in shard.slots.values()) == ["loaded", "stored", "stored"]
     assert_exact(rig, records, MODELS)
+
+
+def test_models_that_grow_together_stay_within_the_memory_limit(monkeypatch):
+    names, limit, held = [f"m{number}" for number in range(30)], 3 * 2**20, []
+    rig, learn = Rig(rules=Rules(model_memory=limit)), Slot.learn
+
+    def learn_and_measure(slot, *arguments):
+        learn(slot, *arguments)
+        held.append(sum(each.memory for each in shard.slots.values()))
+
+    monkeypatch.setattr(Slot, "learn", learn_and_measure)
+    shard = rig.settle()
+    for seed in range(2):
+        rig.produce(trips(len(names) * 700, models=names, seed=seed), per_fetch=30_000)
+        rig.settle(shard, per_fetch=100)
+    assert limit * 0.8 < max(held) < limit * 1.15
 
 
 def test_an_idle_model_leaves_memory_and_comes_back_with_its_next_record(monkeypatch):

@@ -9,10 +9,10 @@ import msgpack
 import pytest
 
 from stream_app.job.shards.checkpoints import Checkpoints
-from stream_app.models.storage import read_observers
 from tests.job.harness import headers_of
 from tests.job.oracle import expected_tree, tree_of, trips
 from tests.job.rig import MemoryTable
+from tests.models.streams import read_observers
 
 pytestmark = pytest.mark.kafka
 

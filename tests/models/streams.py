@@ -1,5 +1,6 @@
 """Seeded streams, and short ways to learn them."""
 
+import msgpack
 import numpy as np
 
 from stream_app.models.stream import StreamModel
@@ -52,3 +53,11 @@ def late_error(predictions, targets, share=0.5):
 
 def leaves(tree):
     return sum(node.feature is None for node in tree.snapshot().nodes)
+
+
+def read_observers(part):
+    """A checkpoint's part for one input, by leaf: a row per node, starting with key and weight."""
+    stored = msgpack.unpackb(part)
+    places, sizes = (np.frombuffer(stored[name], "<i4") for name in ("leaves", "sizes"))
+    nodes = np.frombuffer(stored["nodes"], "<f8").reshape(-1, stored["width"])
+    return dict(zip(places.tolist(), np.split(nodes, np.cumsum(sizes)[:-1]), strict=True))

@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from stream_app import TreeClassifier, TreeRegressor, TreewireError
 from stream_app.models import estimators, splitter
+from stream_app.models.answers import ROWS_AT_ONCE
 from tests.models.streams import messy, step
 
 
@@ -65,7 +66,7 @@ def test_several_targets_come_back_in_the_order_given():
     x, y = step(1000)
     targets = pd.DataFrame({"zone": y, "area": -y})
     tree = TreeRegressor().fit(x, targets)
-    assert tree.predict({"a": [0.9]}) == pytest.approx(np.array([[10, -10]]), abs=0.3)
+    assert tree.predict([{"a": 0.9}]) == pytest.approx(np.array([[10, -10]]), abs=0.3)
     assert tree.predict_one({"a": 0.9}) == pytest.approx({"zone": 10, "area": -10}, abs=0.3)
     labels = TreeClassifier().fit(x, {"up": y > 5, "side": np.where(x["b"] > 0.5, "r", "l")})
     assert labels.predict_one({"a": 0.9, "b": 0.1}) == {"up": True, "side": "l"}
@@ -86,6 +87,27 @@ def test_a_table_with_none_of_the_features_is_refused():
     x, y = step(300)
     with pytest.raises(TreewireError, match=r"'x0'.*'a'"):
         TreeRegressor().fit(x, y).predict(np.ones((2, 2)))
+
+
+def test_a_table_that_lacks_a_feature_is_remarked_on():
+    x, y = step(300)
+    with pytest.warns(UserWarning, match="lacks 'a'"):
+        TreeRegressor().fit(x, y).predict(pd.DataFrame(x).rename(columns={"a": "A"}))
+
+
+def test_a_row_of_a_frame_is_a_record_and_a_list_is_not():
+    x, y = step(300)
+    tree, row = TreeRegressor().fit(x, y), pd.DataFrame(x).iloc[0]
+    assert tree.predict_one(row) == tree.predict_one(row.to_dict())
+    with pytest.raises(TreewireError, match="not list"):
+        tree.learn_one([1, 2], 1.0)
+
+
+def test_a_target_that_comes_late_in_a_long_table_has_its_column():
+    x, y = step(ROWS_AT_ONCE + 500)
+    late = np.where(np.arange(len(y)) > ROWS_AT_ONCE + 100, -y, np.nan)
+    said = TreeRegressor().test_then_train(x, pd.DataFrame({"y": y, "late": late}))
+    assert not said[:ROWS_AT_ONCE, 1].any() and abs(said[-100:, 1] - late[-100:]).mean() < 1
 
 
 def test_weights_count():

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from stream_app import Snapshot
-from stream_app.models.storage import read_observers
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
 from stream_app.trees.layout import WEIGHT
 from stream_app.trees.settings import LearnerSettings
-from tests.models.streams import learned, leaves, messy, step
+from tests.models.streams import learned, leaves, messy, read_observers, step
 
 SMALL = {"memory_budget": 300_000}
 KINDS = [({}, False), ({}, True), (SMALL, False), ({"textbook": True} | SMALL, False)]
@@ -57,6 +56,12 @@ def test_a_snapshot_answers_as_the_learner_does_at_that_moment(settings, classes
             )
         else:
             assert snapshot.intervals(ahead) == pytest.approx(np.array(answers.intervals["target"]))
+
+
+def test_stray_text_that_made_a_classifier_of_a_regression_is_named():
+    x, y = step(100)
+    (warning,) = learned(x, ["unknown", *y[1:]]).snapshot().warnings
+    assert "'unknown'" in warning and "--task regression" in warning
 
 
 def test_metrics_are_those_of_the_predictions_given():

@@ -84,6 +84,28 @@ def test_each_model_learns_its_own_rows_and_predictions_keep_the_files_order(fil
     assert written(tmp_path / "p")[-50:] == pytest.approx(expected, abs=2)
 
 
+def test_a_file_of_several_snapshots_is_named_as_such(file, tmp_path):
+    options = ["--target", "minutes", "--model-field", "city", "--json"]
+    (tmp_path / "trees").write_text(run("learn", file, *options).stdout)
+    assert "holds 2 snapshots" in run("predict", tmp_path / "trees", file).stderr
+
+
+def test_a_target_that_comes_late_gets_a_column_or_a_note(tmp_path, monkeypatch):
+    targets = [{"p": 1}] * 9000 + [{"p": 1, "q": 2}] * 9
+    lines = (json.dumps({"features": {}, "target": target}) for target in targets)
+    (tmp_path / "in.jsonl").write_text("\n".join(lines))
+    options = [tmp_path / "in.jsonl", "--predictions", tmp_path / "p"]
+    monkeypatch.setattr(sheet, "CHUNK_SIZE", 1_000_000)
+    run("learn", *options)
+    assert table((tmp_path / "p").read_text())[0] == ["p", "q"]
+    monkeypatch.setattr(sheet, "CHUNK_SIZE", 50_000)
+    assert "'q' came too late" in run("learn", *options).stderr
+
+
+def test_learn_without_a_target_says_only_that(file):
+    assert run("learn", file).stderr.startswith("Error: ")
+
+
 def test_learn_reads_envelopes_from_standard_input_and_draws_the_tree():
     result = run("learn", "-", stdin='{"features": {"a": 1}, "target": "yes"}\n' * 3)
     assert result.exit_code == 0 and "yes" in result.stdout

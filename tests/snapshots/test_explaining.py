@@ -79,3 +79,9 @@ def test_contributions_add_up_to_the_prediction_or_its_probability(case):
 )
 def test_a_path_is_put_into_words(path, words):
     assert in_words(path) == words
+
+
+@pytest.mark.parametrize(("kind", "words"), [("number", "at ≤ 2.5"), ("day", "at (day) is 1 to 2")])
+def test_a_bound_already_says_that_a_value_is_present(kind, words):
+    present = Condition("at", kind, above=-float("inf"))
+    assert (present & Condition("at", kind, up_to=2.5)).words() == words

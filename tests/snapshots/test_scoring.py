@@ -1,4 +1,3 @@
-import msgspec
 import pytest
 
 from stream_app.records.frames import to_batch
@@ -21,14 +20,13 @@ def test_a_regression_is_scored_on_the_rows_that_have_its_target():
     )
 
 
-def test_classes_are_told_apart_by_type_and_a_stored_tally_goes_on():
+def test_classes_are_told_apart_by_type():
     outputs = [Output("target", label) for label in (True, 1, "one")]
     grown = document(
         task="classification", targets=["target"], outputs=outputs, nodes=[Node(9, [0.1, 0.8, 0.1])]
     )
     tally = Tally()
     tally.add(Snapshot(grown), to_batch([{}] * 3, [1, 1.0, True]))
-    tally = msgspec.msgpack.decode(msgspec.msgpack.encode(tally), type=Tally)
     tally.add(Snapshot(grown), to_batch([{}] * 2, ["one", "new"]))
     assert (tally.records, tally.score().error_rate) == (5, pytest.approx(3 / 5))
 

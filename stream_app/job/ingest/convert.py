@@ -1,6 +1,7 @@
 """From a fetch of input to the blocks and dead letters that stand for it."""
 
-from collections import defaultdict
+import logging
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
@@ -20,6 +21,10 @@ from stream_app.records.rows import Refusal, Rows
 
 SLICE_MESSAGES, SLICE_BYTES = 8192, 2 * 2**20
 """What is decoded at a time: so little that its objects stay in the processor's cache."""
+ROWS_TO_JUDGE = 100
+"""After so many, an option that has matched no field may be misspelt."""
+
+log = logging.getLogger(__name__)
 
 
 class Ingest:
@@ -33,6 +38,7 @@ class Ingest:
     ) -> None:
         self.reading, self.registry, self.blocks = reading, registry, blocks
         self._predict, self._dead_letters = predict, dead_letters
+        self._ingested: Counter[str] = Counter()
         self._readers: dict[str, MessageReader] = defaultdict(
             lambda: MessageReader(reading, predict, registry)
         )
@@ -66,6 +72,11 @@ class Ingest:
             for number, value in encode_blocks(block, self.blocks.partitions):
                 yield Partition(self.blocks.name, number), (None, value, ())
             metrics.INGESTED.inc(len(block))
+            before = self._ingested[source.topic]
+            self._ingested[source.topic] += len(block)
+            if before < ROWS_TO_JUDGE <= before + len(block) and not is_labels:
+                for doubt in self._readers[source.topic].unmatched_options():
+                    log.warning("%s: %s", source.topic, doubt)
 
 
 def _slices(messages: list[Message]) -> Iterator[list[Message]]:

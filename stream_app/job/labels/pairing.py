@@ -14,10 +14,15 @@ from numpy.typing import NDArray
 from stream_app.errors import InputError
 from stream_app.job.labels.waiting import Chunk, SavedChunk, Tickets, WaitingRoom
 from stream_app.job.parcels import EXAMPLE, LABEL, QUESTION, Parcel
+from stream_app.job.runtime.retries import warn_rarely
 from stream_app.records.batch import Batch
 from stream_app.records.packing import require
 
 LABEL_WAIT = 250_000
+_NOT_A_LABEL = (
+    "A record with the id of a waiting question has features besides its target, so it is learned "
+    "by itself. If it is a label, --ignore its other fields or give labels a --label-topic."
+)
 
 
 @dataclass
@@ -132,7 +137,11 @@ class Pairing:
         kinds, questions, labels = parcel.kind_list, self._serials[QUESTION], self._serials[LABEL]
         for row in range(stop - start):
             kind, id_ = kinds[start + row], ids[start + row]
-            if kind == EXAMPLE or id_ is None:
+            if id_ is None:
+                continue
+            if kind == EXAMPLE:
+                if questions and str(id_) in questions:
+                    warn_rarely("label", _NOT_A_LABEL)
                 continue
             own, others = (questions, labels) if kind == QUESTION else (labels, questions)
             partner = others.get(key := str(id_))

@@ -32,7 +32,7 @@ class Residence:
         """Returns whether room has to be made."""
         self.forget(slot)
         if slot.tenant:
-            size = slot.tenant.memory + OVERHEAD_BYTES
+            size = slot.memory + OVERHEAD_BYTES
             self._stays[slot] = _Stay(home, size)
             self.size += size
         return self.size > self.limit

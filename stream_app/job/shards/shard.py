@@ -6,7 +6,9 @@ whole generation is valid, and replaying blocks from the cursor gives the same m
 
 import asyncio
 import logging
+import sys
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from dataclasses import dataclass
 
@@ -36,7 +38,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Rules:
-    model_memory: int = 1280 * 2**20
+    model_memory: int = sys.maxsize
     """For the loaded models of all shards."""
     max_models: int = 100_000
     """In one partition."""
@@ -169,7 +171,7 @@ class Shard:
         order = np.argsort(parcel.rows.model_codes, kind="stable")
         if (order[1:] < order[:-1]).any():
             parcel, offsets = parcel.take(order), offsets[order]
-        lessons: list[_Lesson] = []
+        lessons: deque[_Lesson] = deque()
         # By first arrival, so that the same models get in under the limit on every replay.
         for name, start, end in sorted(parcel.rows.spans(), key=lambda span: order[span[1]]):
             slot = self.slots.get(name)
@@ -192,18 +194,23 @@ class Shard:
                 await self._teach(parcel, lessons)
         await self._teach(parcel, lessons)
 
-    async def _teach(self, parcel: Parcel, lessons: list[_Lesson]) -> None:
-        def teach() -> None:
-            for slot, rows, blocks in lessons:
+    async def _teach(self, parcel: Parcel, lessons: deque[_Lesson]) -> None:
+        def teach(room: int) -> list[Slot]:
+            """Until the models have outgrown the room that is left in memory."""
+            taught: list[Slot] = []
+            while lessons and (room >= 0 or not taught):
+                slot, rows, blocks = lessons.popleft()
+                before = slot.memory
                 slot.learn(parcel, rows, blocks, self._outputs)
+                taught.append(slot)
+                room -= slot.memory - before
+            return taught
 
-        if sum(len(rows) for _, rows, _ in lessons) < THREAD_ROWS:
-            teach()
-        else:
-            await asyncio.to_thread(teach)
-        for slot, _, _ in lessons:
-            await self._settle(slot)
-        lessons.clear()
+        while lessons:
+            room = self._residence.limit - self._residence.size
+            is_long = sum(len(rows) for _, rows, _ in lessons) >= THREAD_ROWS
+            for slot in await asyncio.to_thread(teach, room) if is_long else teach(room):
+                await self._settle(slot)
 
     def _delete(self, name: str, offset: int) -> list[Slot]:
         slot = self.slots.get(name)

@@ -73,6 +73,10 @@ class Slot:
         return "loaded" if self.tenant else "stored"
 
     @property
+    def memory(self) -> int:
+        return self.tenant.memory if self.tenant else 0
+
+    @property
     def is_pending(self) -> bool:
         return self.changed or not self.published
 
