@@ -53,16 +53,18 @@ class _Typing:
 
     def __init__(self, grid: Grid, faults: Faults) -> None:
         self.grid, self.faults = grid, faults
-        self.values = values = grid.values.numbers.copy()
-        extremes = (extreme.reduce(values, initial=0) for extreme in (np.fmin, np.fmax))
+        numbers = grid.values.numbers
+        extremes = (extreme.reduce(numbers, initial=0) for extreme in (np.fmin, np.fmax))
         if max(map(abs, extremes)) > limits.LARGEST_NUMBER:
-            values[np.abs(values) > limits.LARGEST_NUMBER] = np.nan
+            numbers = np.where(np.abs(numbers) > limits.LARGEST_NUMBER, np.nan, numbers)
+        self.values = numbers
         self.kinds = np.zeros(len(self.values), np.int8)
         self.labels: dict[str, int] = {}
         self.moments: tuple[NDArray[np.intp], NDArray[np.float64]] | None = None
         self.unusable: list[tuple[int, str, RecordError]] = []
 
     def label_numbers(self, at: NDArray[np.intp]) -> None:
+        self._own_values()
         numbers, codes = np.unique(self.values[at], return_inverse=True)
         labels = [self._code(number_label(number)) for number in numbers.tolist()]
         self.values[at], self.kinds[at] = np.array(labels)[codes], _CATEGORY
@@ -73,6 +75,7 @@ class _Typing:
         """Type the values at these places, each distinct one once."""
         if not len(at):
             return
+        self._own_values()
         others = self.grid.values.others
         kinds, values = [_NUMBER] * len(others), [np.nan] * len(others)
         times: list[datetime] = []
@@ -128,6 +131,11 @@ class _Typing:
         columns = (np.cumsum(used, dtype=np.int32) - 1)[ids]
         return Cells(fields, list(self.labels), starts, columns, values)
 
+    def _own_values(self) -> None:
+        """Before writing to them. A table of plain numbers is never copied."""
+        if self.values is self.grid.values.numbers:
+            self.values = self.values.copy()
+
     def _code(self, label: str) -> int:
         return self.labels.setdefault(label, len(self.labels))
 
@@ -137,6 +145,7 @@ class _Typing:
             return
         too_long = np.array([len(name) > limits.NAME_LENGTH for name in names])
         places = np.flatnonzero(too_long[self.grid.columns] & ~np.isnan(self.values))
+        self._own_values()
         self.values[places] = np.nan
         for row, column in zip(self.grid.rows_of(places), self.grid.columns[places], strict=True):
             try:

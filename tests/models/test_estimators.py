@@ -110,6 +110,16 @@ def test_a_target_that_comes_late_in_a_long_table_has_its_column():
     assert not said[:ROWS_AT_ONCE, 1].any() and abs(said[-100:, 1] - late[-100:]).mean() < 1
 
 
+def test_a_table_is_neither_changed_nor_kept():
+    x, y = np.array([[1.0, 1e200], [2.0, 3.0]] * 50), np.arange(100.0)
+    for table, options in [(x.copy(), {}), (x[:, :1].copy(), {"categorical": ["x0"]})]:
+        before = table.copy()
+        tree = TreeRegressor(**options).partial_fit(table, y)
+        assert (table == before).all()
+        snapshot, table[:] = tree.snapshot(), 7
+        assert tree.snapshot() == snapshot
+
+
 def test_weights_count():
     y = np.tile([0.0, 1.0, 2.0, 3.0], 500)
     heavy = TreeRegressor().fit(np.ones((2000, 1)), np.random.default_rng(0).permutation(y), 1)
