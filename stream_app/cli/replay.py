@@ -101,8 +101,7 @@ class Replay:
             )
             assert answers is not None
             step.refused += [each._replace(row=int(events[each.row])) for each in refused]
-            if answers.tickets.shape[1] > tickets.shape[1]:
-                tickets = widened(tickets, answers.tickets.shape[1])
+            tickets = widened(tickets, answers.tickets.shape[1])
             tickets[own] = widened(answers.tickets, tickets.shape[1])
             if self.report:
                 learned = np.searchsorted(own, due)

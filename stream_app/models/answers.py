@@ -18,12 +18,14 @@ def blank_tickets(rows: int, outputs: int, given: Array | None = None) -> Array:
     """Tickets with no answer on them, but for those in `given`, as floats or as tickets."""
     width = max(outputs, 1) * TICKET_WIDTH
     floats = np.empty((rows, 0)) if given is None else given.view(np.float64)[:, :width]
-    return widened(floats, width).view(TICKET)
+    return np.require(widened(floats, width), requirements=["C", "OWNDATA"]).view(TICKET)
 
 
 def widened(tickets: Array, width: int) -> Array:
-    """A copy of tickets as floats, with no answer for the outputs that came after them."""
-    wider = np.full((len(tickets), max(width, tickets.shape[1])), np.nan)
+    """Tickets as floats, with no answer for the outputs that came after them."""
+    if tickets.shape[1] >= width:
+        return tickets
+    wider = np.full((len(tickets), width), np.nan)
     wider[:, : tickets.shape[1]] = tickets
     return wider
 

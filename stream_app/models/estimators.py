@@ -118,10 +118,12 @@ class _StreamTree(Conventional):
     def _columns(self, pieces: list[tuple[int, dict[str, NDArray]]]) -> NDArray:
         """From each piece's length, and its predictions for the targets that were known by then."""
         nothing = np.nan if self.task == "regression" else None
-        columns = [
-            np.concatenate([some.get(target, np.full(rows, nothing)) for rows, some in pieces])
-            for target in self._target_order or [DEFAULT_TARGET]
-        ]
+
+        def column(target: str) -> NDArray:
+            parts = [said[target] if target in said else np.full(n, nothing) for n, said in pieces]
+            return np.concatenate(parts)
+
+        columns = [column(target) for target in self._target_order or [DEFAULT_TARGET]]
         return self._finish(columns[0] if len(columns) == 1 else np.column_stack(columns))
 
     def _finish(self, predictions: NDArray) -> NDArray:

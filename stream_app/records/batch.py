@@ -203,6 +203,13 @@ class Batch:
         return Batch(self.features.compact(), self.targets.compact(), self.weights)
 
 
+def are_dense(columns: NDArray[np.int32], rows: int, width: int) -> bool:
+    """Whether cells in these columns give every row every column, in order."""
+    if len(columns) != rows * width:
+        return False
+    return bool((columns.reshape(rows, width) == np.arange(width, dtype=np.int32)).all())
+
+
 def are_consecutive(rows: NDArray[np.integer]) -> bool:
     return len(rows) > 0 and bool((np.diff(rows) == 1).all())
 

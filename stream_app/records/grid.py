@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.records.batch import starts_of
+from stream_app.records.batch import are_dense, starts_of
 
 EXACT = 2**53
 """A float holds every integer below this size."""
@@ -149,11 +149,7 @@ class Grid(NamedTuple):
         )
 
     def is_dense(self) -> bool:
-        """Whether every row holds every column, in order."""
-        rows, width = len(self.starts) - 1, len(self.names)
-        if not width or len(self.columns) != rows * width:
-            return False
-        return bool((self.columns.reshape(rows, width) == np.arange(width, dtype=np.int32)).all())
+        return bool(self.names) and are_dense(self.columns, len(self.starts) - 1, len(self.names))
 
     def _select_dense(self, names: list[str], wanted: NDArray[np.bool_]) -> "Grid":
         numbers, at, codes, others = self.values

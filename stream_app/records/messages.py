@@ -12,7 +12,7 @@ from stream_app.records.drafts import Draft
 from stream_app.records.envelopes import flat_record
 from stream_app.records.grid import Grid
 from stream_app.records.limits import RecordError, shown
-from stream_app.records.reading import CHOOSING, Reading, covers, nearest
+from stream_app.records.reading import CHOOSING, Reading, nearest
 from stream_app.records.rows import Refusal, Rows, places_in
 from stream_app.records.shapes import Outline, Shape, SparseShape, widen
 
@@ -64,8 +64,8 @@ class MessageReader:
         return [
             f"No record so far has {shown(name)}, which {option} names; the nearest field is "
             f"{shown(nearest(name, names))}."
-            for option, name in self.reading.named_fields()
-            if names and option in CHOOSING and not any(covers([name], each) for each in names)
+            for option, name in self.reading.unmatched(names)
+            if names and option in CHOOSING
         ]
 
     def _note_names(self, names: Iterable[Any]) -> None:

@@ -60,6 +60,15 @@ class Reading:
         }
         return [(option, name) for option, names in options.items() for name in names if name]
 
+    def unmatched(self, names: Collection[str]) -> list[tuple[str, str]]:
+        """Those of `named_fields` that are not among these names."""
+        return [
+            (option, name)
+            for option, name in self.named_fields()
+            if name not in names
+            and not (option in CHOOSING and any(covers([name], each) for each in names))
+        ]
+
     def role(self, name: str) -> Role:
         """What the field of this name is in a flat record."""
         if name == self.model_field:

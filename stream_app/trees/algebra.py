@@ -14,6 +14,12 @@ def square(value: float) -> float:
     return value * value  # numba makes a call of `** 2`
 
 
+@inlined
+def term_variance(gram: Array, term: int) -> float:
+    """From a leaf's moments, whose term 0 is the intercept."""
+    return gram[term, term] / gram[0, 0] - square(gram[term, 0] / gram[0, 0])
+
+
 @step
 def dot(first: Array, second: Array, count: int) -> float:
     products = 0.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_app.compiler.kernels import inlined, lean_kernel
-from stream_app.trees.algebra import square
+from stream_app.trees.algebra import square, term_variance
 from stream_app.trees.layout import NONE, Array, Tree, open_tree
 
 
@@ -51,7 +51,7 @@ def _add_leaf(tree: Tree, leaf: int, units: Array, summary: Summary) -> None:
         summary.values[leaf, output] = fitted.origin + slopes[0]
         summary.means[leaf, output] = fitted.origin + fitted.total / max(fitted.weight, 1e-300)
         for term in range(1, tree.leaves[leaf].terms if gram[0, 0] > 0 else 0):
-            variance = max(gram[term, term] / gram[0, 0] - square(gram[term, 0] / gram[0, 0]), 0.0)
+            variance = max(term_variance(gram, term), 0.0)
             moved = square(slopes[term] * np.sqrt(variance) * units[output])
             summary.importances[tree.terms[leaf, term].input] += weight * moved
 

@@ -5,7 +5,7 @@ import numpy as np
 from stream_app.compiler.kernels import inlined, step
 from stream_app.compiler.lanes import in_lanes, total, where
 from stream_app.trees import tuning
-from stream_app.trees.algebra import dot, square
+from stream_app.trees.algebra import dot, square, term_variance
 from stream_app.trees.answers import hold
 from stream_app.trees.layout import Array, Record, Sheet, Tree
 from stream_app.trees.linear import fill_term
@@ -101,7 +101,7 @@ def _weakest_term(tree: Tree, leaf: int, bar: float) -> int:
     """The term that explains the least, if that is less than `bar` times the noise; else 0."""
     weakest, gram = 0, tree.gram[leaf]
     for term in range(1, tree.leaves[leaf].terms):
-        variance = gram[term, term] / gram[0, 0] - square(gram[term, 0] / gram[0, 0])
+        variance = term_variance(gram, term)
         share = np.inf if gram[term, term] == 0 else 0.0  # a term just added has had no chance
         for output in range(len(tree.outputs)):
             spread = tree.leaf_outputs[leaf, output].spread

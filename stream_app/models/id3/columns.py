@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.records.batch import Cells, Field
+from stream_app.records.batch import Cells, Field, are_dense
 from stream_app.trees.id3.attributes import MISSING, MOST_CODES, Attribute, Bins
 
 FEW_ROWS = 100
@@ -30,7 +30,7 @@ def by_field(cells: Cells, first: int = 0) -> Iterator[tuple[Field, Rows, NDArra
     used = slice(cells.starts[0], cells.starts[-1])
     columns, values = cells.columns[used], cells.values[used]
     rows = np.arange(first, first + count, dtype=np.uint32)
-    if len(values) == count * width and (columns.reshape(count, width) == np.arange(width)).all():
+    if are_dense(columns, count, width):
         for field, column in zip(cells.fields, values.reshape(count, width).T, strict=True):
             column = np.ascontiguousarray(column)
             present = ~np.isnan(column)

@@ -22,7 +22,7 @@ from stream_app.records.files.sheet import Sheet
 from stream_app.records.files.source import Source
 from stream_app.records.grid import Grid
 from stream_app.records.limits import shown
-from stream_app.records.reading import CHOOSING, Reading, covers, nearest
+from stream_app.records.reading import Reading, nearest
 from stream_app.records.rows import Refusal, Rows
 
 LOOK_AHEAD = 200_000_000
@@ -158,10 +158,9 @@ class FileReader:
         return sheet._replace(grid=sheet.grid.select(kept))
 
     def _check_named(self, names: Collection[str]) -> None:
-        for option, name in self.reading.named_fields() if self.strict and names else ():
-            whole = option in CHOOSING
-            if name not in names and not (whole and any(covers([name], n) for n in names)):
-                raise InputError(
-                    f"it has no column {shown(name)} for {option}; the nearest is "
-                    f"{shown(nearest(name, names))}."
-                )
+        if self.strict and names and (unmatched := self.reading.unmatched(names)):
+            option, name = unmatched[0]
+            raise InputError(
+                f"it has no column {shown(name)} for {option}; the nearest is "
+                f"{shown(nearest(name, names))}."
+            )
