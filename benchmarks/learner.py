@@ -11,9 +11,9 @@ from river import tree
 from benchmarks.figures import Figure, friedman, in_turns, main, seconds
 from benchmarks.peers import data_sets, moa_fimtdd, river_predictions
 from stream_app import TreeClassifier, TreeRegressor
+from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
-from stream_app.trees.settings import LearnerSettings
 
 
 def measure(data: Path | None, quick: bool) -> Iterator[Figure]:

@@ -19,10 +19,10 @@ from stream_app.cluster.clients import open_producer
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.processes import Child, free_ports, scratch_folder
 from stream_app.cluster.topics import ensure_topics
+from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
 from stream_app.snapshots.snapshot import Snapshot
-from stream_app.trees.settings import LearnerSettings
 
 REAL_SETS = {"california_housing": "medianHouseValue", "elevators": "Goal"}
 """All numeric, so that river's tree can take them as they are."""

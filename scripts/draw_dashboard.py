@@ -28,8 +28,8 @@ FLIGHT = {
 
 
 def grow(command: str, file: str, *options: str) -> Snapshot:
-    reading = ["--target=arr_delay", f"--features={','.join(FLIGHT)}", "--json"]
-    arguments = [sys.executable, "-m", "stream_app", command, file, *reading, *options]
+    spec = ["--target=arr_delay", f"--features={','.join(FLIGHT)}", "--json"]
+    arguments = [sys.executable, "-m", "stream_app", command, file, *spec, *options]
     return Snapshot.from_json(json.loads(subprocess.check_output(arguments)) | {"model": "flights"})
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from stream_app.cluster.subscription import subscribe
     from stream_app.errors import TreewireError
+    from stream_app.id3 import build_tree
     from stream_app.models.estimators import TreeClassifier, TreeRegressor
-    from stream_app.models.id3 import build_tree
     from stream_app.models.splitter import EBSTSplitter
     from stream_app.snapshots.snapshot import Snapshot
 
@@ -28,7 +28,7 @@ _HOMES = {
     "TreeClassifier": "models.estimators",
     "TreeRegressor": "models.estimators",
     "TreewireError": "errors",
-    "build_tree": "models.id3",
+    "build_tree": "id3",
     "subscribe": "cluster.subscription",
 }
 

@@ -12,8 +12,8 @@ import click
 
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.files.reader import FileReader, Stretch
-from stream_app.records.reading import Reading
 from stream_app.records.rows import Refusal, Rows
+from stream_app.records.spec import RecordSpec
 
 NAMED = 5
 """How many of the rows left out for each cause are named."""
@@ -23,9 +23,9 @@ SECONDS_BEFORE_BAR = 1
 class FileInput(ExitStack):
     """Iterates over `Rows`. What it has to say goes to standard error, when it is closed."""
 
-    def __init__(self, path: str, reading: Reading, layout: FileLayout, **options: bool) -> None:
+    def __init__(self, path: str, spec: RecordSpec, layout: FileLayout, **options: bool) -> None:
         super().__init__()
-        self.reader = FileReader(path, reading, layout, **options)
+        self.reader = FileReader(path, spec, layout, **options)
         self.skipped: Counter[str] = Counter()
         self.examples: list[Refusal] = []
         self.fate = "left out"
@@ -74,7 +74,7 @@ class FileInput(ExitStack):
         from rich.progress import Progress
 
         bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-        bar.add_task("Reading", total=self.reader.source.size)
+        bar.add_task("RecordSpec", total=self.reader.source.size)
         return self.enter_context(bar)
 
     def _count(self, refusals: Iterable[Refusal]) -> None:

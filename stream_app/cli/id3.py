@@ -4,15 +4,15 @@ from collections import defaultdict
 
 import click
 
-from stream_app.cli.reading_options import (
+from stream_app.cli.record_options import (
     file_argument,
     file_options,
     model_option,
-    reading_options,
+    record_options,
 )
 from stream_app.errors import InputError
 from stream_app.records.files.layout import FileLayout
-from stream_app.records.reading import Reading
+from stream_app.records.spec import RecordSpec
 
 
 @click.command()
@@ -21,7 +21,7 @@ from stream_app.records.reading import Reading
 @click.option("--lines", type=click.IntRange(0), default=60, help="The most to draw; 0 for all.")
 @click.option("--json", "as_json", is_flag=True, help="Print each model's snapshot, one a line.")
 @model_option
-@reading_options
+@record_options
 @file_options
 def command(
     file: str,
@@ -29,7 +29,7 @@ def command(
     model: str | None,
     lines: int,
     as_json: bool,
-    reading: Reading,
+    spec: RecordSpec,
     layout: FileLayout,
 ) -> None:
     """Build the ID3 tree that predicts --target from the other columns of FILE."""
@@ -37,10 +37,10 @@ def command(
 
     from stream_app.cli.file_input import FileInput
     from stream_app.cli.show import print_snapshot
-    from stream_app.models.id3 import Table
+    from stream_app.id3 import Table
 
-    tables: dict[str, Table] = defaultdict(lambda: Table(reading.task))
-    with FileInput(file, reading, layout) as source:
+    tables: dict[str, Table] = defaultdict(lambda: Table(spec.task))
+    with FileInput(file, spec, layout) as source:
         for rows in source:
             rows = rows if model else rows.grouped()
             for name, start, stop in [(model, 0, len(rows))] if model else rows.spans():
@@ -48,7 +48,7 @@ def command(
                 source.skip(own, tables[name].add(own.batch))
     names = sorted(name for name, table in tables.items() if table.records)
     if not names:
-        advice = "" if reading.targets else " Name the column to predict with --target."
+        advice = "" if spec.targets else " Name the column to predict with --target."
         raise InputError(f"{source.reader.source.name} has no row that can be learned.{advice}")
     for name in names:
         print_snapshot(tables.pop(name).build(max_depth, name=name), lines, as_json)

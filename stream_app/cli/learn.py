@@ -8,18 +8,18 @@ import click
 
 from stream_app.cli.csv_output import write_csv, write_header
 from stream_app.cli.options import learner_options
-from stream_app.cli.reading_options import (
+from stream_app.cli.record_options import (
     file_argument,
     file_options,
     model_option,
-    reading_options,
+    record_options,
 )
 from stream_app.cli.show import print_snapshot
 from stream_app.errors import InputError
+from stream_app.learner.settings import LearnerSettings
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.limits import shown
-from stream_app.records.reading import Reading
-from stream_app.trees.settings import LearnerSettings
+from stream_app.records.spec import RecordSpec
 
 if TYPE_CHECKING:
     from stream_app.cli.file_input import FileInput
@@ -44,7 +44,7 @@ MODELS_LISTED = 30
     help="Learn each row this many rows after predicting it.",
 )
 @model_option
-@reading_options
+@record_options
 @learner_options
 @file_options
 def command(
@@ -54,7 +54,7 @@ def command(
     predictions: Path | None,
     label_delay: int,
     model: str | None,
-    reading: Reading,
+    spec: RecordSpec,
     settings: LearnerSettings,
     layout: FileLayout,
 ) -> None:
@@ -67,20 +67,20 @@ def command(
 
     if predictions and predictions.exists() and file != "-" and predictions.samefile(file):
         raise InputError("--predictions would overwrite the file that is being learned.")
-    replay = Replay(settings, reading.task, model, label_delay, report=bool(predictions))
-    with FileInput(file, reading, layout) as table:
+    replay = Replay(settings, spec.task, model, label_delay, report=bool(predictions))
+    with FileInput(file, spec, layout) as table:
         _learn(table, replay, predictions)
         learned = any(each.records for each in replay.models.values())
-        if not (learned or reading.targets):
+        if not (learned or spec.targets):
             table.excuse("no_target")  # the error below says it better
     if not learned:
-        advice = "" if reading.targets else " Name the column to predict with --target."
+        advice = "" if spec.targets else " Name the column to predict with --target."
         raise InputError(f"{table.reader.source.name} has no row that can be learned.{advice}")
     _print(replay, lines, as_json)
 
 
 def _learn(table: "FileInput", replay: "Replay", path: Path | None) -> None:
-    output, targets = None, list(table.reader.reading.targets)
+    output, targets = None, list(table.reader.spec.targets)
     unwritten: set[str] = set()
     with ExitStack() as stack:
         for step in replay.run(table, on_compile=_say_compiling):

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from stream_app.trees.settings import LearnerSettings
+from stream_app.learner.settings import LearnerSettings
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

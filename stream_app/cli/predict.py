@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_app.cli.csv_output import write_csv, write_header
-from stream_app.cli.reading_options import file_argument, file_options
+from stream_app.cli.record_options import file_argument, file_options
 from stream_app.errors import InputError
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.limits import shown
-from stream_app.records.reading import Reading, nearest
+from stream_app.records.spec import RecordSpec, nearest
 
 if TYPE_CHECKING:
     from stream_app.records.files.reader import Stretch
@@ -36,10 +36,10 @@ def command(snapshot_file: str, file: str, layout: FileLayout) -> None:
     snapshot = Snapshot.read(snapshot_file)
     if not snapshot.targets:
         raise InputError("This snapshot has learned nothing yet, so it has no targets to predict.")
-    reading = Reading(
+    spec = RecordSpec(
         features=tuple(snapshot.features), categorical=tuple(sorted(snapshot.categorical))
     )
-    with FileInput(file, reading, layout, keep_questions=True, strict=False) as table:
+    with FileInput(file, spec, layout, keep_questions=True, strict=False) as table:
         table.fate = "given no prediction"
         stretches = table.stretches()
         first = next(stretches, None)

@@ -8,7 +8,7 @@ import click
 
 from stream_app.cli import job_options
 from stream_app.cli.kafka_options import kafka_options
-from stream_app.trees.settings import DEPTH_LIMIT
+from stream_app.learner.settings import DEPTH_LIMIT
 
 
 @click.command()

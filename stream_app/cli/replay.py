@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from stream_app.learner.settings import LearnerSettings
 from stream_app.models.answers import ROWS_AT_ONCE, widened
 from stream_app.models.stream import Refusal, StreamModel, compile_kernels
 from stream_app.records.rows import Rows
 from stream_app.snapshots.format import Task
-from stream_app.trees.settings import LearnerSettings
 
 
 @dataclass

@@ -3,17 +3,17 @@
 import click
 
 from stream_app.cli.kafka_options import kafka_options, partitions_option
-from stream_app.cli.reading_options import (
+from stream_app.cli.record_options import (
     file_argument,
     file_options,
     model_option,
-    reading_options,
+    record_options,
 )
 from stream_app.cluster.connection import Connection
 from stream_app.errors import InputError
 from stream_app.records import limits
 from stream_app.records.files.layout import FileLayout
-from stream_app.records.reading import Reading
+from stream_app.records.spec import RecordSpec
 
 
 @click.command()
@@ -28,7 +28,7 @@ from stream_app.records.reading import Reading
     default=1000,
     help="Messages are arrays of up to this many records; 1 writes each as a bare object.",
 )
-@reading_options
+@record_options
 @file_options
 @kafka_options
 @partitions_option
@@ -37,7 +37,7 @@ def command(
     topic: str | None,
     model: str | None,
     records_per_message: int,
-    reading: Reading,
+    spec: RecordSpec,
     layout: FileLayout,
     connection: Connection,
     partitions: int,
@@ -51,14 +51,14 @@ def command(
     from stream_app.cluster.sending import open_sender
     from stream_app.records.files.outgoing import records_by_model
 
-    if model and not reading.targets:
+    if model and not spec.targets:
         raise InputError("--model needs --target, since only an envelope can name its model.")
     with (
-        FileInput(file, reading, layout, keep_questions=True) as table,
+        FileInput(file, spec, layout, keep_questions=True) as table,
         open_sender(connection, topic, partitions, records_per_message) as sender,
     ):
         for stretch in table.stretches():
-            for name, records in records_by_model(stretch, reading, model).items():
+            for name, records in records_by_model(stretch, spec, model).items():
                 sender.send(name, records)
     if not sender.records:
         raise InputError(f"{table.reader.source.name} has no rows to send.")

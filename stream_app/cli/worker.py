@@ -8,7 +8,7 @@ import click
 from stream_app.cli import job_options
 from stream_app.cli.kafka_options import kafka_options, partitions_option
 from stream_app.cli.options import learner_options
-from stream_app.cli.reading_options import message_options, registry_option
+from stream_app.cli.record_options import message_options, registry_option
 
 
 @click.command()
@@ -72,7 +72,7 @@ def command(**options: Any) -> None:
         return {name: options[name] for name in names}
 
     Worker(
-        **picked("connection", "settings", "reading", "registry", "partitions", "accept_changes"),
+        **picked("connection", "settings", "spec", "registry", "partitions", "accept_changes"),
         input_topics=options["input_topic"],
         label_wait=options["label_wait"] if options["predict"] else None,
         hosting=Hosting(**picked("data_dir", "http_host", "http_port", "session_timeout")),

@@ -9,7 +9,7 @@ from stream_app.cluster.subscription import current_snapshots
 from stream_app.cluster.topics import describe_topics
 from stream_app.errors import TreewireError
 from stream_app.records.blocks import Deletion, partition_for
-from stream_app.records.reading import DEFAULT_MODEL
+from stream_app.records.spec import DEFAULT_MODEL
 from stream_app.snapshots.snapshot import Snapshot
 
 

@@ -14,7 +14,7 @@ from itertools import islice
 
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.sending import open_sender
-from stream_app.records.reading import DEFAULT_MODEL
+from stream_app.records.spec import DEFAULT_MODEL
 
 CREDIT = "Data: nycflights13 (CC0) by Hadley Wickham, from US Bureau of Transportation Statistics."
 TARGET = "arr_delay"

@@ -12,9 +12,9 @@ from stream_app.cluster.clients import open_consumer, open_producer
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.topics import Topic
 from stream_app.errors import TreewireError
+from stream_app.learner.settings import LearnerSettings
 from stream_app.records.blocks import ROUTING
-from stream_app.records.reading import Reading
-from stream_app.trees.settings import LearnerSettings
+from stream_app.records.spec import RecordSpec
 
 FORMAT = 1
 OPTION_NAMES = {"targets": "target", "label_topics": "label-topic"}
@@ -30,7 +30,7 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
     routing: str = ROUTING
     partitions: int
     topic_ids: dict[str, str]
-    reading: dict[str, Any]
+    spec: dict[str, Any] = msgspec.field(name="reading")
     settings: dict[str, Any]
     label_wait: int | None
     """None without --predict."""
@@ -40,16 +40,16 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
         cls,
         blocks: Topic,
         changelog: Topic,
-        reading: Reading,
+        spec: RecordSpec,
         settings: LearnerSettings,
         label_wait: int | None,
     ) -> "Identity":
         check_copartitioned(blocks, changelog)
-        options = asdict(reading).items()
+        options = asdict(spec).items()
         return cls(
             partitions=blocks.partitions,
             topic_ids={topic.name: topic.id for topic in (blocks, changelog)},
-            reading={name: sorted(v) if isinstance(v, tuple) else v for name, v in options},
+            spec={name: sorted(v) if isinstance(v, tuple) else v for name, v in options},
             settings=asdict(settings),
             label_wait=label_wait,
         )
@@ -120,7 +120,7 @@ def describe_changes(before: dict[str, Any], now: dict[str, Any]) -> str:
 
 
 def _check_changes(recorded: Identity, own: Identity, accept_changes: bool) -> None:
-    if changes := describe_changes(recorded.reading, own.reading):
+    if changes := describe_changes(recorded.spec, own.spec):
         if not accept_changes:
             raise TreewireError(
                 f"This app has been reading records another way: {changes}. Give the earlier "

@@ -9,9 +9,9 @@ import msgspec
 from stream_app.cluster.topics import Topic
 from stream_app.job import metrics
 from stream_app.job.dead_letters import Complaint
-from stream_app.job.parcels import Parcel
 from stream_app.job.ports import Message, Outgoing, Partition, Send
-from stream_app.records.batch import Cells
+from stream_app.job.sourced_rows import SourcedRows
+from stream_app.records.batch import SparseTable
 from stream_app.records.blocks import Source, partition_for
 
 FindOriginals = Callable[[Source, Collection[int]], Awaitable[Mapping[int, Message]]]
@@ -36,7 +36,9 @@ class Outputs:
     def __init__(self, send: Send, topics: Destinations, find_originals: FindOriginals) -> None:
         self._send, self._topics, self._find_originals = send, topics, find_originals
         self._outgoing: dict[Partition, list[Outgoing]] = defaultdict(list)
-        self._refused: dict[Source, dict[int, tuple[Complaint, Parcel, int]]] = defaultdict(dict)
+        self._refused: dict[Source, dict[int, tuple[Complaint, SourcedRows, int]]] = defaultdict(
+            dict
+        )
 
     def publish(self, key: str, snapshot: bytes | None) -> None:
         topic = self._topics.snapshots
@@ -49,38 +51,40 @@ class Outputs:
             self._outgoing[beside(source, topic)] += answers
             metrics.PREDICTIONS.inc(len(answers))
 
-    def refuse(self, parcel: Parcel, rows: Iterable[int], cause: str, reason: str) -> None:
+    def refuse(self, sourced: SourcedRows, rows: Iterable[int], cause: str, reason: str) -> None:
         for row in rows if self._topics.dead_letters else ():
-            source, offset, element = parcel.origin(row)
-            first = Complaint(source, offset, cause, reason), parcel, row
+            source, offset, element = sourced.origin(row)
+            first = Complaint(source, offset, cause, reason), sourced, row
             self._refused[source].setdefault(offset, first)[0].elements.append(element)
 
     async def flush(self) -> None:
         while self._refused and (topic := self._topics.dead_letters):
             source, refused = self._refused.popitem()
             originals = await self._find_originals(source, refused.keys())
-            for offset, (complaint, parcel, row) in sorted(refused.items()):
+            for offset, (complaint, sourced, row) in sorted(refused.items()):
                 found = originals.get(offset)
-                message = (found.key, found.value, found.headers) if found else _retold(parcel, row)
+                message = (
+                    (found.key, found.value, found.headers) if found else _retold(sourced, row)
+                )
                 self._outgoing[beside(source, topic)].append(complaint.letter(message))
         if self._outgoing:
             outgoing, self._outgoing = self._outgoing, defaultdict(list)
             await self._send(outgoing)
 
 
-def _retold(parcel: Parcel, row: int) -> Outgoing:
+def _retold(sourced: SourcedRows, row: int) -> Outgoing:
     """What was read from a record whose message its topic no longer holds."""
-    rows = parcel.rows
+    rows = sourced.rows
     record = {
         "model": rows.models[rows.model_codes[row]],
         "id": rows.ids[row] if rows.ids else None,
         "features": _named(rows.batch.features, row),
         "target": _named(rows.batch.targets, row),
     }
-    return parcel.keys[row], msgspec.json.encode(record), [("treewire.retold", b"true")]
+    return sourced.keys[row], msgspec.json.encode(record), [("treewire.retold", b"true")]
 
 
-def _named(cells: Cells, row: int) -> dict[str, float | str]:
+def _named(cells: SparseTable, row: int) -> dict[str, float | str]:
     plain = ("number", "category", "boolean")
     values = cells.row(row).items()
     return {name if kind in plain else f"{name}.{kind}": value for (name, kind), value in values}

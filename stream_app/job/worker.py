@@ -8,20 +8,20 @@ from stream_app.cluster.connection import Connection, Role
 from stream_app.cluster.topics import Topic, describe_topics, ensure_topics
 from stream_app.errors import InputError, TreewireError
 from stream_app.job.identity import Identity, establish_identity
-from stream_app.job.ingest.abreast import Abreast
 from stream_app.job.ingest.convert import Ingest
 from stream_app.job.ingest.stage import IngestStage
+from stream_app.job.ingest.timestamp_merge import TimestampMerge
 from stream_app.job.outputs import Destinations
 from stream_app.job.pace import Pace
 from stream_app.job.runtime.agents import Hosting, Stage, run_stages
 from stream_app.job.runtime.group import Group
 from stream_app.job.shards.shard import Rules
 from stream_app.job.shards.stage import BlockStage
+from stream_app.job.stream.managed import StreamTrees, warm_up
 from stream_app.job.stream.published import Sampler
-from stream_app.job.stream.tenant import StreamTrees, warm_up
+from stream_app.learner.settings import LearnerSettings
 from stream_app.records.avro import Registry
-from stream_app.records.reading import Reading
-from stream_app.trees.settings import LearnerSettings
+from stream_app.records.spec import RecordSpec
 
 OWN_ROLES: tuple[Role, ...] = (
     "blocks",
@@ -40,7 +40,7 @@ class Worker:
     connection: Connection
     hosting: Hosting
     settings: LearnerSettings
-    reading: Reading
+    spec: RecordSpec
     registry: Registry | None
     input_topics: Sequence[str]
     partitions: int
@@ -54,7 +54,7 @@ class Worker:
         inputs = self._inputs()
         topics = self._open_topics(inputs)
         blocks, changelog = topics["blocks"], topics["models-changelog"]
-        identity = Identity.of(blocks, changelog, self.reading, self.settings, self.label_wait)
+        identity = Identity.of(blocks, changelog, self.spec, self.settings, self.label_wait)
         establish_identity(self.connection, identity, (blocks, changelog), self.accept_changes)
         log.info("Learning from %s.", ", ".join(inputs))
         run_stages(
@@ -66,10 +66,10 @@ class Worker:
         )
 
     def _inputs(self) -> list[str]:
-        if self.reading.label_topics and self.label_wait is None:
+        if self.spec.label_topics and self.label_wait is None:
             raise InputError("--label-topic needs --predict, which makes records wait for labels.")
         records = self.input_topics or [self.connection.topic("records")]
-        inputs = list(dict.fromkeys([*records, *self.reading.label_topics]))
+        inputs = list(dict.fromkeys([*records, *self.spec.label_topics]))
         for role in OWN_ROLES:
             if self.connection.topic(role) in inputs:
                 raise InputError(f"{self.connection.topic(role)} is this app's own, not an input.")
@@ -89,11 +89,11 @@ class Worker:
         return ensure_topics(self.connection, roles, self.partitions)
 
     def _ingest(self, group: Group, inputs: list[str], topics: dict[Role, Topic]) -> Stage:
-        reading, predict = self.reading, self.label_wait is not None
-        ingest = Ingest(reading, predict, self.registry, topics["blocks"], topics["dead-letters"])
-        has_ids = bool(reading.id_field) or not reading.targets
-        abreast = Abreast(self.label_wait // 10 + 1) if self.label_wait and has_ids else None
-        return IngestStage(group, inputs, ingest, abreast, self.pace, self.rules.skip_lost)
+        spec, predict = self.spec, self.label_wait is not None
+        ingest = Ingest(spec, predict, self.registry, topics["blocks"], topics["dead-letters"])
+        has_ids = bool(spec.id_field) or not spec.targets
+        merge = TimestampMerge(self.label_wait // 10 + 1) if self.label_wait and has_ids else None
+        return IngestStage(group, inputs, ingest, merge, self.pace, self.rules.skip_lost)
 
     def _learn(self, group: Group, topics: dict[Role, Topic]) -> Stage:
         sampler = Sampler(self.pace.snapshot_interval)
@@ -104,7 +104,7 @@ class Worker:
             destinations=Destinations(
                 topics["snapshots"], topics.get("predictions"), topics["dead-letters"]
             ),
-            tenancy=StreamTrees(self.settings, self.reading.task, self.label_wait, sampler).tenancy,
+            factory=StreamTrees(self.settings, self.spec.task, self.label_wait, sampler).factory,
             pace=self.pace,
             rules=self.rules,
         )

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from stream_app.learner.layout import TICKET, Array
 from stream_app.snapshots.format import Class
-from stream_app.trees.layout import TICKET, Array
 
 TICKET_WIDTH = TICKET.itemsize // 8
 """Floats per output."""

@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from typing import Any, ClassVar, Self
 
 from stream_app.errors import InputError
+from stream_app.learner.settings import LearnerSettings
 from stream_app.snapshots.format import Task
-from stream_app.trees.settings import LearnerSettings
 
 _SETTINGS = [field.name for field in dataclasses.fields(LearnerSettings)]
 

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from stream_app.learner.alternatives import Swap
+from stream_app.learner.grower import Grower
+from stream_app.learner.importance import summarize
+from stream_app.learner.layout import NONE, TALLY, Array, Record, Tree
+from stream_app.learner.walks import subtree
 from stream_app.models.storage import Header
 from stream_app.models.vocabulary import Names
 from stream_app.records.limits import shown
 from stream_app.snapshots.conditions import Condition, in_words
 from stream_app.snapshots.format import Document, Drift, Input, Metrics, Node, Output, Score
-from stream_app.trees.alternatives import Swap
-from stream_app.trees.grower import Grower
-from stream_app.trees.importance import summarize
-from stream_app.trees.layout import NONE, TALLY, Array, Record, Tree
-from stream_app.trees.walks import subtree
 
 MOST_DRIFTS = 20
 WHERE_LENGTH = 200

@@ -13,9 +13,9 @@ from stream_app.models.answers import ROWS_AT_ONCE
 from stream_app.models.conventions import Conventional
 from stream_app.models.one_row import OneRow
 from stream_app.models.stream import Refusal, StreamModel
-from stream_app.records.batch import Batch, Cells, Field
+from stream_app.records.batch import Batch, Field, SparseTable
 from stream_app.records.frames import to_batch
-from stream_app.records.reading import DEFAULT_MODEL, DEFAULT_TARGET
+from stream_app.records.spec import DEFAULT_MODEL, DEFAULT_TARGET
 from stream_app.snapshots.format import Class
 from stream_app.snapshots.snapshot import Snapshot
 
@@ -238,7 +238,9 @@ class TreeClassifier(_StreamTree):
             if set(map(type, labels)) == {str}:  # "1" must come back as "1"
                 distinct, codes = np.unique(labels, return_inverse=True)
                 field = Field(fields[0].name, "category")
-                cells = Cells.from_matrix((field,), distinct.tolist(), codes[:, None].astype(float))
+                cells = SparseTable.from_matrix(
+                    (field,), distinct.tolist(), codes[:, None].astype(float)
+                )
                 return replace(batch, targets=cells)
         return batch
 

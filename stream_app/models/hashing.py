@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from stream_app.compiler.reference import Reference
-from stream_app.records.batch import Batch, Cells, Field
-from stream_app.trees.grower import Examples
-from stream_app.trees.layout import Array, Rows
+from stream_app.jit.reference import Reference
+from stream_app.learner.grower import Examples
+from stream_app.learner.layout import Array, Rows
+from stream_app.records.batch import Batch, Field, SparseTable
 
 # Many models read their own rows of one batch.
 _examples: WeakKeyDictionary[Batch, Examples] = WeakKeyDictionary()
@@ -42,7 +42,7 @@ def field_keys(fields: tuple[Field, ...]) -> Array:
     return np.fromiter(map(field_key, fields), np.uint64, len(fields))
 
 
-def _rows(cells: Cells) -> Reference:
+def _rows(cells: SparseTable) -> Reference:
     rows = Rows(
         np.require(cells.starts, np.int64, ["C", "A"]),
         np.require(cells.columns, np.int32, ["C", "A"]),

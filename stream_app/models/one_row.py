@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from stream_app.compiler.reference import Reference
+from stream_app.jit.reference import Reference
+from stream_app.learner.grower import Examples
+from stream_app.learner.layout import ROWS_AXES, Rows
 from stream_app.models.hashing import field_key, json_size, label_key
 from stream_app.records import limits
-from stream_app.records.batch import Batch, Cells, Field
+from stream_app.records.batch import Batch, Field, SparseTable
 from stream_app.records.limits import RecordError, shown
-from stream_app.records.reading import DEFAULT_TARGET
+from stream_app.records.spec import DEFAULT_TARGET
 from stream_app.records.values import (
     TIME_KINDS,
     as_dict,
@@ -19,8 +21,6 @@ from stream_app.records.values import (
     type_target,
     unusable,
 )
-from stream_app.trees.grower import Examples
-from stream_app.trees.layout import ROWS_AXES, Rows
 
 _ONE_NUMBER = (Field(DEFAULT_TARGET, "number"),)
 
@@ -50,8 +50,8 @@ class _Side:
                 values[place] = code
         self._values[:] = values
 
-    def cells(self) -> Cells:
-        return Cells.from_matrix(self.fields, self.labels, self._values[None].copy())
+    def cells(self) -> SparseTable:
+        return SparseTable.from_matrix(self.fields, self.labels, self._values[None].copy())
 
 
 class OneRow:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_app.errors import InputError
-from stream_app.trees import lone_observer
-from stream_app.trees.layout import KEY, RESIDUAL, SHEET_ROWS, SUMS, TARGET, WEIGHT, Array
-from stream_app.trees.merit import LEAST_ROWS
+from stream_app.learner import lone_observer
+from stream_app.learner.layout import KEY, RESIDUAL, SHEET_ROWS, SUMS, TARGET, WEIGHT, Array
+from stream_app.learner.merit import LEAST_ROWS
 
 
 class Side(NamedTuple):

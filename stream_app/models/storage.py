@@ -6,15 +6,15 @@ import msgspec
 import numpy as np
 
 from stream_app.errors import InputError
+from stream_app.learner import room
+from stream_app.learner.grower import Grower
+from stream_app.learner.layout import Array, Tree
+from stream_app.learner.pool import nodes_of
+from stream_app.learner.settings import LearnerSettings
+from stream_app.learner.soundness import check_sizes, check_tree
+from stream_app.learner.walks import live_leaves
 from stream_app.models.vocabulary import Names
 from stream_app.snapshots.format import Drift, Task
-from stream_app.trees import room
-from stream_app.trees.grower import Grower
-from stream_app.trees.layout import Array, Tree
-from stream_app.trees.pool import nodes_of
-from stream_app.trees.settings import LearnerSettings
-from stream_app.trees.soundness import check_sizes, check_tree
-from stream_app.trees.walks import live_leaves
 
 FORMAT = 1
 _WHOLE = ("state", "inputs", "outputs", "nodes", "sightings", "momentum", "tallies", "history")

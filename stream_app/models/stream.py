@@ -5,6 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_app.learner.grower import NO_BOOK, Book, Grower, seedling, warm_up
+from stream_app.learner.layout import Array
+from stream_app.learner.settings import LearnerSettings
+from stream_app.learner.stream import Stop
 from stream_app.models import storage
 from stream_app.models.answers import Answers, blank_tickets
 from stream_app.models.description import MOST_DRIFTS, describe, describe_swap
@@ -16,10 +20,6 @@ from stream_app.records.batch import Batch
 from stream_app.records.limits import RecordError
 from stream_app.snapshots.format import Class, Task
 from stream_app.snapshots.snapshot import Snapshot
-from stream_app.trees.grower import NO_BOOK, Book, Grower, seedling, warm_up
-from stream_app.trees.layout import Array
-from stream_app.trees.settings import LearnerSettings
-from stream_app.trees.stream import Stop
 
 NAME_BYTES = 100
 """What Python spends on a name besides its text."""

@@ -6,15 +6,15 @@ A snapshot's size is bounded here, by a formula: every number counts at its long
 import msgspec
 import numpy as np
 
+from stream_app.learner.grower import Grower
+from stream_app.learner.layout import HISTORY, MEMBERS, NUMBER_BYTES, Array
+from stream_app.learner.names import turn_away
 from stream_app.models.hashing import field_key, json_size
 from stream_app.models.task import TargetCells, class_of
 from stream_app.records import limits
-from stream_app.records.batch import Cells, Field
+from stream_app.records.batch import Field, SparseTable
 from stream_app.records.limits import RecordError
 from stream_app.snapshots.format import SIZE_LIMIT, Class
-from stream_app.trees.grower import Grower
-from stream_app.trees.layout import HISTORY, MEMBERS, NUMBER_BYTES, Array
-from stream_app.trees.names import turn_away
 
 MOST_INPUTS = 4_000
 MOST_OUTPUTS = 256
@@ -61,7 +61,7 @@ class Vocabulary:
             codes = self.grower.tree.categories["label"][len(known) : count]
             known += [labels[code] for code in codes.tolist()]
 
-    def add_inputs(self, cells: Cells, new: Array) -> None:
+    def add_inputs(self, cells: SparseTable, new: Array) -> None:
         """Name a row's new fields, or else make room for the first of its new categories."""
         named = [(key, cells.fields[cells.columns[cell]], cell) for key, cell in new.tolist()]
         if unknown := sorted(field for key, field, _ in named if field_key(field) == key):
@@ -79,7 +79,7 @@ class Vocabulary:
         state["longest_label"] = max(state["longest_label"], label)
         self._set_limits(coming=size)
 
-    def add_outputs(self, cells: Cells, row: TargetCells, new: Array) -> None:
+    def add_outputs(self, cells: SparseTable, row: TargetCells, new: Array) -> None:
         """Name a row's new targets or classes."""
         names, classifies = self.names, self.grower.state["classifies"]
         fields = [cells.fields[column] for column in cells.columns[new["code"]].tolist()]

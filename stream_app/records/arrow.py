@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_app.records.grid import Values
+from stream_app.records.raw_table import Values
 
 
 def flat_columns(table: pa.Table | pa.RecordBatch) -> list[tuple[str, pa.Array]]:

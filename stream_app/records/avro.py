@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from stream_app.records import limits
 from stream_app.records.avro_columns import Cursor, plan_for
 from stream_app.records.batch import starts_of
-from stream_app.records.drafts import Column
 from stream_app.records.envelopes import flat_record
 from stream_app.records.limits import RecordError
-from stream_app.records.reading import Reading
 from stream_app.records.registry import RegistryUnavailableError, Schemas
+from stream_app.records.spec import RecordSpec
+from stream_app.records.unchecked import Column
 
 __all__ = ["Registry", "RegistryUnavailableError"]
 
@@ -48,7 +48,7 @@ class Registry:
         raise RecordError("The message does not match its Avro schema.", "undecodable")
 
     def decode_columns(
-        self, values: Sequence[bytes], reading: Reading, labels: bool
+        self, values: Sequence[bytes], spec: RecordSpec, labels: bool
     ) -> tuple[list[Table], list[int]]:
         """The fast path: a table for each common schema, and the messages left for `decode`."""
         sizes = np.fromiter(map(len, values), np.int64, len(values))
@@ -64,7 +64,7 @@ class Registry:
                 continue
             try:
                 plan = plan_for(self.schemas.get(int(schema_id)))
-                flat = flat_record(plan.probe, reading, labels)
+                flat = flat_record(plan.probe, spec, labels)
             except ValueError:
                 continue
             if len(flat) != len(plan.readers) or dict in map(type, flat.values()):

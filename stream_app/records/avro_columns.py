@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.records import limits
-from stream_app.records.grid import Values, factorize
+from stream_app.records.raw_table import Values, factorize
 
 Present = NDArray[np.bool_]
 _EPOCH = datetime(1970, 1, 1)

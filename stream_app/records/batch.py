@@ -30,7 +30,7 @@ class Field(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class SparseTable:
     """Rows of typed values, in compressed sparse row form.
 
     Row `r` holds `values[starts[r]:starts[r + 1]]`, and `columns` gives each one's field. NaN
@@ -50,25 +50,25 @@ class Cells:
     @classmethod
     def from_matrix(
         cls, fields: tuple[Field, ...], labels: list[str], matrix: NDArray[np.float64]
-    ) -> "Cells":
+    ) -> "SparseTable":
         rows, width = matrix.shape
         starts = np.arange(rows + 1, dtype=np.int64) * width
         columns = np.tile(np.arange(width, dtype=np.int32), rows)
         return cls(fields, labels, starts, columns, np.ascontiguousarray(matrix).ravel())
 
     @classmethod
-    def empty(cls, rows: int) -> "Cells":
+    def empty(cls, rows: int) -> "SparseTable":
         return cls.from_matrix((), [], np.empty((rows, 0)))
 
-    def slice(self, start: int, stop: int) -> "Cells":
+    def slice(self, start: int, stop: int) -> "SparseTable":
         """Consecutive rows, sharing their values with these."""
         starts = self.starts[start : stop + 1]
         span = slice(starts[0], starts[-1])
-        return Cells(
+        return SparseTable(
             self.fields, self.labels, starts - starts[0], self.columns[span], self.values[span]
         )
 
-    def take(self, rows: NDArray[np.integer]) -> "Cells":
+    def take(self, rows: NDArray[np.integer]) -> "SparseTable":
         """The rows at these indices, in their order."""
         if are_consecutive(rows):
             return self.slice(rows[0], rows[-1] + 1)
@@ -80,9 +80,9 @@ class Cells:
         else:
             places = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
             columns, values = self.columns[places], self.values[places]
-        return Cells(self.fields, self.labels, starts, columns, values)
+        return SparseTable(self.fields, self.labels, starts, columns, values)
 
-    def take_or_empty(self, rows: NDArray[np.integer], wanted: NDArray[np.bool_]) -> "Cells":
+    def take_or_empty(self, rows: NDArray[np.integer], wanted: NDArray[np.bool_]) -> "SparseTable":
         """As `take`, with an empty row wherever one is not wanted."""
         taken, counts = self.take(rows[wanted]), np.zeros(len(rows), np.int64)
         counts[wanted] = np.diff(taken.starts)
@@ -95,7 +95,7 @@ class Cells:
         return width if np.array_equal(self.starts, np.arange(len(self) + 1) * width) else 0
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Cells"]) -> "Cells":
+    def concatenate(cls, parts: Sequence["SparseTable"]) -> "SparseTable":
         if len(parts) <= 1:
             return parts[0] if parts else cls.empty(0)
         fields: dict[Field, int] = {}
@@ -112,19 +112,19 @@ class Cells:
             tuple(fields), list(labels), starts, np.concatenate(columns), np.concatenate(values)
         )
 
-    def compact(self) -> "Cells":
+    def compact(self) -> "SparseTable":
         """The same rows, without gaps, and without the fields and labels that none of them uses."""
         held = ~np.isnan(self.values)
         if not held.all():
             starts = starts_of(self.counts())
-            return Cells(
+            return SparseTable(
                 self.fields, self.labels, starts, self.columns[held], self.values[held]
             ).compact()
         used = np.zeros(len(self.fields), bool)
         used[self.columns] = True
         named = np.zeros(len(self.labels), bool)
         named[self.values[self.category_cells()].astype(np.intp)] = True
-        return Cells(
+        return SparseTable(
             tuple(self.fields[column] for column in np.flatnonzero(used).tolist()),
             [self.labels[code] for code in np.flatnonzero(named).tolist()],
             self.starts,
@@ -164,8 +164,8 @@ class Cells:
 class Batch:
     """Checked rows. A row with no target value is a question, never an example."""
 
-    features: Cells
-    targets: Cells
+    features: SparseTable
+    targets: SparseTable
     weights: NDArray[np.float64]
     """Finite and not negative."""
 
@@ -182,8 +182,8 @@ class Batch:
     @classmethod
     def concatenate(cls, parts: Sequence["Batch"]) -> "Batch":
         return cls(
-            Cells.concatenate([part.features for part in parts]),
-            Cells.concatenate([part.targets for part in parts]),
+            SparseTable.concatenate([part.features for part in parts]),
+            SparseTable.concatenate([part.targets for part in parts]),
             np.concatenate([np.empty(0), *(part.weights for part in parts)]),
         )
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from stream_app.errors import InputError
 from stream_app.records.batch import Batch, pick, starts_of
 from stream_app.records.limits import LARGEST_NUMBER
-from stream_app.records.packing import PackedCells, pack_cells, require, unpack, unpack_cells
+from stream_app.records.packing import PackedTable, pack_table, require, unpack, unpack_table
 from stream_app.records.rows import Id, Rows
 
 FORMAT = 1
@@ -101,8 +101,8 @@ class _Packed(msgspec.Struct, tag="rows"):
     model_rows: bytes
     offsets: bytes
     elements: bytes
-    features: PackedCells
-    targets: PackedCells
+    features: PackedTable
+    targets: PackedTable
     weights: bytes | None
     """None if all are 1."""
     ids: list[Id] | None
@@ -156,8 +156,8 @@ def _pack(block: Block) -> _Packed:
         model_rows=counts[counts > 0].astype("<u4").tobytes(),
         offsets=rows.positions.astype("<i8").tobytes(),
         elements=rows.elements.astype("<i4").tobytes(),
-        features=pack_cells(batch.features),
-        targets=pack_cells(batch.targets),
+        features=pack_table(batch.features),
+        targets=pack_table(batch.targets),
         weights=None if (batch.weights == 1).all() else batch.weights.astype("<f8").tobytes(),
         ids=rows.ids,
         keys=block.keys,
@@ -188,8 +188,8 @@ def _unpack(packed: _Packed) -> Block:
     require(((weights >= 0) & (weights <= LARGEST_NUMBER)).all(), "a weight is out of range")
     lists: list[Any] = [packed.ids, packed.keys]
     require(all(each is None or len(each) == size for each in lists), "it lacks ids or keys")
-    features = unpack_cells(packed.features, size, targets=False)
-    batch = Batch(features, unpack_cells(packed.targets, size, targets=True), weights)
+    features = unpack_table(packed.features, size, targets=False)
+    batch = Batch(features, unpack_table(packed.targets, size, targets=True), weights)
     codes = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     return Block(
         Source(packed.topic, packed.topic_id, packed.partition),

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from stream_app.records.connect import is_wrapped, unwrap
 from stream_app.records.limits import RecordError, shown
-from stream_app.records.reading import DEFAULT_TARGET, Reading, Role
+from stream_app.records.spec import DEFAULT_TARGET, RecordSpec, Role
 from stream_app.records.values import flatten
 
 ENVELOPE_KEYS = frozenset({"features", "target", "model", "id", "weight"})
@@ -24,32 +24,32 @@ SLOTS = _MARKS | {"target": Slot("target", DEFAULT_TARGET)}
 """Where the value under each of an envelope's keys goes."""
 
 
-def role_of(key: str | Slot, reading: Reading) -> tuple[Role, str]:
-    return (key.role, key.name) if isinstance(key, Slot) else (reading.role(key), key)
+def role_of(key: str | Slot, spec: RecordSpec) -> tuple[Role, str]:
+    return (key.role, key.name) if isinstance(key, Slot) else (spec.role(key), key)
 
 
-def is_envelope(record: dict[Any, Any], reading: Reading) -> bool:
+def is_envelope(record: dict[Any, Any], spec: RecordSpec) -> bool:
     """Where records are flat, so is all but an envelope that names the reading's own targets.
 
     That lets `send --target` write one form for every worker.
     """
-    if not reading.targets:
+    if not spec.targets:
         return True
     return (
         type(record.get("features")) is dict
         and type(record.get("target")) is dict
         and record.keys() <= ENVELOPE_KEYS
-        and all(name in reading.targets for name in record["target"])
+        and all(name in spec.targets for name in record["target"])
     )
 
 
-def flat_record(record: Any, reading: Reading, labels: bool = False) -> dict[Any, Any]:
+def flat_record(record: Any, spec: RecordSpec, labels: bool = False) -> dict[Any, Any]:
     """Leaves the record as it is. The result may be the same object."""
     if type(record) is dict and is_wrapped(record):
         record = unwrap(record)
     if type(record) is not dict:
         raise RecordError(f"A record must be an object, not {shown(record)}.", "not_an_object")
-    if not is_envelope(record, reading):
+    if not is_envelope(record, spec):
         return _flat(record)
     if not labels and not record.keys() <= ENVELOPE_KEYS:
         unknown = next(key for key in record if key not in ENVELOPE_KEYS)
@@ -64,12 +64,12 @@ def flat_record(record: Any, reading: Reading, labels: bool = False) -> dict[Any
     flat = dict(_flat(features)) if features else {}
     if type(target) is dict:
         for name, value in flatten(target).items():
-            flat[name if reading.targets else Slot("target", name)] = value
+            flat[name if spec.targets else Slot("target", name)] = value
     elif target is not None:
         flat[SLOTS["target"]] = target
     for key, slot in _MARKS.items():
         if (value := record.get(key)) is not None:
-            flat[getattr(reading, f"{key}_field") or slot] = value
+            flat[getattr(spec, f"{key}_field") or slot] = value
     return flat
 
 

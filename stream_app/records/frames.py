@@ -8,25 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.errors import InputError
-from stream_app.records.batch import Batch, Cells
-from stream_app.records.cells import Faults, type_features, type_targets
-from stream_app.records.grid import Grid, Values
+from stream_app.records.batch import Batch, SparseTable
 from stream_app.records.limits import LARGEST_NUMBER, shown
-from stream_app.records.reading import DEFAULT_TARGET, nearest
+from stream_app.records.raw_table import RawTable, Values
+from stream_app.records.spec import DEFAULT_TARGET, nearest
+from stream_app.records.typing import Faults, type_features, type_targets
 from stream_app.records.values import flatten
 
 
 def feature_cells(
     X: Any, categorical: Collection[str] = (), only: Collection[str] | None = None
-) -> Cells:
+) -> SparseTable:
     """Rows of features, or of `only` some. An array's columns are called x0, x1 and so on."""
     if only is not None and _library(X) == "pandas" and not _is_series(X):
         X = X.loc[:, [str(name) in only for name in X.columns]]
-    grid = _grid(X, "x")
-    if only is not None and any(name not in only for name in grid.names):
-        grid = grid.select([name if name in only else None for name in grid.names])
+    raw = _grid(X, "x")
+    if only is not None and any(name not in only for name in raw.names):
+        raw = raw.select([name if name in only else None for name in raw.names])
     faults: Faults = {}
-    cells = type_features(grid, faults, categorical)
+    cells = type_features(raw, faults, categorical)
     _raise_first(faults)
     return cells
 
@@ -50,15 +50,15 @@ def _is_plain_number(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
 
 
-def target_cells(y: Any) -> Cells:
+def target_cells(y: Any) -> SparseTable:
     """One target as a sequence, called `target` unless it is a named series, or a table of them."""
     if _is_series(y):
         name = y.name if isinstance(getattr(y, "name", None), str) else None
-        grid = Grid.from_columns({name or DEFAULT_TARGET: _column(y)}, len(y))
+        raw = RawTable.from_columns({name or DEFAULT_TARGET: _column(y)}, len(y))
     else:
-        grid = _grid(y, "y")
+        raw = _grid(y, "y")
     faults: Faults = {}
-    cells = type_targets(grid, faults)
+    cells = type_targets(raw, faults)
     _raise_first(faults)
     return cells
 
@@ -67,7 +67,7 @@ def to_batch(
     X: Any, y: Any = None, weights: Any = None, categorical: Collection[str] = ()
 ) -> Batch:
     features = feature_cells(X, categorical)
-    targets = Cells.empty(len(features)) if y is None else target_cells(y)
+    targets = SparseTable.empty(len(features)) if y is None else target_cells(y)
     if len(targets) != len(features):
         raise InputError(f"There are {len(features)} rows of features but {len(targets)} targets.")
     return Batch(features, targets, checked_weights(weights, len(features)))
@@ -75,17 +75,17 @@ def to_batch(
 
 def table_batch(rows: Any, targets: Sequence[str], categorical: Collection[str] = ()) -> Batch:
     """A table that holds its targets among its columns."""
-    grid = _grid(rows, "x")
+    raw = _grid(rows, "x")
     for target in targets:
-        if grid.names and target not in grid.names:
-            near = shown(nearest(target, grid.names))
+        if raw.names and target not in raw.names:
+            near = shown(nearest(target, raw.names))
             raise InputError(f"There is no column {shown(target)}; the nearest is {near}.")
-    features = grid.select([None if name in targets else name for name in grid.names])
-    answers = grid.select([name if name in targets else None for name in grid.names])
+    features = raw.select([None if name in targets else name for name in raw.names])
+    answers = raw.select([name if name in targets else None for name in raw.names])
     faults: Faults = {}
     cells = type_features(features, faults, categorical), type_targets(answers, faults)
     _raise_first(faults)
-    return Batch(*cells, np.ones(len(grid.starts) - 1))
+    return Batch(*cells, np.ones(len(raw.starts) - 1))
 
 
 def _raise_first(faults: Faults) -> None:
@@ -119,7 +119,7 @@ def _is_series(y: Any) -> bool:
     )
 
 
-def _grid(table: Any, prefix: str) -> Grid:
+def _grid(table: Any, prefix: str) -> RawTable:
     library = _library(table)
     if library == "scipy":
         table = table.toarray()
@@ -138,16 +138,16 @@ def _grid(table: Any, prefix: str) -> Grid:
     return _from_array(np.asarray(table), prefix)
 
 
-def _from_dicts(records: list[Any]) -> Grid:
+def _from_dicts(records: list[Any]) -> RawTable:
     if set(map(type, records)) <= {dict}:
-        grid = Grid.from_dicts(records)
-        nested = any(isinstance(value, dict) for value in grid.values.others)
-        if not nested and all(type(name) is str for name in grid.names):
-            return grid
-    return Grid.from_dicts([flatten(record) for record in records])
+        raw = RawTable.from_dicts(records)
+        nested = any(isinstance(value, dict) for value in raw.values.others)
+        if not nested and all(type(name) is str for name in raw.names):
+            return raw
+    return RawTable.from_dicts([flatten(record) for record in records])
 
 
-def _from_array(array: np.ndarray, prefix: str) -> Grid:
+def _from_array(array: np.ndarray, prefix: str) -> RawTable:
     if array.dtype.names:
         columns = [(name, _column(array[name])) for name in array.dtype.names]
         return _from_columns(columns, len(array))
@@ -160,17 +160,17 @@ def _from_array(array: np.ndarray, prefix: str) -> Grid:
         )
     names = [f"{prefix}{place}" for place in range(array.shape[1])]
     if array.dtype.kind in "fiu":
-        return Grid.from_matrix(names, array.astype(np.float64, copy=False))
+        return RawTable.from_matrix(names, array.astype(np.float64, copy=False))
     return _from_columns(list(zip(names, map(_column, array.T), strict=True)), len(array))
 
 
-def _from_columns(columns: list[tuple[Any, Values]], rows: int) -> Grid:
+def _from_columns(columns: list[tuple[Any, Values]], rows: int) -> RawTable:
     for name, times in Counter(str(name) for name, _ in columns).items():
         if times > 1:
             raise InputError(f"There are {times} columns called {shown(name)}.")
     if any(len(column.numbers) != rows for _, column in columns):
         raise InputError("The columns differ in length.")
-    return Grid.from_columns({str(name): column for name, column in columns}, rows)
+    return RawTable.from_columns({str(name): column for name, column in columns}, rows)
 
 
 def _frame_columns(frame: Any, library: str) -> list[tuple[Any, Values]]:

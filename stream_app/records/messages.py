@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 
 from stream_app.records import limits
 from stream_app.records.decoding import decode
-from stream_app.records.drafts import Draft
 from stream_app.records.envelopes import flat_record
-from stream_app.records.grid import Grid
 from stream_app.records.limits import RecordError, shown
-from stream_app.records.reading import CHOOSING, Reading, nearest
+from stream_app.records.raw_table import RawTable
 from stream_app.records.rows import Refusal, Rows, places_in
-from stream_app.records.shapes import Outline, Shape, SparseShape, widen
+from stream_app.records.spec import CHOOSING, RecordSpec, nearest
+from stream_app.records.typed_decoder import Outline, SparseDecoder, TypedDecoder, widen
+from stream_app.records.unchecked import UncheckedBatch
 
 if TYPE_CHECKING:
     from stream_app.records.avro import Registry
 
-Part = tuple[Draft, NDArray[np.int64], NDArray[np.int32]]
+Part = tuple[UncheckedBatch, NDArray[np.int64], NDArray[np.int32]]
 """Some of a fetch's records, with each one's message and its element in that message."""
 
 
@@ -27,11 +27,11 @@ class MessageReader:
     """Remembers what a topic's records look like, for speed alone: results never depend on it."""
 
     def __init__(
-        self, reading: Reading, keep_questions: bool = False, registry: "Registry | None" = None
+        self, spec: RecordSpec, keep_questions: bool = False, registry: "Registry | None" = None
     ) -> None:
-        self.reading, self.keep_questions, self.registry = reading, keep_questions, registry
+        self.spec, self.keep_questions, self.registry = spec, keep_questions, registry
         self._names: set[Any] = set()
-        self._habits = {labels: _Habit(reading, labels) for labels in (False, True)}
+        self._habits = {labels: _Habit(spec, labels) for labels in (False, True)}
 
     def read(
         self,
@@ -44,12 +44,12 @@ class MessageReader:
         messages: Any = values if all(values) else [value or b"" for value in values]
         refusals: list[Refusal] = []
         checked = []
-        for draft, positions, elements in self._parts(messages, labels, refusals):
-            if self.reading.model_from_key:
+        for unchecked, positions, elements in self._parts(messages, labels, refusals):
+            if self.spec.model_from_key:
                 names = self._key_names(keys or [None] * len(values))
-                draft.marks["model"] = [names[position] for position in positions.tolist()]
-            rows, refused = draft.check(
-                self.reading, positions, elements, keep_questions=self.keep_questions, labels=labels
+                unchecked.marks["model"] = [names[position] for position in positions.tolist()]
+            rows, refused = unchecked.check(
+                self.spec, positions, elements, keep_questions=self.keep_questions, labels=labels
             )
             checked.append(rows)
             refusals += refused
@@ -64,7 +64,7 @@ class MessageReader:
         return [
             f"No record so far has {shown(name)}, which {option} names; the nearest field is "
             f"{shown(nearest(name, names))}."
-            for option, name in self.reading.unmatched(names)
+            for option, name in self.spec.unmatched(names)
             if names and option in CHOOSING
         ]
 
@@ -79,14 +79,14 @@ class MessageReader:
         if not values:
             return parts
         if self.registry and self.registry.holds(values[len(values) // 2]):
-            tables, left = self.registry.decode_columns(values, self.reading, labels)
+            tables, left = self.registry.decode_columns(values, self.spec, labels)
             for columns, positions in tables:
                 self._note_names(columns)
-                draft = Draft.from_columns(columns, len(positions), self.reading)
-                parts.append((draft, positions, np.zeros(len(positions), np.int32)))
+                unchecked = UncheckedBatch.from_columns(columns, len(positions), self.spec)
+                parts.append((unchecked, positions, np.zeros(len(positions), np.int32)))
         elif habit.shape and (decoded := habit.shape.decode(values)):
             positions, elements = places_in(decoded.counts)
-            parts.append((decoded.draft, positions, elements))
+            parts.append((decoded.unchecked, positions, elements))
             habit.taken += len(positions)
             left = decoded.missed
         if left:
@@ -106,7 +106,7 @@ class MessageReader:
                 continue
             for element, record in enumerate(decoded):
                 try:
-                    flats.append(flat_record(record, self.reading, labels))
+                    flats.append(flat_record(record, self.spec, labels))
                 except RecordError as error:
                     refusals.append(Refusal(position, element, error.cause, str(error)))
                 else:
@@ -115,11 +115,11 @@ class MessageReader:
                     elements.append(element)
         if not records:
             return []
-        grid = Grid.from_dicts(flats)
-        self._note_names(grid.names)
-        draft = Draft.from_grid(grid, self.reading)
-        self._habits[labels].notice(records, len(draft.features.columns) / len(records))
-        return [(draft, np.array(positions, np.int64), np.array(elements, np.int32))]
+        raw = RawTable.from_dicts(flats)
+        self._note_names(raw.names)
+        unchecked = UncheckedBatch.from_raw(raw, self.spec)
+        self._habits[labels].notice(records, len(unchecked.features.columns) / len(records))
+        return [(unchecked, np.array(positions, np.int64), np.array(elements, np.int32))]
 
     def _decode(self, value: bytes) -> list[Any]:
         avro = self.registry and self.registry.holds(value)
@@ -158,10 +158,10 @@ class _Habit:
     SAMPLE = 100
     LONGEST_WAIT = 20_000
 
-    def __init__(self, reading: Reading, labels: bool) -> None:
-        self.reading, self.labels = reading, labels
+    def __init__(self, spec: RecordSpec, labels: bool) -> None:
+        self.spec, self.labels = spec, labels
         self.outline: Outline = {}
-        self.shape: Shape | SparseShape | None = None
+        self.shape: TypedDecoder | SparseDecoder | None = None
         self.taken = self.missed = 0
         self.wait = 16
 
@@ -177,9 +177,9 @@ class _Habit:
         try:
             for record in records[:: len(records) // self.SAMPLE + 1]:
                 widen(self.outline, record)
-            self.shape = Shape(self.outline, self.reading, self.labels)
+            self.shape = TypedDecoder(self.outline, self.spec, self.labels)
         except (ValueError, RecursionError):
             self.outline, self.shape = {}, None
             return
         if self.shape.width > 32 + 4 * features_each:
-            self.outline, self.shape = {}, SparseShape(self.reading)
+            self.outline, self.shape = {}, SparseDecoder(self.spec)

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from stream_app.errors import InputError
-from stream_app.records.batch import Cells, Field, Kind, starts_of
+from stream_app.records.batch import Field, Kind, SparseTable, starts_of
 from stream_app.records.limits import LARGEST_NUMBER
 
 _RANGES: dict[Kind, tuple[float, float]] = {
@@ -20,7 +20,7 @@ _RANGES: dict[Kind, tuple[float, float]] = {
 }
 
 
-class PackedCells(msgspec.Struct):
+class PackedTable(msgspec.Struct):
     names: list[str]
     kinds: list[list[Kind]]
     """Of each name. The fields are all of these pairs, in order."""
@@ -32,14 +32,14 @@ class PackedCells(msgspec.Struct):
     values: bytes
 
 
-def pack_cells(cells: Cells) -> PackedCells:
+def pack_table(cells: SparseTable) -> PackedTable:
     """The cells must be compact, which keeps a row within what uint16 counts."""
     places: dict[str, list[int]] = {}
     for place, field in enumerate(cells.fields):
         places.setdefault(field.name, []).append(place)
     order = [place for group in places.values() for place in group]
     renumbered = np.argsort(order).astype(_column_type(len(order)))
-    return PackedCells(
+    return PackedTable(
         list(places),
         [[cells.fields[place].kind for place in group] for group in places.values()],
         cells.labels,
@@ -49,7 +49,7 @@ def pack_cells(cells: Cells) -> PackedCells:
     )
 
 
-def unpack_cells(packed: PackedCells, rows: int, *, targets: bool) -> Cells:
+def unpack_table(packed: PackedTable, rows: int, *, targets: bool) -> SparseTable:
     require(len(packed.names) == len(packed.kinds), "a name has no kind")
     named = zip(packed.names, packed.kinds, strict=True)
     fields = tuple(Field(name, kind) for name, kinds in named for kind in kinds)
@@ -62,7 +62,7 @@ def unpack_cells(packed: PackedCells, rows: int, *, targets: bool) -> Cells:
     columns = unpack(packed.columns, _column_type(len(fields)), starts[-1])
     require(not len(columns) or int(columns.max()) < len(fields), "a cell has no field")
     values = unpack(packed.values, "<f8", starts[-1])
-    cells = Cells(fields, packed.labels, starts, columns.astype(np.int32), values)
+    cells = SparseTable(fields, packed.labels, starts, columns.astype(np.int32), values)
     require(_in_range(cells, kinds), "a value is out of range")
     require(_once_each(cells), "a row holds a field twice")
     return cells
@@ -83,7 +83,7 @@ def _column_type(fields: int) -> np.dtype:
     return np.min_scalar_type(fields).newbyteorder("<")
 
 
-def _in_range(cells: Cells, kinds: set[Kind]) -> bool:
+def _in_range(cells: SparseTable, kinds: set[Kind]) -> bool:
     if not (np.abs(cells.values) <= LARGEST_NUMBER).all():
         return False
     if kinds <= {"number"}:
@@ -97,7 +97,7 @@ def _in_range(cells: Cells, kinds: set[Kind]) -> bool:
     return bool((inside & ((values == np.floor(values)) | ~whole[columns])).all())
 
 
-def _once_each(cells: Cells) -> bool:
+def _once_each(cells: SparseTable) -> bool:
     rising = np.ones(len(cells.columns) + 1, bool)
     rising[1:-1] = cells.columns[1:] > cells.columns[:-1]
     rising[cells.starts] = True

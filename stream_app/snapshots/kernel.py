@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.compiler.kernels import inlined, kernel, step
+from stream_app.jit.kernels import inlined, kernel, step
 from stream_app.records.limits import LARGEST_NUMBER
 
 STOP = 0
@@ -56,7 +56,7 @@ class Tree(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """`Cells`, with what their fields and labels are to the tree.
+    """`SparseTable`, with what their fields and labels are to the tree.
 
     Or a matrix of numbers, read where it lies: then `starts` is empty, and a row's value of a
     field is `values[row * row_step + field * field_step]`.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.records.batch import Cells, Field
+from stream_app.records.batch import Field, SparseTable
 from stream_app.snapshots import kernel
 from stream_app.snapshots.format import Document, Node, limits
 
@@ -30,7 +30,7 @@ class PackedTree:
             np.array([(o.offset, *limits(o)) for o in document.outputs], kernel.OUTPUT),
         )
 
-    def score_cells(self, cells: Cells) -> Scored:
+    def score_cells(self, cells: SparseTable) -> Scored:
         rows = kernel.Rows(
             _read_only(cells.values),
             self._inputs_of(cells.fields),

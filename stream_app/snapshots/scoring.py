@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from stream_app.records.batch import Batch, Cells
+from stream_app.records.batch import Batch, SparseTable
 from stream_app.snapshots.column import Column
 from stream_app.snapshots.format import Class, Document, Score
 from stream_app.snapshots.snapshot import Snapshot
@@ -110,7 +110,7 @@ def _add_classes(
     return known
 
 
-def _target_cells(cells: Cells, target: str) -> Iterator[tuple[str, NDArray, NDArray]]:
+def _target_cells(cells: SparseTable, target: str) -> Iterator[tuple[str, NDArray, NDArray]]:
     """For each kind of value that the target has: the kind, its rows and their values."""
     rows = np.repeat(np.arange(len(cells)), np.diff(cells.starts))
     span = slice(cells.starts[0], cells.starts[-1])
@@ -121,7 +121,7 @@ def _target_cells(cells: Cells, target: str) -> Iterator[tuple[str, NDArray, NDA
             yield kind, rows[held], values[held]
 
 
-def _class_of(kind: str, value: float, cells: Cells) -> Class:
+def _class_of(kind: str, value: float, cells: SparseTable) -> Class:
     if kind == "category":
         return cells.labels[int(value)]
     return bool(value) if kind == "boolean" else value

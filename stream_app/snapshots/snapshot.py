@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.errors import InputError
-from stream_app.records.batch import Cells
+from stream_app.records.batch import SparseTable
 from stream_app.records.frames import feature_cells, number_matrix
 from stream_app.records.values import type_value
 from stream_app.snapshots import checks
@@ -163,7 +163,7 @@ class Snapshot:
             return None
         return self._by_target(lambda outputs: [self.outputs[o].label for o in outputs])
 
-    def predict_cells(self, cells: Cells) -> dict[str, Column]:
+    def predict_cells(self, cells: SparseTable) -> dict[str, Column]:
         """Everything about each target, for rows that are already typed."""
         return self._columns(self._packed.score_cells(cells))
 

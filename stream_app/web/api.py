@@ -13,7 +13,7 @@ from stream_app.snapshots.outline import spell_class
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.web import shapes
 from stream_app.web.requests import (
-    SHELF,
+    STORE,
     RefusedError,
     find_snapshot,
     parse_body,
@@ -48,19 +48,19 @@ async def get_snapshot(request: web.Request) -> web.Response:
 
 @routes.get("/models")
 async def list_models(request: web.Request) -> web.Response:
-    shelf, search = request.app[SHELF], request.query.get("search", "").casefold()
-    names = [name for name in shelf.models if search in name.casefold()]
+    store, search = request.app[STORE], request.query.get("search", "").casefold()
+    names = [name for name in store.models if search in name.casefold()]
     names.sort(key=lambda name: (name.casefold() != search, name))
     listed = names[: whole_number(request, "limit", len(names))]
-    return respond([_describe(name, shelf.models[name]) for name in listed])
+    return respond([_describe(name, store.models[name]) for name in listed])
 
 
 @routes.get("/healthz")
 @routes.get("/readyz")
 async def status(request: web.Request) -> web.Response:
-    shelf = request.app[SHELF]
-    passes = shelf.ready or request.path == "/healthz"
-    state = shapes.Status(shelf.ready, bool(shelf.connected), len(shelf.models))
+    store = request.app[STORE]
+    passes = store.ready or request.path == "/healthz"
+    state = shapes.Status(store.ready, bool(store.connected), len(store.models))
     return respond(state, 200 if passes else 503)
 
 

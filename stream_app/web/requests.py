@@ -14,10 +14,10 @@ from stream_app.records.decoding import decode
 from stream_app.records.limits import shown
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.web.shapes import Problem
-from stream_app.web.shelf import Shelf
+from stream_app.web.snapshot_store import SnapshotStore
 
 BODY_LIMIT = 8 * 1024 * 1024
-SHELF = web.AppKey("shelf", Shelf)
+STORE = web.AppKey("store", SnapshotStore)
 
 
 class RefusedError(Exception):
@@ -32,16 +32,16 @@ def respond(value: Any, status: int = 200) -> web.Response:
 
 
 def find_snapshot(request: web.Request) -> Snapshot:
-    shelf, learner = request.app[SHELF], request.query.get("learner")
+    store, learner = request.app[STORE], request.query.get("learner")
     # Clients tidy a name such as ".." out of a path, so the query can give it instead.
     model = request.query.get("model", request.match_info.get("model", ""))
     if learner not in (None, *LEARNERS):
         raise RefusedError(400, f'The learner must be "stream" or "id3", not {shown(learner)}.')
-    if snapshot := shelf.find(model, learner):
+    if snapshot := store.find(model, learner):
         return snapshot
-    if not shelf.ready:
+    if not store.ready:
         raise RefusedError(503, "The snapshots topic has not been read yet. Try again shortly.")
-    if model in shelf.models:
+    if model in store.models:
         raise RefusedError(404, f"The model {shown(model)} has no {learner} tree.")
     if request.method == "GET" and model.endswith(("/predict", "/explain")):
         raise RefusedError(404, f"Send a record to {shown(request.path)} with POST, not GET.")

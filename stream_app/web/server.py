@@ -14,14 +14,14 @@ from stream_app.cluster.connection import Connection
 from stream_app.cluster.subscription import follow
 from stream_app.errors import TreewireError
 from stream_app.web import api, pages
-from stream_app.web.requests import BODY_LIMIT, SHELF, refusals
-from stream_app.web.shelf import Shelf
+from stream_app.web.requests import BODY_LIMIT, STORE, refusals
+from stream_app.web.snapshot_store import SnapshotStore
 
 log = logging.getLogger(__name__)
 
 
 async def listen(
-    shelf: Shelf, host: str, port: int, allowed_hosts: Collection[str] = ()
+    store: SnapshotStore, host: str, port: int, allowed_hosts: Collection[str] = ()
 ) -> web.AppRunner:
     """Starts answering from the shelf, until the runner is cleaned up."""
     names = {"localhost", "127.0.0.1", *(name.lower() for name in [host, *allowed_hosts])}
@@ -29,7 +29,7 @@ async def listen(
     app = web.Application(
         client_max_size=BODY_LIMIT, middlewares=[refusals(names if is_private else None)]
     )
-    app[SHELF] = shelf
+    app[STORE] = store
     app.add_routes([*api.routes, *pages.routes])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
     await runner.setup()
@@ -47,8 +47,8 @@ async def serve(
     connection: Connection, host: str, port: int, allowed_hosts: Collection[str] = ()
 ) -> None:
     """Runs until SIGTERM or Ctrl-C, or until Kafka refuses the first login."""
-    loop, shelf, stop = asyncio.get_running_loop(), Shelf(), threading.Event()
-    runner = await listen(shelf, host, port, allowed_hosts)
+    loop, store, stop = asyncio.get_running_loop(), SnapshotStore(), threading.Event()
+    runner = await listen(store, host, port, allowed_hosts)
     ended = loop.create_future()
 
     def end(error: Exception | None = None) -> None:
@@ -58,7 +58,7 @@ async def serve(
     def keep_current() -> None:
         try:
             for event in follow(connection, stop):
-                loop.call_soon_threadsafe(shelf.apply, event)
+                loop.call_soon_threadsafe(store.apply, event)
         except Exception as error:
             if not stop.is_set():
                 loop.call_soon_threadsafe(end, error)

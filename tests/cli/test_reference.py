@@ -9,14 +9,14 @@ from stream_app.cli.configuration import key_of
 from stream_app.cli.kafka_options import kafka_options
 from stream_app.cli.main import treewire
 from stream_app.cli.options import learner_options
-from stream_app.cli.reading_options import file_options, reading_options
+from stream_app.cli.record_options import file_options, record_options
 
 PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 MARK = "<!-- From here on, written by: python -m tests.cli.test_reference -->\n"
 SHARED = {
     "Kafka": kafka_options,
     "Learner": learner_options,
-    "Record": reading_options,
+    "Record": record_options,
     "File": file_options,
 }
 

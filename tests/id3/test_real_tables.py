@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from stream_app import Snapshot, TreewireError, build_tree
-from stream_app.models.id3 import Table
+from stream_app.id3 import Table
 from stream_app.records.frames import table_batch, to_batch
 from stream_app.snapshots.format import SIZE_LIMIT
 

@@ -6,7 +6,7 @@ import pytest
 
 from stream_app import build_tree
 from stream_app.errors import InputError
-from stream_app.models.id3.window import Window
+from stream_app.id3.window import Window
 from stream_app.records.frames import table_batch
 
 

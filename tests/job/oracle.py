@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 
+from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
-from stream_app.trees.settings import LearnerSettings
 
 
 def trips(count, seed=0, models=None):

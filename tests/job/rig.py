@@ -9,13 +9,13 @@ from stream_app.cluster.topics import Topic
 from stream_app.job.ingest.convert import Ingest
 from stream_app.job.outputs import Destinations, Outputs
 from stream_app.job.ports import Fetch, Partition
-from stream_app.job.shards.residence import Residence
+from stream_app.job.shards.model_cache import ModelCache
 from stream_app.job.shards.shard import Rules, Shard
+from stream_app.job.stream.managed import StreamTrees
 from stream_app.job.stream.published import Sampler
-from stream_app.job.stream.tenant import StreamTrees
+from stream_app.learner.settings import LearnerSettings
 from stream_app.records.blocks import Deletion, Source
-from stream_app.records.reading import Reading
-from stream_app.trees.settings import LearnerSettings
+from stream_app.records.spec import RecordSpec
 
 SOURCE = Source("records", "id-1", 0)
 
@@ -71,14 +71,14 @@ class MemoryTable:
 class Rig:
     """One partition of every topic."""
 
-    def __init__(self, label_wait=None, rules=None, reading=None, **settings):
+    def __init__(self, label_wait=None, rules=None, spec=None, **settings):
         self.input, self.blocks, self.sent = [], [], defaultdict(list)
         self.table, self.rules, self.may_publish = MemoryTable(), rules or Rules(), True
-        self.tenancy = StreamTrees(
+        self.factory = StreamTrees(
             LearnerSettings(**settings), None, label_wait, Sampler(0)
-        ).tenancy
+        ).factory
         self._ingest = Ingest(
-            reading or Reading(), bool(label_wait), None, topic("blocks"), topic("dead-letters")
+            spec or RecordSpec(), bool(label_wait), None, topic("blocks"), topic("dead-letters")
         )
 
     def produce(self, records, per_fetch=1000):
@@ -108,8 +108,8 @@ class Rig:
 
         topics = Destinations(topic("snapshots"), topic("predictions"), topic("dead-letters"))
         outputs = Outputs(self._send, topics, find_originals)
-        self.residence = Residence(self.rules.model_memory)
-        return Shard(table or self.table, self.tenancy, outputs, self.residence, claim, self.rules)
+        self.cache = ModelCache(self.rules.model_memory)
+        return Shard(table or self.table, self.factory, outputs, self.cache, claim, self.rules)
 
     def learn(self, shard, per_fetch=1000):
         while shard.position < len(self.blocks):

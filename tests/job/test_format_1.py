@@ -9,13 +9,13 @@ import pytest
 
 from stream_app.job.identity import Identity, describe_changes
 from stream_app.job.labels.pairing import Pairing
-from stream_app.job.parcels import Parcel
 from stream_app.job.shards.checkpoints import CURSOR, Checkpoints
 from stream_app.job.shards.marks import Marks
+from stream_app.job.sourced_rows import SourcedRows
+from stream_app.learner.settings import LearnerSettings
 from stream_app.records.batch import Field
 from stream_app.records.blocks import decode_block
-from stream_app.records.reading import Reading
-from stream_app.trees.settings import LearnerSettings
+from stream_app.records.spec import RecordSpec
 from tests.job.rig import MemoryTable, Rig, topic
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -50,7 +50,7 @@ def test_waiting_records_still_find_their_other_halves(table):
     parts = checkpoints.read(checkpoints.latest()["taxi/oslo"])
     assert parts["observers/0/km"] == b"opaque"
     halves = block_of([{"id": "t-1", "target": 9}, {"id": 2, "features": {"km": 1}}])
-    (step,) = Pairing.load(parts["waiting"], wait=10).steps(Parcel.of(halves), 0, 2)
+    (step,) = Pairing.load(parts["waiting"], wait=10).steps(SourcedRows.of(halves), 0, 2)
     features = {Field("km", "number"): 3.5, Field("city", "category"): "Oslo"}
     assert step.batch.features.row(0) == features and step.tickets[0].tolist() == [7, 8]
     assert list(step.batch.targets.row(1).values()) == [14.5]
@@ -59,6 +59,6 @@ def test_waiting_records_still_find_their_other_halves(table):
 def test_an_identity_still_fits_the_options_that_it_was_recorded_with():
     old = msgspec.json.decode((FIXTURES / "identity-format-1.json").read_bytes(), type=Identity)
     topics = topic("blocks"), topic("changelog")
-    new = Identity.of(*topics, Reading(targets=("minutes",)), LearnerSettings(), None)
+    new = Identity.of(*topics, RecordSpec(targets=("minutes",)), LearnerSettings(), None)
     old.check_topics(*topics)
-    assert old.reading["targets"] == ["minutes"] and not describe_changes(old.reading, new.reading)
+    assert old.spec["targets"] == ["minutes"] and not describe_changes(old.spec, new.spec)

@@ -5,15 +5,15 @@ import pytest
 
 from stream_app.errors import TreewireError
 from stream_app.job.identity import Identity
-from stream_app.records.reading import Reading
-from stream_app.trees.settings import LearnerSettings
+from stream_app.learner.settings import LearnerSettings
+from stream_app.records.spec import RecordSpec
 from tests.job.rig import topic
 
 BLOCKS, CHANGELOG = topic("blocks"), topic("changelog")
 
 
-def identity(blocks=BLOCKS, **reading):
-    return Identity.of(blocks, CHANGELOG, Reading(**reading), LearnerSettings(), None)
+def identity(blocks=BLOCKS, **spec):
+    return Identity.of(blocks, CHANGELOG, RecordSpec(**spec), LearnerSettings(), None)
 
 
 def test_the_order_of_repeated_options_does_not_matter():

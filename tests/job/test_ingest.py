@@ -3,10 +3,10 @@ import json
 import pytest
 
 from stream_app.job.dead_letters import SIZE_LIMIT
-from stream_app.job.ingest.abreast import Abreast
+from stream_app.job.ingest.timestamp_merge import TimestampMerge
 from stream_app.job.ports import Partition
 from stream_app.job.runtime import retries
-from stream_app.records.reading import Reading
+from stream_app.records.spec import RecordSpec
 from tests.job.oracle import trips
 from tests.job.rig import Rig, fetch_of, message
 
@@ -32,7 +32,7 @@ def test_a_dead_letter_is_logged_by_its_place_and_never_by_its_values(caplog, mo
 
 
 def test_an_option_that_matches_no_field_is_remarked_on_once(caplog):
-    rig = Rig(reading=Reading(ignore=("KM", "hour")))
+    rig = Rig(spec=RecordSpec(ignore=("KM", "hour")))
     rig.produce(trips(500), per_fetch=60)
     (warning,) = caplog.messages
     assert "'KM', which --ignore names; the nearest field is 'km'" in warning
@@ -63,15 +63,15 @@ def test_a_dead_letter_too_big_for_its_topic_is_cut_short_and_marked(large):
 
 def replay(logs, per_fetch, round_size):
     """The timestamps in the order in which they are passed on."""
-    abreast, positions, rounds = Abreast(round_size), dict.fromkeys(logs, 0), []
+    merge, positions, rounds = TimestampMerge(round_size), dict.fromkeys(logs, 0), []
     while any(positions[each] < len(logs[each]) for each in logs):
         for partition, log in logs.items():
-            if not abreast.holds(partition):
+            if not merge.holds(partition):
                 start = positions[partition]
                 stop = min(start + per_fetch[partition], len(log))
-                abreast.add(fetch_of(log, start, stop, partition))
+                merge.add(fetch_of(log, start, stop, partition))
         rounds.append([])
-        for fetch in abreast.release(list(logs)):
+        for fetch in merge.release(list(logs)):
             assert fetch.start == positions[fetch.partition]
             positions[fetch.partition] = fetch.stop
             rounds[-1] += [each.timestamp for each in fetch.messages]
@@ -96,6 +96,6 @@ def test_an_empty_topic_and_wild_timestamps_hold_nothing_back():
 
 
 def test_nothing_goes_on_before_every_partition_has_answered():
-    abreast = Abreast(10)
-    abreast.add(fetch_of(log_of([1, 2]), 0, 2, LABELS))
-    assert abreast.release([TRIPS, LABELS]) == []
+    merge = TimestampMerge(10)
+    merge.add(fetch_of(log_of([1, 2]), 0, 2, LABELS))
+    assert merge.release([TRIPS, LABELS]) == []

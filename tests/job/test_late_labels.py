@@ -152,7 +152,7 @@ def test_questions_that_never_get_labels_take_bounded_memory():
     for start in range(0, 4000, 100):
         rig.produce([{"id": n, "features": {"name": f"n{n}"}} for n in range(start, start + 100)])
         rig.learn(shard)
-        sizes.append(rig.residence.size)
+        sizes.append(rig.cache.size)
     assert max(sizes[20:]) <= max(sizes[:20])
 
 

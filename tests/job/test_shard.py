@@ -5,7 +5,7 @@ import pytest
 
 from stream_app.errors import TreewireError
 from stream_app.job.ports import DamageError
-from stream_app.job.shards import residence
+from stream_app.job.shards import model_cache
 from stream_app.job.shards.shard import Rules
 from stream_app.job.shards.slots import Slot
 from stream_app.models.stream import StreamModel
@@ -76,9 +76,9 @@ def test_an_idle_model_leaves_memory_and_comes_back_with_its_next_record(monkeyp
     records, rig = trips(500), Rig()
     rig.produce(records[:250])
     shard = rig.settle()
-    monkeypatch.setattr(residence, "IDLE_SECONDS", -1)
-    asyncio.run(rig.residence.evict_idle())
-    assert (shard.slots["default"].state, rig.residence.size) == ("stored", 0)
+    monkeypatch.setattr(model_cache, "IDLE_SECONDS", -1)
+    asyncio.run(rig.cache.evict_idle())
+    assert (shard.slots["default"].state, rig.cache.size) == ("stored", 0)
     rig.produce(records[250:])
     rig.settle(shard)
     assert_exact(rig, records, ["default"])

@@ -3,9 +3,9 @@
 import msgpack
 import numpy as np
 
+from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
-from stream_app.trees.settings import LearnerSettings
 
 
 def step(rows=5000, seed=0):

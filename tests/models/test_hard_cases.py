@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from stream_app import Snapshot, TreeRegressor, TreewireError
+from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
 from stream_app.snapshots.format import SIZE_LIMIT
-from stream_app.trees.settings import LearnerSettings
 from tests.models.streams import late_error, leaves, step
 
 NOISE_FLOOR = 0.08

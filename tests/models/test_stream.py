@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from stream_app import Snapshot
+from stream_app.learner.layout import WEIGHT
+from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
-from stream_app.trees.layout import WEIGHT
-from stream_app.trees.settings import LearnerSettings
 from tests.models.streams import learned, leaves, messy, read_observers, step
 
 SMALL = {"memory_budget": 300_000}

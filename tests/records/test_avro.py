@@ -16,9 +16,9 @@ from stream_app.cluster.java import find_java
 from stream_app.cluster.processes import Child, free_ports
 from stream_app.records.avro import Registry, RegistryUnavailableError
 from stream_app.records.messages import MessageReader
-from stream_app.records.reading import Reading
+from stream_app.records.spec import RecordSpec
 
-READING = Reading(targets=("minutes",), id_field="trip")
+READING = RecordSpec(targets=("minutes",), id_field="trip")
 PLACE = {"type": "record", "name": "Place", "fields": [{"name": "city", "type": "string"}]}
 TYPES = {
     "trip": "long",
@@ -83,8 +83,8 @@ def server():
         server.shutdown()
 
 
-def reader_for(url, reading=READING):
-    return MessageReader(reading, registry=Registry(url))
+def reader_for(url, spec=READING):
+    return MessageReader(spec, registry=Registry(url))
 
 
 def test_avro_says_what_the_same_json_says(server, listed):
@@ -149,7 +149,7 @@ def test_references_and_keys_are_looked_up_too(server, listed):
         "/subjects/a%2Fplace/versions/2": (200, {"schema": json.dumps(PLACE)}),
         "/schemas/ids/2": (200, {"schema": '"string"'}),
     }
-    reader = reader_for(server.url, Reading(targets=("minutes",), model_from_key=True))
+    reader = reader_for(server.url, RecordSpec(targets=("minutes",), model_from_key=True))
     [row] = listed(reader.read([framed(TRIP)], [framed("taxis", "string", 2)])[0])
     assert (row["model"], row["features"]["to.city", "category"]) == ("taxis", "Zürich")
 

@@ -17,7 +17,7 @@ from stream_app.records.blocks import (
     partition_for,
 )
 from stream_app.records.messages import MessageReader
-from stream_app.records.reading import Reading
+from stream_app.records.spec import RecordSpec
 
 SOURCE = Source("trips", "topic-id", 3)
 TRIPS = [
@@ -29,8 +29,8 @@ TRIPS = [
 ]
 
 
-def block_of(records, reading=None, keys=None):
-    reader = MessageReader(reading or Reading(), keep_questions=True)
+def block_of(records, spec=None, keys=None):
+    reader = MessageReader(spec or RecordSpec(), keep_questions=True)
     rows, refusals = reader.read([json.dumps(record).encode() for record in records])
     assert not refusals
     offsets = 100 + 2 * np.arange(len(records))
@@ -86,7 +86,9 @@ def test_the_largest_record_fits_whatever_its_key():
 
 
 def test_ignored_fields_never_reach_a_block():
-    block = block_of([{"y": 1, "mail": "someone@example.org"}], Reading(("y",), ignore=("mail",)))
+    block = block_of(
+        [{"y": 1, "mail": "someone@example.org"}], RecordSpec(("y",), ignore=("mail",))
+    )
     [(_, message)] = encode_blocks(block, 1)
     assert b"mail" not in message and b"example" not in message
 

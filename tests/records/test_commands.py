@@ -8,13 +8,13 @@ from click.testing import CliRunner
 
 from stream_app.cli.main import treewire
 from stream_app.cluster.clients import open_consumer
+from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.files import sheet
 from stream_app.records.frames import to_batch
 from stream_app.records.messages import MessageReader
-from stream_app.records.reading import Reading
+from stream_app.records.spec import RecordSpec
 from stream_app.snapshots.snapshot import Snapshot
-from stream_app.trees.settings import LearnerSettings
 
 
 def run(*arguments, stdin=None):
@@ -151,20 +151,20 @@ def test_a_class_cannot_become_a_spreadsheet_formula(tmp_path):
 
 @pytest.mark.kafka
 @pytest.mark.parametrize(
-    ("options", "reading"),
+    ("options", "spec"),
     [
-        (["--target", "minutes"], Reading()),
-        (["--target", "minutes", "--records-per-message", "1"], Reading(targets=("minutes",))),
-        ([], Reading(targets=("minutes",))),
+        (["--target", "minutes"], RecordSpec()),
+        (["--target", "minutes", "--records-per-message", "1"], RecordSpec(targets=("minutes",))),
+        ([], RecordSpec(targets=("minutes",))),
     ],
 )
 def test_what_send_produces_grows_the_tree_that_learn_does(
-    options, reading, file, snapshot_file, connection, kafka_arguments, wait_for
+    options, spec, file, snapshot_file, connection, kafka_arguments, wait_for
 ):
     from kafka import TopicPartition
 
     assert "Sent 601 records" in run("send", file, *options, *kafka_arguments).stdout
-    model, reader, seen = StreamModel("default", LearnerSettings()), MessageReader(reading), set()
+    model, reader, seen = StreamModel("default", LearnerSettings()), MessageReader(spec), set()
 
     def learn_more():
         for partition, messages in consumer.poll(200).items():

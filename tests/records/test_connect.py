@@ -7,11 +7,11 @@ import pytest
 
 from stream_app.cluster.java import KAFKA_VERSION, find_java
 from stream_app.records.messages import MessageReader
-from stream_app.records.reading import Reading
+from stream_app.records.spec import RecordSpec
 
 FIXTURES = Path(__file__).parent / "fixtures"
 WRITTEN = FIXTURES / "connect-trips.jsonl"
-READING = Reading(targets=("minutes",))
+READING = RecordSpec(targets=("minutes",))
 
 
 @pytest.mark.kafka

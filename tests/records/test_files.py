@@ -15,8 +15,8 @@ from stream_app.records.files.layout import FileLayout
 from stream_app.records.files.outgoing import records_by_model
 from stream_app.records.files.reader import FileReader
 from stream_app.records.messages import MessageReader
-from stream_app.records.reading import Reading
 from stream_app.records.rows import Rows
+from stream_app.records.spec import RecordSpec
 
 CLEAN = """day,city,km,°C,y
 2024-02-01,São Paulo,1234.5,7,1
@@ -31,7 +31,7 @@ RECORDS = [
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 HEADER, BODY = CLEAN.split("\n", 1)
 LINES = "".join(f"{json.dumps(record)}\n" for record in RECORDS)
-Y = Reading(targets=("y",))
+Y = RecordSpec(targets=("y",))
 
 
 def dated(*days):
@@ -50,10 +50,10 @@ def parquet(records):
 
 @pytest.fixture
 def opened(tmp_path):
-    def opened(content, reading=Y, keep_questions=False, **layout):
+    def opened(content, spec=Y, keep_questions=False, **layout):
         path = tmp_path / "table"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return FileReader(str(path), reading, FileLayout(**layout), keep_questions=keep_questions)
+        return FileReader(str(path), spec, FileLayout(**layout), keep_questions=keep_questions)
 
     return opened
 
@@ -211,7 +211,7 @@ def test_points_group_thousands_where_other_columns_have_decimal_commas(read):
 
 
 def test_a_file_without_a_header_has_numbered_columns(read):
-    rows, _ = read("1,a\n2,b\n", Reading(targets=("column_2",)))
+    rows, _ = read("1,a\n2,b\n", RecordSpec(targets=("column_2",)))
     assert [row["targets"] for row in rows] == [{("column_2", "category"): c} for c in "ab"]
 
 
@@ -224,7 +224,7 @@ def test_what_was_assumed_is_said(opened):
         assert words in note
 
 
-MARKED = Reading(targets=("y",), ignore=("x",), model_field="m", id_field="i", weight_field="w")
+MARKED = RecordSpec(targets=("y",), ignore=("x",), model_field="m", id_field="i", weight_field="w")
 MARKED_CSV = f"""m,i,w,x,day,"k in \"\"\",y
 u,{2**60 + 1},2,s,13/1/2024,NA,1
 v,b,,s,2/1/2024,0.1,
@@ -239,10 +239,10 @@ MARKED_RECORDS = [
 @pytest.mark.parametrize("saved", [MARKED_CSV, parquet(MARKED_RECORDS)], ids=["csv", "parquet"])
 @pytest.mark.parametrize(
     ("sender", "worker"),
-    [(MARKED, MARKED), (MARKED, Reading()), (Reading(ignore=("x",)), MARKED), (Y, MARKED)],
+    [(MARKED, MARKED), (MARKED, RecordSpec()), (RecordSpec(ignore=("x",)), MARKED), (Y, MARKED)],
 )
 def test_what_is_sent_is_read_as_the_file_is(saved, sender, worker, opened, read, listed):
-    sender = Reading(**vars(sender) | {"ignore": ("x",)})
+    sender = RecordSpec(**vars(sender) | {"ignore": ("x",)})
     values = [
         msgspec.json.encode(records)
         for stretch in opened(saved, sender, keep_questions=True)
@@ -261,10 +261,10 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(opened):
         for _ in range(rng.randint(1, 3)):
             at = rng.randrange(len(damaged) + 1)
             damaged[at : at + rng.choice([0, 1, 9])] = rng.choice(pieces)
-        reading = rng.choice([Y, Reading()])
+        spec = rng.choice([Y, RecordSpec()])
         try:
-            for stretch in opened(bytes(damaged), reading, keep_questions=True):
-                msgspec.json.encode(records_by_model(stretch, reading))
+            for stretch in opened(bytes(damaged), spec, keep_questions=True):
+                msgspec.json.encode(records_by_model(stretch, spec))
             outcomes.add("read")
         except InputError:
             outcomes.add("refused")

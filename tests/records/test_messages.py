@@ -6,9 +6,9 @@ import pytest
 
 from stream_app.records import limits, messages
 from stream_app.records.messages import MessageReader
-from stream_app.records.reading import Reading
+from stream_app.records.spec import RecordSpec
 
-FLAT = Reading(targets=("minutes",))
+FLAT = RecordSpec(targets=("minutes",))
 GOOD = {"km": 3.2, "minutes": 14.5}
 
 
@@ -25,7 +25,7 @@ def test_an_envelope_and_a_flat_record_say_the_same(encode, listed):
     features = {"km": 3.2, "to": {"city": "Oslo"}}
     envelope = {"features": features, "target": {"minutes": 14}, "model": "m", "id": 7, "weight": 2}
     flat = features | {"minutes": "14", "fleet": "m", "trip": 7, "w": 2, "secret": {"mail": "a@b"}}
-    reading = Reading(("minutes",), (), ("secret",), (), "fleet", "trip", "w")
+    spec = RecordSpec(("minutes",), (), ("secret",), (), "fleet", "trip", "w")
     expected = {
         "at": (0, 0),
         "model": "m",
@@ -35,9 +35,9 @@ def test_an_envelope_and_a_flat_record_say_the_same(encode, listed):
         "targets": {("minutes", "number"): 14},
     }
     for each, record in [
-        (Reading(), envelope),
-        (reading, flat),
-        (reading, envelope),
+        (RecordSpec(), envelope),
+        (spec, flat),
+        (spec, envelope),
         (FLAT, envelope),
     ]:
         rows, refusals = MessageReader(each).read([encode(record)])
@@ -80,7 +80,7 @@ def test_in_a_flat_record_no_name_is_special(listed):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_record_is_refused_by_cause_and_its_neighbours_are_kept(bad, cause, words):
-    reader = MessageReader(Reading(targets=("minutes",), weight_field="w"))
+    reader = MessageReader(RecordSpec(targets=("minutes",), weight_field="w"))
     reader.read(encoded(*[GOOD] * 20))
     rows, [refusal] = reader.read(encoded(GOOD, bad, GOOD))
     assert rows.positions.tolist() == [0, 2]
@@ -89,7 +89,7 @@ def test_a_bad_record_is_refused_by_cause_and_its_neighbours_are_kept(bad, cause
 
 
 def test_an_unknown_key_in_an_envelope_points_to_the_target_option():
-    _, [refusal] = MessageReader(Reading()).read(encoded(GOOD))
+    _, [refusal] = MessageReader(RecordSpec()).read(encoded(GOOD))
     assert refusal.cause == "unknown_key" and "--target" in refusal.message
 
 
@@ -105,7 +105,7 @@ def test_nan_as_python_writes_it_is_missing(listed):
 
 
 def test_questions_are_kept_on_request_with_their_exact_ids():
-    reader = MessageReader(Reading(), keep_questions=True)
+    reader = MessageReader(RecordSpec(), keep_questions=True)
     rows, _ = reader.read(
         encoded({"features": {"km": 1}, "id": 2**60 + 1}, {"id": "a", "target": 1})
     )
@@ -115,7 +115,7 @@ def test_questions_are_kept_on_request_with_their_exact_ids():
 
 
 def test_of_a_label_topic_only_the_label_is_read(listed):
-    reader = MessageReader(Reading(targets=("minutes",), id_field="trip"), keep_questions=True)
+    reader = MessageReader(RecordSpec(targets=("minutes",), id_field="trip"), keep_questions=True)
     values = encoded(GOOD | {"trip": 1, "tags": [1]}, GOOD, {"trip": 2})
     rows, refusals = reader.read(values, labels=True)
     assert [(row["id"], row["features"]) for row in listed(rows)] == [(1, {})]
@@ -124,25 +124,25 @@ def test_of_a_label_topic_only_the_label_is_read(listed):
 
 def test_the_key_can_name_the_model(listed):
     keys = [b"oslo", b'"oslo"', b'{"schema": null, "payload": {"id": 7}}', None, b"\xff"]
-    reader = MessageReader(Reading(targets=("minutes",), model_from_key=True))
+    reader = MessageReader(RecordSpec(targets=("minutes",), model_from_key=True))
     rows, refusals = reader.read(encoded(*[GOOD] * 5), keys)
     assert [row["model"] for row in listed(rows)] == ["oslo", "oslo", "7"]
     assert [refusal.cause for refusal in refusals] == ["no_model"] * 2
 
 
 @pytest.mark.parametrize(
-    ("reading", "record"),
+    ("spec", "record"),
     [
         (FLAT, lambda n: GOOD | {"city": "Oslo", "to": {"a": n or None}}),
         (FLAT, lambda n: {"features": {"km": n}, "target": {"minutes": n}}),
         (FLAT, lambda n: GOOD | {f"word {n}": 1}),
-        (Reading(), lambda n: {"features": {"km": n}, "target": n, "model": f"m{n}"}),
-        (Reading(), lambda n: {"features": {f"word {n}": 1}, "target": n}),
+        (RecordSpec(), lambda n: {"features": {"km": n}, "target": n, "model": f"m{n}"}),
+        (RecordSpec(), lambda n: {"features": {f"word {n}": 1}, "target": n}),
     ],
 )
-def test_regular_records_stop_taking_the_general_path(reading, record, monkeypatch):
+def test_regular_records_stop_taking_the_general_path(spec, record, monkeypatch):
     values = encoded(*map(record, range(50)))
-    reader = MessageReader(reading)
+    reader = MessageReader(spec)
     reader.read(values)
     general = []
     monkeypatch.setattr(messages, "decode", lambda value: general.append(value) or record(0))
@@ -152,11 +152,11 @@ def test_regular_records_stop_taking_the_general_path(reading, record, monkeypat
 
 ODD = [None, True, 0, -1, 2.5, 2**60 + 1, 1e200, float("nan"), "", "7", "x", "2020-01-02", [1], {}]
 READINGS = [
-    Reading(),
-    Reading(ignore=("b",), categorical=("a",)),
-    Reading(targets=("y",)),
-    Reading(("y", "n.z"), (), ("n",), ("a",), "m", "i", "w"),
-    Reading(targets=("y",), features=("a", "n"), model_field="m", id_field="i"),
+    RecordSpec(),
+    RecordSpec(ignore=("b",), categorical=("a",)),
+    RecordSpec(targets=("y",)),
+    RecordSpec(("y", "n.z"), (), ("n",), ("a",), "m", "i", "w"),
+    RecordSpec(targets=("y",), features=("a", "n"), model_field="m", id_field="i"),
 ]
 
 
@@ -185,15 +185,15 @@ def random_record(rng, enveloped, oddness, sparse=False):
 @pytest.mark.parametrize("seed", range(90))
 def test_the_fast_path_gives_exactly_what_the_general_path_gives(seed, listed):
     rng = random.Random(seed)
-    reading, labels = READINGS[seed % 5], seed % 7 == 0
-    enveloped = rng.choice([False, "named"] if reading.targets else ["bare", "named"])
+    spec, labels = READINGS[seed % 5], seed % 7 == 0
+    enveloped = rng.choice([False, "named"] if spec.targets else ["bare", "named"])
     encode = rng.choice([lambda record: json.dumps(record).encode(), msgpack.packb])
-    practised = MessageReader(reading, keep_questions=seed % 2 == 0)
+    practised = MessageReader(spec, keep_questions=seed % 2 == 0)
     for oddness in (0, 0.02, 0.2, 0.2, 0.05):
         records = [random_record(rng, enveloped, oddness, sparse=seed % 3 == 0) for _ in range(40)]
         values = encoded(*records[4:], records[:4], encode=encode)
         fast = practised.read(values, labels=labels)
-        general = MessageReader(reading, practised.keep_questions).read(values, labels=labels)
+        general = MessageReader(spec, practised.keep_questions).read(values, labels=labels)
         assert (listed(fast[0]), fast[1]) == (listed(general[0]), general[1])
 
 

@@ -2,11 +2,11 @@
 
 from functools import cache
 
-from stream_app.models.id3 import build_tree
+from stream_app.id3 import build_tree
+from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import table_batch
 from stream_app.snapshots.snapshot import Snapshot
-from stream_app.trees.settings import LearnerSettings
 from tests.snapshots.made_up import random_records
 
 GROWN = {

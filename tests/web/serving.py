@@ -12,7 +12,7 @@ from pathlib import Path
 
 from stream_app.cluster.subscription import Published
 from stream_app.web.server import listen
-from stream_app.web.shelf import Shelf
+from stream_app.web.snapshot_store import SnapshotStore
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -29,7 +29,7 @@ def call(port, path, body=None, headers=None, method=None):
 
 class Site:
     def __init__(self, **options):
-        self._shelf, self._loop = Shelf(), asyncio.new_event_loop()
+        self._shelf, self._loop = SnapshotStore(), asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._runner = self._run(listen(self._shelf, "127.0.0.1", 0, **options))

@@ -16,8 +16,8 @@ from stream_app.job.ports import Fetch, Message, Outgoing, Partition
 from stream_app.records.avro import Registry
 from stream_app.records.blocks import Block, Source, encode_blocks
 from stream_app.records.messages import MessageReader
-from stream_app.records.reading import Reading
 from stream_app.records.rows import Refusal, Rows
+from stream_app.records.spec import RecordSpec
 
 SLICE_MESSAGES, SLICE_BYTES = 8192, 2 * 2**20
 """What is decoded at a time: so little that its objects stay in the processor's cache."""
@@ -30,17 +30,17 @@ log = logging.getLogger(__name__)
 class Ingest:
     def __init__(
         self,
-        reading: Reading,
+        spec: RecordSpec,
         predict: bool,
         registry: Registry | None,
         blocks: Topic,
         dead_letters: Topic,
     ) -> None:
-        self.reading, self.registry, self.blocks = reading, registry, blocks
+        self.spec, self.registry, self.blocks = spec, registry, blocks
         self._predict, self._dead_letters = predict, dead_letters
         self._ingested: Counter[str] = Counter()
         self._readers: dict[str, MessageReader] = defaultdict(
-            lambda: MessageReader(reading, predict, registry)
+            lambda: MessageReader(spec, predict, registry)
         )
 
     def convert(self, fetches: Iterable[tuple[Source, Fetch]]) -> dict[Partition, list[Outgoing]]:
@@ -54,13 +54,13 @@ class Ingest:
     def _convert(
         self, source: Source, messages: list[Message]
     ) -> Iterator[tuple[Partition, Outgoing]]:
-        is_labels = source.topic in self.reading.label_topics
+        is_labels = source.topic in self.spec.label_topics
         keeps_keys = self._predict and not is_labels
         parts: list[Rows] = []
         row_keys: list[bytes | None] = []
         for some in _slices(messages):
             values = [message.value for message in some]
-            needs_keys = keeps_keys or self.reading.model_from_key
+            needs_keys = keeps_keys or self.spec.model_from_key
             keys = [message.key for message in some] if needs_keys else None
             rows, refusals = self._readers[source.topic].read(values, keys, labels=is_labels)
             part = Block.from_fetch(source, rows, _offsets(some), keys if keeps_keys else None)

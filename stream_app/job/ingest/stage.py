@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stream_app.job import metrics
-from stream_app.job.ingest.abreast import Abreast
 from stream_app.job.ingest.convert import Ingest
-from stream_app.job.losses import position_after_loss
+from stream_app.job.ingest.timestamp_merge import TimestampMerge
+from stream_app.job.lost_offsets import position_after_loss
 from stream_app.job.pace import Pace
 from stream_app.job.ports import Fetch, Partition
 from stream_app.job.runtime.agents import Stage
@@ -45,16 +45,16 @@ class IngestStage(Stage):
         group: Group,
         topics: Sequence[str],
         ingest: Ingest,
-        abreast: Abreast | None,
+        merge: TimestampMerge | None,
         pace: Pace,
         skip_lost: bool,
     ) -> None:
         super().__init__(group, "ingest", topics)
-        self._ingest, self._abreast, self._pace, self._skip_lost = ingest, abreast, pace, skip_lost
+        self._ingest, self._merge, self._pace, self._skip_lost = ingest, merge, pace, skip_lost
         self._progress: dict[Partition, _Progress] = {}
         self._checked_at = self._committed_at = 0.0
         self._is_behind = False
-        if abreast:
+        if merge:
             group.gathered = topics
 
     async def take_over(self, partition: Partition) -> None:
@@ -78,7 +78,7 @@ class IngestStage(Stage):
         positions = {
             partition: progress.position
             for partition, progress in self._progress.items()
-            if not (self._abreast and self._abreast.holds(partition))
+            if not (self._merge and self._merge.holds(partition))
         }
         wait = self._pace.wait
         if len(positions) < len(self._progress):  # what is held must not wait for idle partitions
@@ -100,7 +100,7 @@ class IngestStage(Stage):
             progress.is_new = False
         fetches = self._in_step(fetches)
         self._is_behind = any(fetch.stop < fetch.end for fetch in fetches)
-        if self._is_behind and not self._abreast:  # the next fetch travels while this is decoded
+        if self._is_behind and not self._merge:  # the next fetch travels while this is decoded
             positions = {partition: each.position for partition, each in self._progress.items()}
             self.reader.ask(positions | {fetch.partition: fetch.stop for fetch in fetches}, wait=0)
         await self._pass_on(fetches)
@@ -141,12 +141,12 @@ class IngestStage(Stage):
         return [answer for answer in answers if answer.partition not in doubtful]
 
     def _in_step(self, fetches: list[Fetch]) -> list[Fetch]:
-        if not self._abreast:
+        if not self._merge:
             return fetches
         for fetch in fetches:
-            self._abreast.add(fetch)
-        labels = self._ingest.reading.label_topics
-        return self._abreast.release(sorted(self._progress, key=lambda p: (p.topic in labels, p)))
+            self._merge.add(fetch)
+        labels = self._ingest.spec.label_topics
+        return self._merge.release(sorted(self._progress, key=lambda p: (p.topic in labels, p)))
 
     async def _pass_on(self, fetches: list[Fetch]) -> None:
         sourced = [(self._progress[fetch.partition].source, fetch) for fetch in fetches]
@@ -167,9 +167,9 @@ class IngestStage(Stage):
 
     def _rewind(self, partitions: list[Partition]) -> None:
         """Drops what was fetched and not passed on, so that it is fetched again."""
-        if self._abreast:
+        if self._merge:
             for partition in partitions:
-                self._abreast.forget(partition)
+                self._merge.forget(partition)
 
     def _note(self, progress: _Progress) -> str:
         """An offset means nothing once either of these topics has been made again."""

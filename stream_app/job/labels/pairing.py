@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from stream_app.errors import InputError
 from stream_app.job.labels.waiting import Chunk, SavedChunk, Tickets, WaitingRoom
-from stream_app.job.parcels import EXAMPLE, LABEL, QUESTION, Parcel
 from stream_app.job.runtime.retries import warn_rarely
+from stream_app.job.sourced_rows import EXAMPLE, LABEL, QUESTION, SourcedRows
 from stream_app.records.batch import Batch
 from stream_app.records.packing import require
 
@@ -37,7 +37,7 @@ class Step:
     batch: Batch
     tickets: Tickets | None
     """What was answered when each pair's question came; NaN for the other rows."""
-    labelled: Parcel
+    labelled: SourcedRows
     label_rows: NDArray[np.intp]
     """Where in `labelled` each row's target came from; -1 if it has none."""
     given: Tickets | None = None
@@ -73,21 +73,21 @@ class Pairing:
     def memory(self) -> int:
         return sum(chunk.memory for chunk in self._room.chunks)
 
-    def steps(self, parcel: Parcel, start: int, stop: int) -> Iterator[Step]:
+    def steps(self, sourced: SourcedRows, start: int, stop: int) -> Iterator[Step]:
         """The caller learns each step before asking for the next."""
         while start < stop:
-            plan = self._plan(parcel, start, stop)
-            step = self._join(parcel, start, plan)
+            plan = self._plan(sourced, start, stop)
+            step = self._join(sourced, start, plan)
             yield step
             if plan.waiting:
                 rows = np.array(plan.waiting)
                 given = np.empty((len(rows), 0)) if step.given is None else step.given[rows]
-                waiting = parcel.extract(start + rows)
+                waiting = sourced.extract(start + rows)
                 self._room.add(Chunk(waiting, self._seen + rows, given, np.ones(len(rows), bool)))
             self._seen += plan.stop - start
             start = plan.stop
 
-    def expire(self) -> Parcel | None:
+    def expire(self) -> SourcedRows | None:
         """Ends the waits that are over, and returns the labels that never found their features."""
         old = self._room.remove_before(self._seen - self.wait)
         if old is None:
@@ -95,9 +95,9 @@ class Pairing:
         for kind, id_, serial in _entries(old):
             if self._serials[kind].get(id_) == serial:
                 del self._serials[kind][id_]
-        self.expired += int(np.count_nonzero(old.parcel.kinds == QUESTION))
-        orphans = np.flatnonzero(old.parcel.kinds == LABEL)
-        return old.parcel.take(orphans) if len(orphans) else None
+        self.expired += int(np.count_nonzero(old.sourced.kinds == QUESTION))
+        orphans = np.flatnonzero(old.sourced.kinds == LABEL)
+        return old.sourced.take(orphans) if len(orphans) else None
 
     def save(self) -> bytes:
         chunks = [chunk.remaining() for chunk in self._room.chunks if chunk.is_open.any()]
@@ -115,7 +115,7 @@ class Pairing:
             chunks = [Chunk.load(chunk) for chunk in saved.chunks]
             serials = np.concatenate([[-1], *(chunk.serials for chunk in chunks), [saved.seen]])
             require((np.diff(serials) > 0).all(), "they are out of order")
-            require(all(EXAMPLE not in each.parcel.kinds for each in chunks), "one is complete")
+            require(all(EXAMPLE not in each.sourced.kinds for each in chunks), "one is complete")
         except (msgspec.DecodeError, ValueError) as error:
             raise InputError(f"The waiting records are damaged: {error}") from None
         pairing, displaced = cls(wait), set(saved.displaced)
@@ -129,12 +129,12 @@ class Pairing:
                 pairing._serials[kind][id_] = serial
         return pairing
 
-    def _plan(self, parcel: Parcel, start: int, stop: int) -> _Plan:
+    def _plan(self, sourced: SourcedRows, start: int, stop: int) -> _Plan:
         """Matches ids, up to a row whose partner is in this very step and so has no ticket yet."""
         plan, first = _Plan(stop), self._seen
-        if not (ids := parcel.rows.ids):
+        if not (ids := sourced.rows.ids):
             return plan
-        kinds, questions, labels = parcel.kind_list, self._serials[QUESTION], self._serials[LABEL]
+        kinds, questions, labels = sourced.kind_list, self._serials[QUESTION], self._serials[LABEL]
         for row in range(stop - start):
             kind, id_ = kinds[start + row], ids[start + row]
             if id_ is None:
@@ -157,14 +157,17 @@ class Pairing:
                 break
         return plan
 
-    def _join(self, parcel: Parcel, start: int, plan: _Plan) -> Step:
-        arrivals, kinds = parcel.rows.batch.slice(start, plan.stop), parcel.kinds[start : plan.stop]
+    def _join(self, sourced: SourcedRows, start: int, plan: _Plan) -> Step:
+        arrivals, kinds = (
+            sourced.rows.batch.slice(start, plan.stop),
+            sourced.kinds[start : plan.stop],
+        )
         own = np.arange(len(kinds))
         if not plan.partners and LABEL not in kinds:
             label_rows = np.where(kinds == EXAMPLE, start + own, -1)
-            return Step(start, plan.stop, arrivals, None, parcel, label_rows)
+            return Step(start, plan.stop, arrivals, None, sourced, label_rows)
 
-        pool, tickets, weights = parcel.take(start + own), None, arrivals.weights.copy()
+        pool, tickets, weights = sourced.take(start + own), None, arrivals.weights.copy()
         feature_rows, label_rows = own.copy(), np.where(kinds == EXAMPLE, own, -1)
         if plan.partners:
             order = np.argsort(plan.partners)
@@ -173,11 +176,11 @@ class Pairing:
             is_label = kinds[rows] == LABEL
             feature_rows[rows] = np.where(is_label, theirs, rows)
             label_rows[rows] = np.where(is_label, rows, theirs)
-            weights[rows] = np.where(is_label, partners.parcel.rows.batch.weights, weights[rows])
+            weights[rows] = np.where(is_label, partners.sourced.rows.batch.weights, weights[rows])
             if partners.tickets.size:
                 tickets = np.full((len(own), partners.tickets.shape[1]), np.nan)
                 tickets[rows[is_label]] = partners.tickets[is_label]
-            pool = Parcel.concatenate([pool, partners.parcel])
+            pool = SourcedRows.concatenate([pool, partners.sourced])
         features = pool.rows.batch.features.take(feature_rows)
         targets = pool.rows.batch.targets.take_or_empty(label_rows, label_rows >= 0)
         return Step(start, plan.stop, Batch(features, targets, weights), tickets, pool, label_rows)
@@ -185,5 +188,5 @@ class Pairing:
 
 def _entries(chunk: Chunk) -> Iterator[tuple[int, str, int]]:
     """Each row's kind, id and serial number."""
-    ids = map(str, chunk.parcel.rows.ids or ())
-    return zip(chunk.parcel.kinds.tolist(), ids, chunk.serials.tolist(), strict=True)
+    ids = map(str, chunk.sourced.rows.ids or ())
+    return zip(chunk.sourced.kinds.tolist(), ids, chunk.serials.tolist(), strict=True)

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.job.parcels import Parcel, objects
+from stream_app.job.sourced_rows import SourcedRows, objects
 from stream_app.models.answers import widened
 from stream_app.records.blocks import Block, Source, decode_block, encode_blocks
 from stream_app.records.packing import require, unpack
@@ -32,7 +32,7 @@ class SavedChunk(msgspec.Struct):
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    parcel: Parcel
+    sourced: SourcedRows
     serials: NDArray[np.int64]
     """Rising: how many records the model had seen before each row."""
     tickets: Tickets
@@ -44,13 +44,13 @@ class Chunk:
 
     @cached_property
     def memory(self) -> int:
-        features = self.parcel.rows.batch.features
+        features = self.sourced.rows.batch.features
         text = sum(map(len, features.labels)) + 60 * len(features.labels)
         return 12 * len(features.values) + text + self.tickets.nbytes + ROW_OVERHEAD * len(self)
 
     def take(self, rows: NDArray[np.intp]) -> "Chunk":
-        parcel = self.parcel.extract(rows)
-        return Chunk(parcel, self.serials[rows], self.tickets[rows], np.ones(len(rows), bool))
+        sourced = self.sourced.extract(rows)
+        return Chunk(sourced, self.serials[rows], self.tickets[rows], np.ones(len(rows), bool))
 
     def remaining(self) -> "Chunk":
         return self if self.is_open.all() else self.take(np.flatnonzero(self.is_open))
@@ -59,16 +59,16 @@ class Chunk:
     def concatenate(cls, parts: Sequence["Chunk"]) -> "Chunk":
         width = max(part.tickets.shape[1] for part in parts)
         return cls(
-            Parcel.concatenate([part.parcel for part in parts]),
+            SourcedRows.concatenate([part.sourced for part in parts]),
             np.concatenate([part.serials for part in parts]),
             np.concatenate([widened(part.tickets, width) for part in parts]),
             np.concatenate([part.is_open for part in parts]),
         )
 
     def save(self) -> SavedChunk:
-        sources = self.parcel.sources.tolist()
+        sources = self.sourced.sources.tolist()
         places = {source: place for place, source in enumerate(set(sources))}
-        block = Block(self.parcel.sources[0], self.parcel.rows, self.parcel.keys.tolist())
+        block = Block(self.sourced.sources[0], self.sourced.rows, self.sourced.keys.tolist())
         return SavedChunk(
             [message for _, message in encode_blocks(block, 1)],
             list(places),
@@ -83,12 +83,12 @@ class Chunk:
         blocks = [block for block in map(decode_block, saved.blocks) if isinstance(block, Block)]
         size, width = sum(map(len, blocks)), saved.ticket_width
         require(size > 0 and width >= 0, "a chunk is empty")
-        parcel = Parcel.concatenate([Parcel.of(block) for block in blocks])
-        require(parcel.rows.ids is not None, "its rows have no ids")
+        sourced = SourcedRows.concatenate([SourcedRows.of(block) for block in blocks])
+        require(sourced.rows.ids is not None, "its rows have no ids")
         codes = unpack(saved.source_codes, "<u4", size)
         require(codes.max() < len(saved.sources), "a source is missing")
         return cls(
-            replace(parcel, sources=objects(saved.sources)[codes]),
+            replace(sourced, sources=objects(saved.sources)[codes]),
             unpack(saved.serials, "<i8", size),
             unpack(saved.tickets, "<f8", size * width).reshape(size, width),
             np.ones(size, bool),

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.topics import describe_topics, ensure_topics
+from stream_app.id3 import compile_kernels
 from stream_app.job.identity import Identity, check_copartitioned, recorded_identity
 from stream_app.job.labels.pairing import LABEL_WAIT
 from stream_app.job.outputs import Destinations
 from stream_app.job.pace import Pace
-from stream_app.job.rebuild.tenant import Windows
+from stream_app.job.rebuild.managed import Windows
 from stream_app.job.runtime.agents import Hosting, run_stages
 from stream_app.job.runtime.health import serve_health
 from stream_app.job.shards.shard import Rules
 from stream_app.job.shards.stage import BlockStage
-from stream_app.models.id3 import compile_kernels
 
 RETRY_SECONDS = 1.0
 
@@ -38,7 +38,7 @@ class Rebuilder:
         check_copartitioned(topics["blocks"], topics["windows"])
         # Pairing is always on, so that workers can take up --predict without a restart here.
         label_wait = identity.label_wait or LABEL_WAIT
-        windows = Windows(self.window, self.max_depth, identity.reading.get("task"), label_wait)
+        windows = Windows(self.window, self.max_depth, identity.spec.get("task"), label_wait)
         # A window needs only the latest rows, so blocks that retention took are no reason to stop.
         rules = Rules(
             self.model_memory, retry_set_aside=True, skip_lost=True, publish_before_saving=False
@@ -54,7 +54,7 @@ class Rebuilder:
                     blocks=topics["blocks"],
                     changelog=topics["windows"],
                     destinations=Destinations(topics["snapshots"]),
-                    tenancy=windows.tenancy,
+                    factory=windows.factory,
                     pace=self.pace,
                     rules=rules,
                 )

@@ -17,12 +17,12 @@ import numpy as np
 from stream_app.errors import InputError, TreewireError
 from stream_app.job import metrics
 from stream_app.job.outputs import Outputs
-from stream_app.job.parcels import Parcel
 from stream_app.job.ports import DamageError, Fetch, Table
 from stream_app.job.shards.checkpoints import CURSOR, Checkpoints, Generation
 from stream_app.job.shards.marks import Marks
-from stream_app.job.shards.residence import Residence
-from stream_app.job.shards.slots import Slot, Tenancy
+from stream_app.job.shards.model_cache import ModelCache
+from stream_app.job.shards.slots import ModelFactory, Slot
+from stream_app.job.sourced_rows import SourcedRows
 from stream_app.records.blocks import Deletion, decode_block
 
 SEND_BYTES = 16 * 2**20
@@ -52,15 +52,15 @@ class Shard:
     def __init__(
         self,
         table: Table,
-        tenancy: Tenancy,
+        factory: ModelFactory,
         outputs: Outputs,
-        residence: Residence,
+        cache: ModelCache,
         claim: Callable[[int], Awaitable[bool]],
         rules: Rules,
     ) -> None:
         """`claim` says whether this worker may publish what it learned up to an offset."""
-        self._checkpoints, self._tenancy, self._outputs = Checkpoints(table), tenancy, outputs
-        self._residence, self._claim, self._rules = residence, claim, rules
+        self._checkpoints, self._factory, self._outputs = Checkpoints(table), factory, outputs
+        self._cache, self._claim, self._rules = cache, claim, rules
         generations = self._checkpoints.latest()
         cursor = generations.pop(CURSOR, None)
         saved = self._checkpoints.read(cursor) if cursor else {}
@@ -77,7 +77,7 @@ class Shard:
         self._behind: set[Slot] = set()
         self.unsaved_since: float | None = None
         self.slots = {
-            name: Slot(name, tenancy, self._checkpoints, generation)
+            name: Slot(name, factory, self._checkpoints, generation)
             for name, generation in generations.items()
         }
         self._living = sum(not slot.deleted for slot in self.slots.values())
@@ -89,7 +89,7 @@ class Shard:
 
     async def learn(self, fetch: Fetch) -> None:
         self.unsaved_since = self.unsaved_since or time.monotonic()
-        run: list[tuple[int, Parcel]] = []
+        run: list[tuple[int, SourcedRows]] = []
         deleted: list[Slot] = []
         for message in fetch.messages:
             try:
@@ -102,7 +102,7 @@ class Shard:
                 deleted += self._delete(block.model, message.offset)
                 run = []
             elif len(block := self._marks.admit(block)):
-                run.append((message.offset, Parcel.of(block)))
+                run.append((message.offset, SourcedRows.of(block)))
         await self._learn_run(run, fetch.stop)
         await self._outputs.flush()
         self.position = fetch.stop
@@ -160,20 +160,20 @@ class Shard:
 
     def close(self) -> None:
         for slot in self.slots.values():
-            self._residence.forget(slot)
+            self._cache.forget(slot)
 
-    async def _learn_run(self, run: list[tuple[int, Parcel]], stop: int) -> None:
+    async def _learn_run(self, run: list[tuple[int, SourcedRows]], stop: int) -> None:
         """Gives each model all its rows of these blocks in one call, however they interleave."""
         if not run:
             return
-        parcel = Parcel.concatenate([part for _, part in run])
+        sourced = SourcedRows.concatenate([part for _, part in run])
         offsets = np.repeat([offset for offset, _ in run], [len(part) for _, part in run])
-        order = np.argsort(parcel.rows.model_codes, kind="stable")
+        order = np.argsort(sourced.rows.model_codes, kind="stable")
         if (order[1:] < order[:-1]).any():
-            parcel, offsets = parcel.take(order), offsets[order]
+            sourced, offsets = sourced.take(order), offsets[order]
         lessons: deque[_Lesson] = deque()
         # By first arrival, so that the same models get in under the limit on every replay.
-        for name, start, end in sorted(parcel.rows.spans(), key=lambda span: order[span[1]]):
+        for name, start, end in sorted(sourced.rows.spans(), key=lambda span: order[span[1]]):
             slot = self.slots.get(name)
             held = slot.offset if slot else 0
             if not (slot and slot.set_aside):
@@ -185,29 +185,29 @@ class Shard:
             if slot is None or slot.deleted:
                 if self._living >= self._rules.max_models:
                     reason = f"Its partition holds the most models allowed, {self._living:,}."
-                    self._outputs.refuse(parcel, range(start, end), "too_many_models", reason)
+                    self._outputs.refuse(sourced, range(start, end), "too_many_models", reason)
                     continue
                 self._living += 1
-                slot = self.slots.setdefault(name, Slot(name, self._tenancy, self._checkpoints))
+                slot = self.slots.setdefault(name, Slot(name, self._factory, self._checkpoints))
             lessons.append((slot, range(start, end), range(offsets[start], stop)))
-            if not slot.tenant:  # loading it may need room
-                await self._teach(parcel, lessons)
-        await self._teach(parcel, lessons)
+            if not slot.managed:  # loading it may need room
+                await self._teach(sourced, lessons)
+        await self._teach(sourced, lessons)
 
-    async def _teach(self, parcel: Parcel, lessons: deque[_Lesson]) -> None:
+    async def _teach(self, sourced: SourcedRows, lessons: deque[_Lesson]) -> None:
         def teach(room: int) -> list[Slot]:
             """Until the models have outgrown the room that is left in memory."""
             taught: list[Slot] = []
             while lessons and (room >= 0 or not taught):
                 slot, rows, blocks = lessons.popleft()
                 before = slot.memory
-                slot.learn(parcel, rows, blocks, self._outputs)
+                slot.learn(sourced, rows, blocks, self._outputs)
                 taught.append(slot)
                 room -= slot.memory - before
             return taught
 
         while lessons:
-            room = self._residence.limit - self._residence.size
+            room = self._cache.limit - self._cache.size
             is_long = sum(len(rows) for _, rows, _ in lessons) >= THREAD_ROWS
             for slot in await asyncio.to_thread(teach, room) if is_long else teach(room):
                 await self._settle(slot)
@@ -219,7 +219,7 @@ class Shard:
         self._living -= not slot.deleted
         slot.delete(offset + 1)
         self._touched[name] = slot
-        self._residence.forget(slot)
+        self._cache.forget(slot)
         log.info("Deleted the model %r.", name)
         return [slot]
 
@@ -227,8 +227,8 @@ class Shard:
         self._touched[slot.name] = slot
         if slot.behind:
             self._behind.add(slot)
-        if self._residence.note_use(slot, self):
-            await self._residence.make_room()
+        if self._cache.note_use(slot, self):
+            await self._cache.make_room()
 
     async def _write(self, slots: list[Slot]) -> None:
         for saved in _in_portions(slots):

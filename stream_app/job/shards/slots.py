@@ -10,9 +10,9 @@ from typing import Protocol
 import msgspec
 
 from stream_app.job.outputs import Outputs
-from stream_app.job.parcels import Parcel
 from stream_app.job.ports import DamageError
 from stream_app.job.shards.checkpoints import Checkpoints, Generation, Note
+from stream_app.job.sourced_rows import SourcedRows
 from stream_app.records.limits import shown
 from stream_app.snapshots.format import Document
 from stream_app.snapshots.snapshot import Snapshot
@@ -20,7 +20,7 @@ from stream_app.snapshots.snapshot import Snapshot
 log = logging.getLogger(__name__)
 
 
-class Tenant(Protocol):
+class ManagedModel(Protocol):
     """What lives under a model's name: a stream tree, or the window of an ID3 tree."""
 
     version: int
@@ -29,7 +29,7 @@ class Tenant(Protocol):
     @property
     def memory(self) -> int: ...
 
-    def learn(self, parcel: Parcel, start: int, stop: int, outputs: Outputs) -> None: ...
+    def learn(self, sourced: SourcedRows, start: int, stop: int, outputs: Outputs) -> None: ...
 
     def snapshot(self) -> Document | None:
         """What to publish now, if anything. The slot sets its version."""
@@ -38,18 +38,22 @@ class Tenant(Protocol):
 
 
 @dataclass(frozen=True)
-class Tenancy:
-    create: Callable[[str], Tenant]
-    load: Callable[[dict[str, bytes]], Tenant]
+class ModelFactory:
+    create: Callable[[str], ManagedModel]
+    load: Callable[[dict[str, bytes]], ManagedModel]
     learners: tuple[str, ...]
     """Snapshots are published under the first. A deletion removes those of all."""
 
 
 class Slot:
     def __init__(
-        self, name: str, tenancy: Tenancy, checkpoints: Checkpoints, saved: Generation | None = None
+        self,
+        name: str,
+        factory: ModelFactory,
+        checkpoints: Checkpoints,
+        saved: Generation | None = None,
     ) -> None:
-        self.name, self._tenancy, self._checkpoints = name, tenancy, checkpoints
+        self.name, self._factory, self._checkpoints = name, factory, checkpoints
         note = saved.note if saved else Note()
         self.offset = saved.offset if saved else 0
         """The model holds every block below this."""
@@ -58,7 +62,7 @@ class Slot:
         self.changed = False
         self.behind = False
         """It lost rows that it had been given, and takes no more until those come again."""
-        self.tenant: Tenant | None = None
+        self.managed: ManagedModel | None = None
         self.used_at = time.monotonic()
         self.pause = 0.0
         """Between the last two times that it learned."""
@@ -70,17 +74,17 @@ class Slot:
     def state(self) -> str:
         if self.deleted or self.set_aside:
             return "deleted" if self.deleted else "set_aside"
-        return "loaded" if self.tenant else "stored"
+        return "loaded" if self.managed else "stored"
 
     @property
     def memory(self) -> int:
-        return self.tenant.memory if self.tenant else 0
+        return self.managed.memory if self.managed else 0
 
     @property
     def is_pending(self) -> bool:
         return self.changed or not self.published
 
-    def learn(self, parcel: Parcel, rows: range, offsets: range, outputs: Outputs) -> None:
+    def learn(self, sourced: SourcedRows, rows: range, offsets: range, outputs: Outputs) -> None:
         """Learns `rows`, which are all that the blocks at `offsets` have for this model."""
         self.deleted, before, now = False, self.version, time.monotonic()
         self.used_at, self.pause = now, now - self.used_at
@@ -88,20 +92,20 @@ class Slot:
             if self._unsaved_from is None:
                 self._unsaved_from = offsets.start
             with self._guard():
-                tenant = self._load()
-                tenant.learn(parcel, rows.start, rows.stop, outputs)
-                self.version = tenant.version
+                managed = self._load()
+                managed.learn(sourced, rows.start, rows.stop, outputs)
+                self.version = managed.version
         if self.behind:
             return
         if self.set_aside:
             reason = f"The model {shown(self.name)} is set aside: {self.set_aside}"
-            outputs.refuse(parcel, rows, "set_aside", reason)
+            outputs.refuse(sourced, rows, "set_aside", reason)
         self.offset, self.changed = offsets.stop, True
         self.published &= self.version == before
 
     def delete(self, offset: int) -> None:
         """Leaves only the version, so that a model born again under this name has higher ones."""
-        self.tenant = self._saved = self._unsaved_from = self.set_aside = None
+        self.managed = self._saved = self._unsaved_from = self.set_aside = None
         self.offset, self.version = offset, self.version + 1
         self.deleted = self._owes_tombstones = self.changed = True
         self.published = self.behind = False
@@ -115,7 +119,7 @@ class Slot:
         """Hands the snapshot to `outputs`, and returns its size."""
         if self.published:
             return 0
-        keys = [f"{learner}/{self.name}" for learner in self._tenancy.learners]
+        keys = [f"{learner}/{self.name}" for learner in self._factory.learners]
         for key in keys if self._owes_tombstones else ():
             outputs.publish(key, None)
         self.changed = self.published = True
@@ -129,8 +133,8 @@ class Slot:
     def save(self) -> tuple[Generation, dict[str, bytes]]:
         parts = {}
         with self._guard():
-            if self.tenant and not self.set_aside:
-                parts = self.tenant.save()
+            if self.managed and not self.set_aside:
+                parts = self.managed.save()
         if not parts and self._saved:
             with self._guard():
                 parts = self._checkpoints.read(self._saved)
@@ -142,14 +146,14 @@ class Slot:
         self._unsaved_from = None
 
     def unload(self) -> None:
-        self.tenant = None
+        self.managed = None
 
-    def _load(self) -> Tenant:
-        if self.tenant is None:
+    def _load(self) -> ManagedModel:
+        if self.managed is None:
             parts = self._checkpoints.read(self._saved) if self._saved else {}
-            self.tenant = self._tenancy.load(parts) if parts else self._tenancy.create(self.name)
-            self.tenant.version = self.version
-        return self.tenant
+            self.managed = self._factory.load(parts) if parts else self._factory.create(self.name)
+            self.managed.version = self.version
+        return self.managed
 
     def _stamp(self, document: Document) -> bytes:
         warnings = document.warnings
@@ -169,7 +173,7 @@ class Slot:
             seen = self._checkpoints.table.damage_seen
             if isinstance(error, DamageError) and str(error) not in seen:
                 raise  # the changelog may hold a sound copy
-            self.tenant = None  # half-changed; its last checkpoint stays
+            self.managed = None  # half-changed; its last checkpoint stays
             if self._unsaved_from is not None:
                 self.offset, self._unsaved_from, self.behind = self._unsaved_from, None, True
             if not self.set_aside:

@@ -12,7 +12,7 @@ from stream_app.cluster.topics import Topic
 from stream_app.errors import TreewireError
 from stream_app.job import metrics
 from stream_app.job.identity import START_AGAIN
-from stream_app.job.losses import position_after_loss
+from stream_app.job.lost_offsets import position_after_loss
 from stream_app.job.outputs import Destinations, Outputs
 from stream_app.job.pace import Pace, Timer
 from stream_app.job.ports import DamageError, Fetch, Message, Partition
@@ -20,9 +20,9 @@ from stream_app.job.runtime.agents import Stage
 from stream_app.job.runtime.group import Group
 from stream_app.job.runtime.reader import OutOfRange, Reader
 from stream_app.job.runtime.table import TablePartition, open_table
-from stream_app.job.shards.residence import Residence
+from stream_app.job.shards.model_cache import ModelCache
 from stream_app.job.shards.shard import Rules, Shard
-from stream_app.job.shards.slots import Tenancy
+from stream_app.job.shards.slots import ModelFactory
 from stream_app.records.blocks import Source
 
 GATHER_BYTES = 12 * 2**20
@@ -47,7 +47,7 @@ class BlockStage(Stage):
         blocks: Topic,
         changelog: Topic,
         destinations: Destinations,
-        tenancy: Tenancy,
+        factory: ModelFactory,
         pace: Pace,
         rules: Rules,
     ) -> None:
@@ -55,14 +55,14 @@ class BlockStage(Stage):
         self._side_reader = Reader(group.connection, fetch_bytes=2**20)
         """For changelogs and the originals of dead letters, which must not wait for a long poll."""
         self._table = open_table(group, changelog)
-        self._destinations, self._tenancy = destinations, tenancy
+        self._destinations, self._factory = destinations, factory
         self._pace, self._rules = pace, rules
-        self._residence = Residence(rules.model_memory)
+        self._cache = ModelCache(rules.model_memory)
         self._holdings: dict[Partition, _Holding] = {}
         # Both stages wait for input, and a changed model must still be out within the interval.
         self._publishing = Timer(max(0, pace.snapshot_interval - 3 * pace.wait), share=0.5)
         self._checkpointing = Timer(pace.checkpoint_interval, share=0.1)
-        metrics.MODEL_MEMORY.set_function(lambda: self._residence.size)
+        metrics.MODEL_MEMORY.set_function(lambda: self._cache.size)
         for state in ("loaded", "stored", "set_aside"):
             metrics.MODELS.labels(state).set_function(partial(self._count_models, state))
 
@@ -119,7 +119,7 @@ class BlockStage(Stage):
         await table.restore(self._side_reader)
         claim = partial(self._claim, partition)
         outputs = Outputs(self.group.writer.send, self._destinations, self._find_originals)
-        shard = Shard(table, self._tenancy, outputs, self._residence, claim, self._rules)
+        shard = Shard(table, self._factory, outputs, self._cache, claim, self._rules)
         committed = await self.group.committed(partition)
         published = committed.offset if committed and committed.metadata == "published" else 0
         self._holdings[partition] = _Holding(table, shard, published)
@@ -166,7 +166,7 @@ class BlockStage(Stage):
             began = time.monotonic()
             for shard in shards:
                 await shard.checkpoint()
-            await self._residence.evict_idle()
+            await self._cache.evict_idle()
             self._checkpointing.restart(began)
 
     async def _claim(self, partition: Partition, position: int) -> bool:

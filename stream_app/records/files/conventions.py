@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.errors import InputError
-from stream_app.records.cells import Faults
 from stream_app.records.envelopes import role_of
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.files.sheet import Sheet
 from stream_app.records.files.spellings import Cell, Sort, interpret, loosely, tidy
-from stream_app.records.grid import Grid, Values
 from stream_app.records.limits import RecordError, shown
-from stream_app.records.reading import Reading, covers
+from stream_app.records.raw_table import RawTable, Values
+from stream_app.records.spec import RecordSpec, covers
+from stream_app.records.typing import Faults
 from stream_app.records.values import NUMBER, type_value
 
 _CHOICES: dict[Sort, set[str]] = {
@@ -59,7 +59,7 @@ class Studied(NamedTuple):
     @property
     def size(self) -> int:
         """Roughly, in bytes."""
-        return 12 * len(self.sheet.grid.columns) + 24 * len(self.codes) + 400 * len(self.cells)
+        return 12 * len(self.sheet.raw.columns) + 24 * len(self.codes) + 400 * len(self.cells)
 
 
 class AmbiguousError(InputError):
@@ -67,15 +67,15 @@ class AmbiguousError(InputError):
 
 
 class Conventions:
-    def __init__(self, reading: Reading, layout: FileLayout, note: Callable[[str], None]) -> None:
-        self.reading, self.layout, self.note = reading, layout, note
+    def __init__(self, spec: RecordSpec, layout: FileLayout, note: Callable[[str], None]) -> None:
+        self.spec, self.layout, self.note = spec, layout, note
         self.columns: dict[Any, _Column] = defaultdict(_Column)
         self.commas_group = False
         """Whether, with nothing else to go by, 1,234 is over a thousand."""
         self._first = True
 
     def study(self, sheet: Sheet) -> Studied:
-        names, _, places, (numbers, at, codes, others) = sheet.grid
+        names, _, places, (numbers, at, codes, others) = sheet.raw
         columns = [self.columns[name] for name in names]
         held = np.bincount(places[~np.isnan(numbers)], minlength=len(names))
         broken = np.bincount(places[np.floor(numbers) < numbers], minlength=len(names))
@@ -88,7 +88,7 @@ class Conventions:
         pairs = places[at].astype(np.int64) * len(others) + codes
         pairs, first, codes, counts = np.unique(pairs, True, True, True)
         owners, cells = (pairs // max(len(others), 1)).tolist(), []
-        verbatim = [role_of(name, self.reading)[0] in ("model", "id") for name in names]
+        verbatim = [role_of(name, self.spec)[0] in ("model", "id") for name in names]
         for pair, owner, count in zip(pairs.tolist(), owners, counts.tolist(), strict=True):
             cell = others[pair % len(others)]
             if type(cell) is str:
@@ -99,13 +99,13 @@ class Conventions:
                     columns[owner].proven.update(cell.meanings)
             cells.append(cell)
         return Studied(
-            sheet, owners, cells, sheet.lines[sheet.grid.rows_of(at[first])].tolist(), codes
+            sheet, owners, cells, sheet.lines[sheet.raw.rows_of(at[first])].tolist(), codes
         )
 
-    def rewrite(self, studied: Studied, last_chance: bool) -> tuple[Grid, Faults]:
+    def rewrite(self, studied: Studied, last_chance: bool) -> tuple[RawTable, Faults]:
         """Raises AmbiguousError until enough has been studied."""
-        grid = studied.sheet.grid
-        sorts = [self.columns[name].sort for name in grid.names]
+        raw = studied.sheet.raw
+        sorts = [self.columns[name].sort for name in raw.names]
         settled: dict[int, str] = {}
         others, strays = [], []
         for owner, cell, line in zip(studied.columns, studied.cells, studied.lines, strict=True):
@@ -117,7 +117,7 @@ class Conventions:
             elif cell.meanings and cell.sort == sort:
                 meanings = set(cell.meanings.values())
                 if len(meanings) > 1 or (sort == "date" and len(cell.meanings) == 1):
-                    name = grid.names[owner]
+                    name = raw.names[owner]
                     if owner not in settled:
                         settled[owner] = self._settle(name, cell, line, last_chance)
                     if settled[owner] not in cell.meanings:
@@ -128,12 +128,12 @@ class Conventions:
                 if sort == "number" and cell.sort in ("text", "date"):
                     strays.append(len(others))
                 elif sort == "text":
-                    self._remark_on_likeness(grid.names[owner], cell.text, line)
+                    self._remark_on_likeness(raw.names[owner], cell.text, line)
                 others.append(cell.text)
-        values = self._without_sentinels(grid.values._replace(codes=studied.codes, others=others))
+        values = self._without_sentinels(raw.values._replace(codes=studied.codes, others=others))
         faults = self._judge_strays(studied, strays, sorts) if strays else {}
         self._first = False
-        return grid._replace(values=values), faults
+        return raw._replace(values=values), faults
 
     def _settle(self, name: Any, cell: Cell, line: int, last_chance: bool) -> str:
         """By an option, else by the column's other cells, else by the file's other columns."""
@@ -177,18 +177,18 @@ class Conventions:
 
     def _judge_strays(self, studied: Studied, strays: list[int], sorts: list[Sort]) -> Faults:
         """Text among numbers is a category in a feature, but not in a target or a row of units."""
-        grid, faults = studied.sheet.grid, {}
+        raw, faults = studied.sheet.raw, {}
         at = np.flatnonzero(np.isin(studied.codes, strays))
-        rows, codes = grid.rows_of(grid.values.at[at]), studied.codes[at]
+        rows, codes = raw.rows_of(raw.values.at[at]), studied.codes[at]
         if self._first and 1 < (rows == 0).sum() > sorts.count("number") / 2:
             faults[0] = RecordError("The row looks like units, not data.", "units")
         for row, code in sorted(zip(rows.tolist(), codes.tolist(), strict=True)):
-            key, text = grid.names[studied.columns[code]], studied.cells[code].text
-            role, name = role_of(key, self.reading)
+            key, text = raw.names[studied.columns[code]], studied.cells[code].text
+            role, name = role_of(key, self.spec)
             column = self.columns[key]
-            if row in faults or covers(self.reading.categorical, name):
+            if row in faults or covers(self.spec.categorical, name):
                 continue
-            if role == "target" and self.reading.task != "classification":
+            if role == "target" and self.spec.task != "classification":
                 faults[row] = RecordError(
                     f"The target {shown(name)} is {shown(text)} among numbers; if they are all "
                     "classes, give --task classification.",

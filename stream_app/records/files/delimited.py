@@ -25,7 +25,7 @@ from stream_app.records.files.numbers import (
 )
 from stream_app.records.files.sheet import Sheet
 from stream_app.records.files.spellings import tidy
-from stream_app.records.grid import Grid
+from stream_app.records.raw_table import RawTable
 from stream_app.records.rows import Refusal
 
 _LONGEST_BLANK = 64 << 20
@@ -87,7 +87,7 @@ class DelimitedParser:
                 columns[name] = arrow_values(texts)
             else:
                 columns[name] = column_values(texts)
-        parsed = Sheet.of(Grid.from_columns(columns, len(lines)), lines, refusals)
+        parsed = Sheet.of(RawTable.from_columns(columns, len(lines)), lines, refusals)
         return parsed._replace(decimal_commas=decimal_commas), count
 
     def _ends_in_total(self, chunk: str) -> bool:

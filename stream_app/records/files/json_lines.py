@@ -14,10 +14,10 @@ from stream_app.records.decoding import decode
 from stream_app.records.envelopes import ENVELOPE_KEYS, flat_record
 from stream_app.records.files import sheet
 from stream_app.records.files.sheet import Sheet
-from stream_app.records.grid import Grid
 from stream_app.records.limits import RecordError
-from stream_app.records.reading import DEFAULT_TARGET, Reading
+from stream_app.records.raw_table import RawTable
 from stream_app.records.rows import Refusal
+from stream_app.records.spec import DEFAULT_TARGET, RecordSpec
 
 DOCUMENT_SIZE = 100_000_000
 """Characters in a file that is one array, which must be held whole."""
@@ -39,11 +39,11 @@ def document_lines(text: TextIO) -> TextIO:
         raise InputError(f"it is not valid JSON: {error}.") from None
 
 
-def json_sheets(text: TextIO, reading: Reading) -> Iterator[Sheet]:
+def json_sheets(text: TextIO, spec: RecordSpec) -> Iterator[Sheet]:
     # With targets a reading takes records as flat, and without them as envelopes. A file that is
     # only sent or predicted names none, so each of its records says which it is.
-    flat = reading if reading.targets else replace(reading, targets=("",))
-    enveloped = replace(reading, targets=()) if reading.targets == (DEFAULT_TARGET,) else reading
+    flat = spec if spec.targets else replace(spec, targets=("",))
+    enveloped = replace(spec, targets=()) if spec.targets == (DEFAULT_TARGET,) else spec
     line = 0
     while True:
         records, lines, elements, refusals, size = [], [], [], [], 0
@@ -67,7 +67,7 @@ def json_sheets(text: TextIO, reading: Reading) -> Iterator[Sheet]:
         if not size:
             return
         places = np.array(lines, np.int64), np.array(elements, np.int32)
-        yield Sheet(Grid.from_dicts(records), *places, refusals)
+        yield Sheet(RawTable.from_dicts(records), *places, refusals)
 
 
 def _has_parts(record: Any) -> bool:

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stream_app.records.arrow import arrow_values, to_numpy
-from stream_app.records.grid import Values
+from stream_app.records.raw_table import Values
 from stream_app.records.values import NUMBER
 
 _GLANCE = 2_000

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_app.records.drafts import Draft
 from stream_app.records.envelopes import Slot
 from stream_app.records.files.reader import Stretch
-from stream_app.records.grid import Grid
-from stream_app.records.reading import Reading
+from stream_app.records.raw_table import RawTable
+from stream_app.records.spec import RecordSpec
+from stream_app.records.unchecked import UncheckedBatch
 
 
 class _Envelope(msgspec.Struct, omit_defaults=True, gc=False):
@@ -24,14 +24,14 @@ class _Envelope(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def records_by_model(
-    stretch: Stretch, reading: Reading, model: str | None = None
+    stretch: Stretch, spec: RecordSpec, model: str | None = None
 ) -> dict[str, list[Any]]:
     """Envelopes if the targets are known, and flat records otherwise. `model` overrides theirs."""
-    grid, rows = stretch.grid, stretch.rows
-    if reading.targets or any(isinstance(name, Slot) for name in grid.names):
-        records = _envelopes(stretch.draft, model)
+    raw, rows = stretch.raw, stretch.rows
+    if spec.targets or any(isinstance(name, Slot) for name in raw.names):
+        records = _envelopes(stretch.unchecked, model)
     else:
-        records = _objects(grid)
+        records = _objects(raw)
     if stretch.faults:
         kept = np.ones(len(records), bool)
         kept[list(stretch.faults)] = False
@@ -44,20 +44,23 @@ def records_by_model(
     return grouped
 
 
-def _envelopes(draft: Draft, model: str | None) -> list[Any]:
-    models = repeat(model) if model else draft.marks.get("model", repeat(None))
-    ids, weights = draft.marks.get("id", repeat(None)), draft.marks.get("weight", repeat(None))
-    parts = _objects(draft.features), _objects(draft.targets), models, ids, weights
+def _envelopes(unchecked: UncheckedBatch, model: str | None) -> list[Any]:
+    models = repeat(model) if model else unchecked.marks.get("model", repeat(None))
+    ids, weights = (
+        unchecked.marks.get("id", repeat(None)),
+        unchecked.marks.get("weight", repeat(None)),
+    )
+    parts = _objects(unchecked.features), _objects(unchecked.targets), models, ids, weights
     return list(map(_Envelope, *parts))
 
 
-def _objects(grid: Grid) -> list[Any]:
-    values = iter(grid.values.tolist())
-    if grid.is_dense():
+def _objects(raw: RawTable) -> list[Any]:
+    values = iter(raw.values.tolist())
+    if raw.is_dense():
         # Structs are several times quicker to make than dicts, but not every name can be in one.
         with suppress(ValueError):
-            names = {f"f{place}": name for place, name in enumerate(grid.names)}
+            names = {f"f{place}": name for place, name in enumerate(raw.names)}
             record = msgspec.defstruct("Record", list(names), rename=names, gc=False)
             return list(map(record, *[values] * len(names)))
-    pairs = zip(np.array(grid.names, object)[grid.columns].tolist(), values, strict=True)
-    return list(map(dict, map(islice, repeat(pairs), np.diff(grid.starts).tolist())))
+    pairs = zip(np.array(raw.names, object)[raw.columns].tolist(), values, strict=True)
+    return list(map(dict, map(islice, repeat(pairs), np.diff(raw.starts).tolist())))

@@ -14,7 +14,7 @@ from stream_app.records.arrow import arrow_values, flat_columns
 from stream_app.records.files import sheet
 from stream_app.records.files.sheet import Sheet
 from stream_app.records.files.source import Source
-from stream_app.records.grid import Grid
+from stream_app.records.raw_table import RawTable
 
 _PANDAS_INDEX = "__index_level_0__"
 
@@ -37,7 +37,7 @@ def parquet_sheets(source: Source, choose: Callable[[list[str]], list[str]]) -> 
             for batch in parquet.iter_batches(size, use_threads=False):
                 columns = {n: arrow_values(a) for n, a in flat_columns(batch) if n in wanted}
                 rows = np.arange(done + 1, done + len(batch) + 1)
-                yield Sheet.of(Grid.from_columns(columns, len(batch)), rows, [])
+                yield Sheet.of(RawTable.from_columns(columns, len(batch)), rows, [])
                 done += len(batch)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"it is not valid Parquet: {str(error).strip()}") from None

@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 from stream_app.errors import InputError
 from stream_app.records import limits
-from stream_app.records.cells import Faults
-from stream_app.records.drafts import Draft
 from stream_app.records.envelopes import role_of
 from stream_app.records.files.conventions import AmbiguousError, Conventions, Studied
 from stream_app.records.files.header import find_header
@@ -20,10 +18,12 @@ from stream_app.records.files.json_lines import document_lines, is_document, jso
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.files.sheet import Sheet
 from stream_app.records.files.source import Source
-from stream_app.records.grid import Grid
 from stream_app.records.limits import shown
-from stream_app.records.reading import Reading, nearest
+from stream_app.records.raw_table import RawTable
 from stream_app.records.rows import Refusal, Rows
+from stream_app.records.spec import RecordSpec, nearest
+from stream_app.records.typing import Faults
+from stream_app.records.unchecked import UncheckedBatch
 
 LOOK_AHEAD = 200_000_000
 """About the most bytes held while it is not yet clear how dates or numbers are written."""
@@ -35,9 +35,9 @@ class Stretch(NamedTuple):
     rows: Rows
     """Their positions are line numbers."""
     refusals: list[Refusal]
-    grid: Grid
+    raw: RawTable
     """The same records before typing, for sending on. It still holds those in `faults`."""
-    draft: Draft
+    unchecked: UncheckedBatch
     """And with their fields' roles."""
     faults: Faults
 
@@ -48,14 +48,14 @@ class FileReader:
     def __init__(
         self,
         path: str,
-        reading: Reading,
+        spec: RecordSpec,
         layout: FileLayout,
         *,
         keep_questions: bool = False,
         strict: bool = True,
     ) -> None:
         """If `strict`, every field that the reading names must be in the file."""
-        self.path, self.reading, self.layout = path, reading, layout
+        self.path, self.spec, self.layout = path, spec, layout
         self.keep_questions, self.strict = keep_questions, strict
         self.notes: list[str] = []
         """What was assumed about the file that its owner should know."""
@@ -64,7 +64,7 @@ class FileReader:
         self.unit = "line"
         """What a position counts."""
         self.source = Source(path)
-        self._conventions = Conventions(reading, layout, self.notes.append)
+        self._conventions = Conventions(spec, layout, self.notes.append)
 
     def __iter__(self) -> Iterator[Stretch]:
         try:
@@ -93,22 +93,22 @@ class FileReader:
     def _release(self, waiting: deque[Studied], last_chance: bool) -> Iterator[Stretch]:
         while waiting:
             try:
-                grid, faults = self._conventions.rewrite(waiting[0], last_chance)
+                raw, faults = self._conventions.rewrite(waiting[0], last_chance)
             except AmbiguousError:
                 if last_chance:
                     raise
                 return
             _, lines, elements, refusals, _ = waiting.popleft().sheet
-            draft = Draft.from_grid(grid, self.reading)
-            rows, refused = draft.check(
-                self.reading,
+            unchecked = UncheckedBatch.from_raw(raw, self.spec)
+            rows, refused = unchecked.check(
+                self.spec,
                 lines,
                 elements,
                 keep_questions=self.keep_questions,
                 faults=faults,
                 suggest=False,
             )
-            yield Stretch(rows, sorted(refusals + refused), grid, draft, faults)
+            yield Stretch(rows, sorted(refusals + refused), raw, unchecked, faults)
 
     def _sheets(self) -> Iterator[Sheet]:
         # Arrow is imported only for the formats that need it.
@@ -124,17 +124,17 @@ class FileReader:
         if self._format(beginning) == "jsonl":
             if is_document(beginning):
                 self.unit, text = "record", document_lines(text)
-            yield from map(self._wanted_only, json_sheets(text, self.reading))
+            yield from map(self._wanted_only, json_sheets(text, self.spec))
             self._check_named(self.names)
             return
         from stream_app.records.files.delimited import DelimitedParser
 
         csv.field_size_limit(limits.MESSAGE_BYTES)
-        expected = {name for _, name in self.reading.named_fields()}
+        expected = {name for _, name in self.spec.named_fields()}
         header = find_header(beginning, layout, expected, self.notes.append)
         self._conventions.commas_group = header.delimiter == ","
         points_group = layout.decimal == "comma" or (header.delimiter != "," and not layout.decimal)
-        verbatim = [name for name in header.names if self.reading.role(name) in ("model", "id")]
+        verbatim = [name for name in header.names if self.spec.role(name) in ("model", "id")]
         parser = DelimitedParser(header, self._choose(header.names), verbatim, points_group)
         yield from map(self._wanted_only, parser.sheets(text))
 
@@ -146,19 +146,19 @@ class FileReader:
     def _choose(self, names: list[str]) -> list[str]:
         self.names.update(names)
         self._check_named(names)
-        return [name for name in names if self.reading.role(name) != "ignored"]
+        return [name for name in names if self.spec.role(name) != "ignored"]
 
     def _wanted_only(self, sheet: Sheet) -> Sheet:
-        keys = sheet.grid.names
-        roles = [role_of(key, self.reading) for key in keys]
+        keys = sheet.raw.names
+        roles = [role_of(key, self.spec) for key in keys]
         self.names.update(name for _, name in roles)
         kept = [
             None if role == "ignored" else key for key, (role, _) in zip(keys, roles, strict=True)
         ]
-        return sheet._replace(grid=sheet.grid.select(kept))
+        return sheet._replace(raw=sheet.raw.select(kept))
 
     def _check_named(self, names: Collection[str]) -> None:
-        if self.strict and names and (unmatched := self.reading.unmatched(names)):
+        if self.strict and names and (unmatched := self.spec.unmatched(names)):
             option, name = unmatched[0]
             raise InputError(
                 f"it has no column {shown(name)} for {option}; the nearest is "

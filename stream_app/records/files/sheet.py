@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.records.grid import Grid
+from stream_app.records.raw_table import RawTable
 from stream_app.records.rows import Refusal
 
 CHUNK_SIZE = 4 << 20
@@ -16,7 +16,7 @@ CHUNK_SIZE = 4 << 20
 class Sheet(NamedTuple):
     """Consecutive rows of a file, as written."""
 
-    grid: Grid
+    raw: RawTable
     lines: NDArray[np.int64]
     elements: NDArray[np.int32]
     """Each row's place in its line's array of records, else 0."""
@@ -25,5 +25,5 @@ class Sheet(NamedTuple):
     """The columns whose numbers were written with them."""
 
     @classmethod
-    def of(cls, grid: Grid, lines: NDArray[np.int64], refusals: list[Refusal]) -> "Sheet":
-        return cls(grid, lines, np.zeros(len(lines), np.int32), refusals)
+    def of(cls, raw: RawTable, lines: NDArray[np.int64], refusals: list[Refusal]) -> "Sheet":
+        return cls(raw, lines, np.zeros(len(lines), np.int32), refusals)

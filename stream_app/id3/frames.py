@@ -1,0 +1,43 @@
+"""A data frame's features, read a column at a time so that each distinct text is typed once."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stream_app.records.arrow import to_numpy
+from stream_app.records.batch import SparseTable
+from stream_app.records.frames import feature_cells
+
+
+def as_arrow(rows: Any) -> pa.Table | None:
+    """A pandas, Polars or Arrow frame as a table, if it has plain columns with distinct names."""
+    if hasattr(rows, "iloc"):
+        if rows.ndim != 2 or not rows.columns.is_unique or (rows.dtypes == "object").any():
+            return None
+        try:
+            rows = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
+        except (TypeError, pa.ArrowException):  # sparse columns, or categories of mixed types
+            return None
+    elif hasattr(rows, "schema") and hasattr(rows, "to_arrow"):
+        rows = rows.to_arrow()
+    if not isinstance(rows, pa.Table) or len(set(rows.column_names)) < rows.num_columns:
+        return None
+    return None if any(pa.types.is_nested(field.type) for field in rows.schema) else rows
+
+
+def distinct_values(
+    table: pa.Table, categorical: Collection[str]
+) -> Iterator[tuple[SparseTable, NDArray[np.integer] | None]]:
+    """Each column of text as its distinct values and every row's pick; any other as it is."""
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            column = column.dictionary_encode()
+        if pa.types.is_dictionary(column.type):
+            coded = column.combine_chunks()
+            picks = to_numpy(coded.indices.cast(pa.int64()), np.int64, -1)
+            yield feature_cells(pa.table({name: coded.dictionary}), categorical), picks
+        else:
+            yield feature_cells(pa.table({name: column}), categorical), None

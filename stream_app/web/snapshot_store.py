@@ -1,0 +1,51 @@
+"""The snapshots that are being served, and how current they are."""
+
+import logging
+
+from stream_app.cluster.subscription import (
+    LEARNERS,
+    CaughtUp,
+    Deleted,
+    Disconnected,
+    Event,
+    Published,
+)
+from stream_app.snapshots.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+
+class SnapshotStore:
+    """Only the event loop's thread may use it."""
+
+    def __init__(self) -> None:
+        self.models: dict[str, dict[str, Snapshot]] = {}
+        """Snapshots by model, then by learner."""
+        self.ready = False
+        """Whether the whole topic has been read once. It stays true while Kafka is down."""
+        self.connected: bool | None = None
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case Published(key, snapshot):
+                learner, _, model = key.partition("/")
+                if learner in LEARNERS:
+                    self.models.setdefault(model, {})[learner] = snapshot
+            case Deleted(key):
+                learner, _, model = key.partition("/")
+                self.models.get(model, {}).pop(learner, None)
+                if not self.models.get(model):
+                    self.models.pop(model, None)
+            case CaughtUp():
+                if not self.connected:
+                    log.info("Following the snapshots topic. Models: %d.", len(self.models))
+                self.ready = self.connected = True
+            case Disconnected(error):
+                if self.connected is not False:
+                    log.warning("%s Serving the trees at hand until it is back.", error)
+                self.connected = False
+
+    def find(self, model: str, learner: str | None = None) -> Snapshot | None:
+        """Without a learner: the stream tree, or the ID3 tree of a model that has no other."""
+        trees = self.models.get(model, {})
+        return trees.get(learner) if learner else trees.get("stream") or trees.get("id3")
