@@ -7,3 +7,16 @@ class TreewireError(Exception):
 
 class InputError(TreewireError, ValueError):
     """A record, file, setting or stored value that cannot be used."""
+
+
+class NewerFormatError(TreewireError):
+    """Stored data that a later release wrote. It is sound, so nothing may be skipped or dropped."""
+
+    @classmethod
+    def check(cls, what: str, found: int, newest: int) -> None:
+        """Raises if `what`, such as "A block", has a format above the `newest` that is known."""
+        if found > newest:
+            raise cls(
+                f"{what} has format {found}, and this release reads formats up to {newest}: "
+                "upgrade Treewire. Nothing is lost."
+            )
