@@ -11,7 +11,7 @@ from typing import Any, Self
 import click
 
 from stream_app.records.files.layout import FileLayout
-from stream_app.records.files.reader import FileReader, Stretch
+from stream_app.records.files.reader import Chunk, FileReader
 from stream_app.records.rows import Refusal, Rows
 from stream_app.records.spec import RecordSpec
 
@@ -37,7 +37,7 @@ class FileInput(ExitStack):
     def __iter__(self) -> Iterator[Rows]:
         return (stretch.rows for stretch in self.stretches() if len(stretch.rows))
 
-    def stretches(self) -> Iterator[Stretch]:
+    def stretches(self) -> Iterator[Chunk]:
         source, started, bar = self.reader.source, time.monotonic(), None
         for stretch in self._read_ahead() if source.size else self.reader:
             self._count(stretch.refusals)
@@ -50,7 +50,8 @@ class FileInput(ExitStack):
     def skip(self, rows: Rows, refused: Iterable[Any]) -> None:
         """Adds a model's refusals of some of these rows."""
         self._count(
-            Refusal(int(rows.positions[each.row]), 0, each.cause, each.message) for each in refused
+            Refusal(int(rows.positions[each.position]), each.cause, each.message)
+            for each in refused
         )
 
     def excuse(self, cause: str) -> None:
@@ -58,7 +59,7 @@ class FileInput(ExitStack):
         del self.skipped[cause]
         self.examples = [each for each in self.examples if each.cause != cause]
 
-    def _read_ahead(self) -> Iterator[Stretch]:
+    def _read_ahead(self) -> Iterator[Chunk]:
         """Parses the next stretch meanwhile. Not for a pipe, whose reader could not be stopped."""
         stretches = iter(self.reader)
         pool = self.enter_context(ThreadPoolExecutor(1))

@@ -13,7 +13,7 @@ from stream_app.records.limits import shown
 from stream_app.records.spec import RecordSpec, nearest
 
 if TYPE_CHECKING:
-    from stream_app.records.files.reader import Stretch
+    from stream_app.records.files.reader import Chunk
     from stream_app.snapshots.snapshot import Snapshot
 
 
@@ -63,7 +63,7 @@ def _check_features(snapshot: "Snapshot", names: set[str], notes: list[str]) -> 
     notes.append(f"The file lacks {listed}, which the tree reads as missing.")
 
 
-def _answers(snapshot: "Snapshot", stretch: "Stretch") -> list[list[Any]]:
+def _answers(snapshot: "Snapshot", stretch: "Chunk") -> list[list[Any]]:
     import numpy as np
 
     rows, refusals = stretch.rows, stretch.refusals

@@ -8,8 +8,8 @@ import numpy as np
 
 from stream_app.learner.settings import LearnerSettings
 from stream_app.models.answers import ROWS_AT_ONCE, widened
-from stream_app.models.stream import Refusal, StreamModel, compile_kernels
-from stream_app.records.rows import Rows
+from stream_app.models.stream import StreamModel, compile_kernels
+from stream_app.records.rows import Refusal, Rows
 from stream_app.snapshots.format import Task
 
 
@@ -29,7 +29,7 @@ class Step:
 
     def learned_predictions(self, target: str) -> list[Any]:
         values = self.predictions.get(target, np.empty(len(self.rows), object))
-        return np.delete(values, [refusal.row for refusal in self.refused]).tolist()
+        return np.delete(values, [refusal.position for refusal in self.refused]).tolist()
 
 
 @dataclass
@@ -77,7 +77,9 @@ class Replay:
         grouped = rows.take(order)
         for name, start, stop in grouped.spans():
             learned = self._model(name).learn(grouped.batch, start, stop, report=self.report)
-            step.refused += [each._replace(row=int(order[each.row])) for each in learned.refused]
+            step.refused += [
+                each._replace(position=int(order[each.position])) for each in learned.refused
+            ]
             if learned.answers is not None:
                 step.note(order[start:stop], learned.answers.predictions)
         return step
@@ -100,7 +102,7 @@ class Replay:
                 batch, start, stop, tickets=tickets[own], places=places, report=True
             )
             assert answers is not None
-            step.refused += [each._replace(row=int(events[each.row])) for each in refused]
+            step.refused += [each._replace(position=int(events[each.position])) for each in refused]
             tickets = widened(tickets, answers.tickets.shape[1])
             tickets[own] = widened(answers.tickets, tickets.shape[1])
             if self.report:

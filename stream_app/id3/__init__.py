@@ -6,7 +6,7 @@ from typing import Any
 
 from stream_app.id3.frames import as_arrow, distinct_values
 from stream_app.id3.table import Table
-from stream_app.records.frames import checked_weights, table_batch, target_cells
+from stream_app.records.frames import checked_weights, table_batch, target_table
 from stream_app.records.spec import covers
 from stream_app.snapshots.format import Task
 from stream_app.snapshots.snapshot import Snapshot
@@ -39,11 +39,11 @@ def build_tree(
         answers = [name for name in frame.column_names if covers(targets, name)]
         refused = table.add_columns(
             distinct_values(frame.drop_columns(answers), categorical),
-            target_cells(frame.select(answers)),
+            target_table(frame.select(answers)),
             checked_weights(weights, len(frame)),
         )
     warnings = [
-        f"{len(refused):,} of the rows could not be learned. Row {first.row}: {first.message}"
+        f"{len(refused):,} of the rows could not be learned. Row {first.position}: {first.message}"
         for first in refused[:1]
     ]
     return table.build(max_depth, warnings=warnings)

@@ -75,7 +75,7 @@ class Columns:
 
     def _held(self, cells: SparseTable, first: int) -> Iterator[tuple[Field, Rows, np.ndarray]]:
         labels = self._labels
-        numbers = [labels.setdefault(label, len(labels)) for label in cells.labels]
+        numbers = [labels.setdefault(label, len(labels)) for label in cells.categories]
         renumbered = np.array(numbers, np.min_scalar_type(len(labels)))
         for field in cells.fields:
             self._pieces.setdefault(field, [])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stream_app.records.arrow import to_numpy
 from stream_app.records.batch import SparseTable
-from stream_app.records.frames import feature_cells
+from stream_app.records.frames import feature_table
 
 
 def as_arrow(rows: Any) -> pa.Table | None:
@@ -38,6 +38,6 @@ def distinct_values(
         if pa.types.is_dictionary(column.type):
             coded = column.combine_chunks()
             picks = to_numpy(coded.indices.cast(pa.int64()), np.int64, -1)
-            yield feature_cells(pa.table({name: coded.dictionary}), categorical), picks
+            yield feature_table(pa.table({name: coded.dictionary}), categorical), picks
         else:
-            yield feature_cells(pa.table({name: column}), categorical), None
+            yield feature_table(pa.table({name: column}), categorical), None

@@ -13,9 +13,9 @@ from stream_app.id3.columns import Column, Columns
 from stream_app.id3.growing import LEAF, Examples, Tree, grow
 from stream_app.id3.nodes import describe, splits_by_strength
 from stream_app.id3.targets import Targets
-from stream_app.models.stream import Refusal
 from stream_app.records.batch import Batch, SparseTable
 from stream_app.records.limits import shown
+from stream_app.records.rows import Refusal
 from stream_app.records.spec import DEFAULT_MODEL
 from stream_app.snapshots.format import Document, Metrics, Output, Task
 from stream_app.snapshots.snapshot import Snapshot
@@ -64,7 +64,7 @@ class Table:
         values, refused = self._targets.read(cells)
         self.records += len(cells) - len(refused)
         counts = weights > 0
-        counts[[refusal.row for refusal in refused]] = False
+        counts[[refusal.position for refusal in refused]] = False
         kept = None if counts.all() else np.flatnonzero(counts)
         rows = slice(None) if kept is None else kept
         for name, column in values.items():

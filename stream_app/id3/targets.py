@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.id3.columns import by_field
-from stream_app.models.stream import Refusal
-from stream_app.models.task import class_of, task_for
-from stream_app.models.vocabulary import MOST_OUTPUTS, OUTPUT_BYTES, json_size
 from stream_app.records.batch import Field, SparseTable
-from stream_app.records.limits import TARGETS, RecordError
+from stream_app.records.limits import OUTPUT_BYTES, OUTPUTS, TARGETS, RecordError, json_size
+from stream_app.records.rows import Refusal
+from stream_app.records.task import class_of, task_for
 from stream_app.snapshots.format import Class, Task
 
 Floats = NDArray[np.float64]
@@ -40,7 +39,7 @@ class Targets:
             (field, np.arange(len(cells))[rows], values) for field, rows, values in by_field(cells)
         ]
         if self.task == "classification":
-            fields = self._numbered(fields, cells.labels)
+            fields = self._numbered(fields, cells.categories)
         for field, rows, values in fields:
             if field.name not in self._classes and len(self._classes) >= TARGETS:
                 error = RecordError(f"A model has at most {TARGETS} targets.", "too_many_targets")
@@ -88,7 +87,7 @@ class Targets:
         classes, key = self._classes.get(target, {}), repr(label)
         if key not in classes:
             size = json_size([target, target, label])
-            room = self._outputs < MOST_OUTPUTS and self._bytes + size <= OUTPUT_BYTES
+            room = self._outputs < OUTPUTS and self._bytes + size <= OUTPUT_BYTES
             if not room or (not classes and len(self._classes) >= TARGETS):
                 return np.nan
             self._classes.setdefault(target, classes)[key] = len(classes), label

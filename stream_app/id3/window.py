@@ -120,7 +120,7 @@ class Window:
         if (numbers or header.task == "classification") and cells.counts().all():
             return batch
         targets = Targets(header.task)
-        refused = [refusal.row for refusal in targets.read(cells)[1]]
+        refused = [refusal.position for refusal in targets.read(cells)[1]]
         header.task = targets.task
         return batch.take(np.delete(np.arange(len(batch)), refused))
 
@@ -156,7 +156,9 @@ class Window:
 
 
 def _size(cells: SparseTable) -> int:
-    text = sum(map(len, cells.labels)) + TEXT_BYTES * (len(cells.labels) + 2 * len(cells.fields))
+    text = sum(map(len, cells.categories)) + TEXT_BYTES * (
+        len(cells.categories) + 2 * len(cells.fields)
+    )
     return cells.starts.nbytes + cells.columns.nbytes + cells.values.nbytes + text
 
 

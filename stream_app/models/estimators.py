@@ -12,9 +12,10 @@ from stream_app.errors import InputError
 from stream_app.models.answers import ROWS_AT_ONCE
 from stream_app.models.conventions import Conventional
 from stream_app.models.one_row import OneRow
-from stream_app.models.stream import Refusal, StreamModel
+from stream_app.models.stream import StreamModel
 from stream_app.records.batch import Batch, Field, SparseTable
 from stream_app.records.frames import to_batch
+from stream_app.records.rows import Refusal
 from stream_app.records.spec import DEFAULT_MODEL, DEFAULT_TARGET
 from stream_app.snapshots.format import Class
 from stream_app.snapshots.snapshot import Snapshot
@@ -46,7 +47,9 @@ class _StreamTree(Conventional):
         batch = self._batch(X, y, sample_weight)
         order = np.random.RandomState(0).permutation(len(batch))
         refused = self._model.learn(batch.take(order)).refused
-        self._account(batch, sorted(each._replace(row=int(order[each.row])) for each in refused))
+        self._account(
+            batch, sorted(each._replace(position=int(order[each.position])) for each in refused)
+        )
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -94,11 +97,11 @@ class _StreamTree(Conventional):
             if refusal.cause != "no_target":
                 learned = len(batch) - len(refused)
                 raise InputError(
-                    f"Row {refusal.row}: {refusal.message} {learned:,} rows were learned."
+                    f"Row {refusal.position}: {refusal.message} {learned:,} rows were learned."
                 )
         if refused:
             message = f"{len(refused):,} rows have no target and were not learned"
-            warnings.warn(f"{message}; the first is row {refused[0].row}.", stacklevel=3)
+            warnings.warn(f"{message}; the first is row {refused[0].position}.", stacklevel=3)
 
     def _questions(self, X: Any) -> Batch:
         batch, known = to_batch(X, categorical=self.categorical), self._model.features

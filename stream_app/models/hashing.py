@@ -3,7 +3,6 @@
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
-import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
@@ -11,6 +10,7 @@ from stream_app.jit.reference import Reference
 from stream_app.learner.grower import Examples
 from stream_app.learner.layout import Array, Rows
 from stream_app.records.batch import Batch, Field, SparseTable
+from stream_app.records.limits import json_size
 
 # Many models read their own rows of one batch.
 _examples: WeakKeyDictionary[Batch, Examples] = WeakKeyDictionary()
@@ -21,11 +21,6 @@ def examples_of(batch: Batch) -> Examples:
         weights = np.require(batch.weights, np.float64, ["C", "W", "A"])
         examples = _examples[batch] = Examples(_rows(batch.features), _rows(batch.targets), weights)
     return examples
-
-
-def json_size(value: object) -> int:
-    """With the comma that follows it."""
-    return len(msgspec.json.encode(value)) + 1
 
 
 def label_key(label: str) -> int:
@@ -48,7 +43,7 @@ def _rows(cells: SparseTable) -> Reference:
         np.require(cells.columns, np.int32, ["C", "A"]),
         np.require(cells.values, np.float64, ["C", "A"]),
         field_keys(cells.fields),
-        np.fromiter(map(label_key, cells.labels), np.uint64, len(cells.labels)),
-        np.fromiter(map(json_size, cells.labels), np.int64, len(cells.labels)),
+        np.fromiter(map(label_key, cells.categories), np.uint64, len(cells.categories)),
+        np.fromiter(map(json_size, cells.categories), np.int64, len(cells.categories)),
     )
     return Reference(rows)

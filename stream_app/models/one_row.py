@@ -8,10 +8,10 @@ import numpy as np
 from stream_app.jit.reference import Reference
 from stream_app.learner.grower import Examples
 from stream_app.learner.layout import ROWS_AXES, Rows
-from stream_app.models.hashing import field_key, json_size, label_key
+from stream_app.models.hashing import field_key, label_key
 from stream_app.records import limits
 from stream_app.records.batch import Batch, Field, SparseTable
-from stream_app.records.limits import RecordError, shown
+from stream_app.records.limits import RecordError, json_size, shown
 from stream_app.records.spec import DEFAULT_TARGET
 from stream_app.records.values import (
     TIME_KINDS,

@@ -14,21 +14,16 @@ from stream_app.models.answers import Answers, blank_tickets
 from stream_app.models.description import MOST_DRIFTS, describe, describe_swap
 from stream_app.models.hashing import examples_of
 from stream_app.models.one_row import OneRow
-from stream_app.models.task import task_for
 from stream_app.models.vocabulary import Names, Vocabulary
 from stream_app.records.batch import Batch
 from stream_app.records.limits import RecordError
+from stream_app.records.rows import Refusal
+from stream_app.records.task import task_for
 from stream_app.snapshots.format import Class, Task
 from stream_app.snapshots.snapshot import Snapshot
 
 NAME_BYTES = 100
 """What Python spends on a name besides its text."""
-
-
-class Refusal(NamedTuple):
-    row: int
-    cause: str
-    message: str
 
 
 class Learned(NamedTuple):
@@ -113,7 +108,7 @@ class StreamModel:
             book = self._book(stop - start, tickets, places)
         while True:
             reason, row, new = grower.advance(examples, row, stop, book, True)
-            self._take_note(batch.features.labels)
+            self._take_note(batch.features.categories)
             if reason == Stop.DONE:
                 break
             try:

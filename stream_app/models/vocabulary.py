@@ -9,17 +9,15 @@ import numpy as np
 from stream_app.learner.grower import Grower
 from stream_app.learner.layout import HISTORY, MEMBERS, NUMBER_BYTES, Array
 from stream_app.learner.names import turn_away
-from stream_app.models.hashing import field_key, json_size
-from stream_app.models.task import TargetCells, class_of
+from stream_app.models.hashing import field_key
 from stream_app.records import limits
 from stream_app.records.batch import Field, SparseTable
-from stream_app.records.limits import RecordError
+from stream_app.records.limits import RecordError, json_size
+from stream_app.records.task import RowTargets, class_of
 from stream_app.snapshots.format import SIZE_LIMIT, Class
 
 MOST_INPUTS = 4_000
-MOST_OUTPUTS = 256
 INPUT_BYTES = 450_000
-OUTPUT_BYTES = 100_000
 CATEGORY_BYTES = 200_000
 """Shares of the snapshot."""
 NOTES_BYTES = 40_000 + 200 * HISTORY
@@ -68,7 +66,7 @@ class Vocabulary:
             self._add_fields(unknown)
             return
         (key, _, cell), state = min(named), self.grower.state
-        label = json_size(cells.labels[int(cells.values[cell])])
+        label = json_size(cells.categories[int(cells.values[cell])])
         size = label + self._effect_bytes
         if state["category_bytes"] + size > self._category_room >= 2 * size:
             self._forget_rarest()
@@ -79,13 +77,13 @@ class Vocabulary:
         state["longest_label"] = max(state["longest_label"], label)
         self._set_limits(coming=size)
 
-    def add_outputs(self, cells: SparseTable, row: TargetCells, new: Array) -> None:
+    def add_outputs(self, cells: SparseTable, row: RowTargets, new: Array) -> None:
         """Name a row's new targets or classes."""
         names, classifies = self.names, self.grower.state["classifies"]
         fields = [cells.fields[column] for column in cells.columns[new["code"]].tolist()]
-        most = min(MOST_OUTPUTS, self.grower.budget // 16_384)
+        most = min(limits.OUTPUTS, self.grower.budget // 16_384)
         size = sum(2 * json_size(field.name) + json_size(row[field]) + 200 for field in fields)
-        too_long = self._output_bytes + size > min(OUTPUT_BYTES, self.grower.budget // 8)
+        too_long = self._output_bytes + size > min(limits.OUTPUT_BYTES, self.grower.budget // 8)
         if len(names.classes) + len(fields) > most or too_long:
             what = "classes" if classifies else "targets"
             numeric = classifies and all(field.kind == "number" for field in fields)

@@ -14,7 +14,7 @@ Kind = Literal["number", "category", "boolean", "hour", "weekday", "day", "month
 """What a field's values mean.
 
 - number: the value itself.
-- category: an index into the table's `labels`. A boolean feature is the label "true" or "false".
+- category: an index into the table's `categories`. A boolean feature is "true" or "false".
 - boolean: 0 or 1. Only targets have this kind, so that their classes keep their type.
 - The rest are the parts of a timestamp, by the clock as written: hour (0 to 24, with minutes and
   whole seconds as its fraction), weekday (Monday is 0), day (1 to 31), month (1 to 12) and date
@@ -35,11 +35,11 @@ class SparseTable:
 
     Row `r` holds `values[starts[r]:starts[r + 1]]`, and `columns` gives each one's field. NaN
     means the same as an absent cell, so a dense matrix needs no copy. A row holds a field at most
-    once. The order of fields, labels and a row's cells means nothing, and some may be unused.
+    once. The order of fields, categories and a row's cells means nothing, and some may be unused.
     """
 
     fields: tuple[Field, ...]
-    labels: list[str]
+    categories: list[str]
     starts: NDArray[np.int64]
     columns: NDArray[np.int32]
     values: NDArray[np.float64]
@@ -49,12 +49,12 @@ class SparseTable:
 
     @classmethod
     def from_matrix(
-        cls, fields: tuple[Field, ...], labels: list[str], matrix: NDArray[np.float64]
+        cls, fields: tuple[Field, ...], categories: list[str], matrix: NDArray[np.float64]
     ) -> "SparseTable":
         rows, width = matrix.shape
         starts = np.arange(rows + 1, dtype=np.int64) * width
         columns = np.tile(np.arange(width, dtype=np.int32), rows)
-        return cls(fields, labels, starts, columns, np.ascontiguousarray(matrix).ravel())
+        return cls(fields, categories, starts, columns, np.ascontiguousarray(matrix).ravel())
 
     @classmethod
     def empty(cls, rows: int) -> "SparseTable":
@@ -65,7 +65,7 @@ class SparseTable:
         starts = self.starts[start : stop + 1]
         span = slice(starts[0], starts[-1])
         return SparseTable(
-            self.fields, self.labels, starts - starts[0], self.columns[span], self.values[span]
+            self.fields, self.categories, starts - starts[0], self.columns[span], self.values[span]
         )
 
     def take(self, rows: NDArray[np.integer]) -> "SparseTable":
@@ -80,7 +80,7 @@ class SparseTable:
         else:
             places = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
             columns, values = self.columns[places], self.values[places]
-        return SparseTable(self.fields, self.labels, starts, columns, values)
+        return SparseTable(self.fields, self.categories, starts, columns, values)
 
     def take_or_empty(self, rows: NDArray[np.integer], wanted: NDArray[np.bool_]) -> "SparseTable":
         """As `take`, with an empty row wherever one is not wanted."""
@@ -99,34 +99,34 @@ class SparseTable:
         if len(parts) <= 1:
             return parts[0] if parts else cls.empty(0)
         fields: dict[Field, int] = {}
-        labels: dict[str, int] = defaultdict(count().__next__)
+        categories: dict[str, int] = defaultdict(count().__next__)
         columns, values = [], []
         for part in parts:
             places = [fields.setdefault(field, len(fields)) for field in part.fields]
-            codes = list(map(labels.__getitem__, part.labels))
+            codes = list(map(categories.__getitem__, part.categories))
             in_place = places == list(range(len(places)))
             columns.append(part.columns if in_place else np.array(places, np.int32)[part.columns])
             values.append(part._relabelled(np.array(codes)) if codes else part.values)
         starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
         return cls(
-            tuple(fields), list(labels), starts, np.concatenate(columns), np.concatenate(values)
+            tuple(fields), list(categories), starts, np.concatenate(columns), np.concatenate(values)
         )
 
     def compact(self) -> "SparseTable":
-        """The same rows, without gaps, and without the fields and labels that none of them uses."""
+        """The same rows, without NaN and without unused fields and categories."""
         held = ~np.isnan(self.values)
         if not held.all():
             starts = starts_of(self.counts())
             return SparseTable(
-                self.fields, self.labels, starts, self.columns[held], self.values[held]
+                self.fields, self.categories, starts, self.columns[held], self.values[held]
             ).compact()
         used = np.zeros(len(self.fields), bool)
         used[self.columns] = True
-        named = np.zeros(len(self.labels), bool)
+        named = np.zeros(len(self.categories), bool)
         named[self.values[self.category_cells()].astype(np.intp)] = True
         return SparseTable(
             tuple(self.fields[column] for column in np.flatnonzero(used).tolist()),
-            [self.labels[code] for code in np.flatnonzero(named).tolist()],
+            [self.categories[code] for code in np.flatnonzero(named).tolist()],
             self.starts,
             self.columns if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[self.columns],
             self.values if named.all() else self._relabelled(np.cumsum(named) - 1),
@@ -138,18 +138,18 @@ class SparseTable:
         return np.diff(self.starts - np.searchsorted(gaps, self.starts))
 
     def category_cells(self) -> NDArray[np.intp]:
-        """The places in `values` that hold an index into `labels`."""
+        """The places in `values` that hold an index into `categories`."""
         categories = np.array([field.kind == "category" for field in self.fields], bool)
         if not categories.any():
             return np.empty(0, np.intp)
         return np.flatnonzero(categories[self.columns] & ~np.isnan(self.values))
 
     def row(self, index: int) -> dict[Field, float | str]:
-        """One row's values, with labels in place of their indices."""
+        """One row's values, with categories in place of their indices."""
         span = slice(self.starts[index], self.starts[index + 1])
         fields = [self.fields[column] for column in self.columns[span].tolist()]
         return {
-            field: self.labels[int(value)] if field.kind == "category" else value
+            field: self.categories[int(value)] if field.kind == "category" else value
             for field, value in zip(fields, self.values[span].tolist(), strict=True)
             if value == value
         }

@@ -16,7 +16,7 @@ from stream_app.records.typing import Faults, type_features, type_targets
 from stream_app.records.values import flatten
 
 
-def feature_cells(
+def feature_table(
     X: Any, categorical: Collection[str] = (), only: Collection[str] | None = None
 ) -> SparseTable:
     """Rows of features, or of `only` some. An array's columns are called x0, x1 and so on."""
@@ -50,7 +50,7 @@ def _is_plain_number(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
 
 
-def target_cells(y: Any) -> SparseTable:
+def target_table(y: Any) -> SparseTable:
     """One target as a sequence, called `target` unless it is a named series, or a table of them."""
     if _is_series(y):
         name = y.name if isinstance(getattr(y, "name", None), str) else None
@@ -66,8 +66,8 @@ def target_cells(y: Any) -> SparseTable:
 def to_batch(
     X: Any, y: Any = None, weights: Any = None, categorical: Collection[str] = ()
 ) -> Batch:
-    features = feature_cells(X, categorical)
-    targets = SparseTable.empty(len(features)) if y is None else target_cells(y)
+    features = feature_table(X, categorical)
+    targets = SparseTable.empty(len(features)) if y is None else target_table(y)
     if len(targets) != len(features):
         raise InputError(f"There are {len(features)} rows of features but {len(targets)} targets.")
     return Batch(features, targets, checked_weights(weights, len(features)))

@@ -1,5 +1,7 @@
 """How large a record may be, and the error that refuses one."""
 
+import msgspec
+
 from stream_app.errors import InputError
 
 MESSAGE_BYTES = 8_000_000
@@ -11,9 +13,13 @@ NESTING = 16
 FEATURES = 2_000
 """Per record, not counting missing ones. A timestamp counts once."""
 TARGETS = 100
+OUTPUTS = 256
+"""Per model: one for each numeric target, or for each class of each target."""
+OUTPUT_BYTES = 100_000
+"""The JSON that names a model's outputs."""
 NAME_LENGTH = 250
 """Characters in the name of a feature, target or model, and in an id."""
-LABEL_LENGTH = 10_000
+CATEGORY_LENGTH = 10_000
 """Characters in a category or class."""
 LARGEST_NUMBER = 1e100
 """Beyond this size a number counts as missing: sums of its square would overflow."""
@@ -33,6 +39,11 @@ def shown(value: object) -> str:
         return "an object" if isinstance(value, dict) else "an array"
     text = repr(value[:61] if isinstance(value, str | bytes) else value)
     return text if len(text) <= 62 else f"{text[:59]}..."
+
+
+def json_size(value: object) -> int:
+    """With the comma that follows it."""
+    return len(msgspec.json.encode(value)) + 1
 
 
 def check_name(name: str, what: str) -> str:

@@ -102,13 +102,13 @@ class MessageReader:
             try:
                 decoded = self._decode(values[position])
             except RecordError as error:
-                refusals.append(Refusal(position, None, error.cause, str(error)))
+                refusals.append(Refusal(position, error.cause, str(error), None))
                 continue
             for element, record in enumerate(decoded):
                 try:
                     flats.append(flat_record(record, self.spec, labels))
                 except RecordError as error:
-                    refusals.append(Refusal(position, element, error.cause, str(error)))
+                    refusals.append(Refusal(position, error.cause, str(error), element))
                 else:
                     records.append(record)
                     positions.append(position)

@@ -42,7 +42,7 @@ def pack_table(cells: SparseTable) -> PackedTable:
     return PackedTable(
         list(places),
         [[cells.fields[place].kind for place in group] for group in places.values()],
-        cells.labels,
+        cells.categories,
         np.diff(cells.starts).astype("<u2").tobytes(),
         renumbered[cells.columns].tobytes(),
         cells.values.astype("<f8", copy=False).tobytes(),
@@ -88,7 +88,7 @@ def _in_range(cells: SparseTable, kinds: set[Kind]) -> bool:
         return False
     if kinds <= {"number"}:
         return True
-    ranges = _RANGES | {"category": (0, len(cells.labels) - 1)}
+    ranges = _RANGES | {"category": (0, len(cells.categories) - 1)}
     low, high = np.array([ranges[field.kind] for field in cells.fields]).T
     whole = np.array([field.kind not in ("number", "hour") for field in cells.fields])
     at = np.flatnonzero((high < LARGEST_NUMBER)[cells.columns])

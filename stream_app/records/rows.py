@@ -14,13 +14,14 @@ Id = str | int | None
 
 
 class Refusal(NamedTuple):
-    """A record that became no row."""
+    """A record that could not be read or learned, and why."""
 
     position: int
-    element: int | None
-    """None if the whole message was unreadable."""
+    """Its message in a fetch, its line in a file, or its row in a batch."""
     cause: str
     message: str
+    element: int | None = 0
+    """Its place in a message's array of records. None if the whole message was unreadable."""
 
 
 @dataclass(frozen=True, eq=False)

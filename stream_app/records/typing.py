@@ -14,9 +14,9 @@ from stream_app.records.raw_table import RawTable
 from stream_app.records.spec import covers
 from stream_app.records.values import (
     TIME_KINDS,
-    category_label,
+    category_text,
     moments,
-    number_label,
+    number_text,
     too_many,
     type_target,
     type_value,
@@ -36,7 +36,7 @@ def type_features(raw: RawTable, faults: Faults, categorical: Collection[str] = 
     if categorical:
         forced = np.array([covers(categorical, name) for name in raw.names], bool)[raw.columns]
         typing.label_numbers(np.flatnonzero(forced & ~np.isnan(typing.values)))
-        typing.apply(category_label, at[forced[at]], codes[forced[at]])
+        typing.apply(category_text, at[forced[at]], codes[forced[at]])
         at, codes = at[~forced[at]], codes[~forced[at]]
     typing.apply(type_value, at, codes)
     return typing.finish("features", limits.FEATURES)
@@ -66,7 +66,7 @@ class _Typing:
     def label_numbers(self, at: NDArray[np.intp]) -> None:
         self._own_values()
         numbers, codes = np.unique(self.values[at], return_inverse=True)
-        labels = [self._code(number_label(number)) for number in numbers.tolist()]
+        labels = [self._code(number_text(number)) for number in numbers.tolist()]
         self.values[at], self.kinds[at] = np.array(labels)[codes], _CATEGORY
 
     def apply(

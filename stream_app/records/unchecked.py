@@ -15,7 +15,7 @@ from stream_app.records.raw_table import RawTable, Values, factorize
 from stream_app.records.rows import Id, Refusal, Rows
 from stream_app.records.spec import DEFAULT_MODEL, RecordSpec, Role, ranked_by_likeness
 from stream_app.records.typing import Faults, type_features, type_targets
-from stream_app.records.values import number_label, plain, type_target
+from stream_app.records.values import number_text, plain, type_target
 
 Column = Values | list[Any]
 _MARKS = ("model", "id", "weight")
@@ -85,7 +85,7 @@ class UncheckedBatch:
             _refuse_questions(batch, spec, faults, suggest)
         rows = Rows(batch, models, codes, positions, elements, ids)
         refusals = [
-            Refusal(int(positions[row]), int(elements[row]), error.cause, str(error))
+            Refusal(int(positions[row]), error.cause, str(error), int(elements[row]))
             for row, error in sorted(faults.items())
         ]
         return rows.take(np.delete(np.arange(size), list(faults))) if faults else rows, refusals
@@ -109,7 +109,7 @@ def _identifier(value: Any, what: str) -> Id:
     if isinstance(scalar, float):
         if scalar.is_integer():
             return _identifier(int(scalar), what)
-        return number_label(scalar) if np.isfinite(scalar) else None
+        return number_text(scalar) if np.isfinite(scalar) else None
     return check_name(scalar, what) if scalar else None
 
 

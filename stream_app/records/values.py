@@ -65,7 +65,7 @@ TIME_KINDS: tuple[Kind, ...] = ("hour", "weekday", "day", "month", "date")
 
 def type_value(value: Any) -> float | str | datetime | None:
     """A feature's value as a number, a category or a timestamp; None if it is missing."""
-    if type(value) is str and len(value) <= limits.LABEL_LENGTH:  # the common cases first
+    if type(value) is str and len(value) <= limits.CATEGORY_LENGTH:  # the common cases first
         if value[:1] not in "0123456789+-.":
             return _WORDS.get(value, value)
         if at := _timestamp(value):
@@ -85,26 +85,26 @@ def type_target(value: Any) -> float | str | bool | None:
     if type(value) is str:
         if not value or value in NOT_FINITE:
             return None
-        if len(value) > limits.LABEL_LENGTH:
-            raise RecordError(f"text of over {limits.LABEL_LENGTH:,} characters", "too_long")
+        if len(value) > limits.CATEGORY_LENGTH:
+            raise RecordError(f"text of over {limits.CATEGORY_LENGTH:,} characters", "too_long")
         if not _NUMBER.fullmatch(value):
             return value
         value = float(value)
     return value if value is not None and abs(value) <= LARGEST_NUMBER else None
 
 
-def number_label(number: float) -> str:
+def number_text(number: float) -> str:
     """The category that a number stands for: 12, 12.0 and "12" are all "12"."""
     number = float(number)
     return str(int(number)) if number.is_integer() and abs(number) < 1e21 else repr(number)
 
 
-def category_label(value: Any) -> str | None:
+def category_text(value: Any) -> str | None:
     """A value of a feature that is known to be categorical."""
     typed = type_value(value)
     if isinstance(typed, datetime):
         return str(plain(value))
-    return number_label(typed) if isinstance(typed, float) else typed
+    return number_text(typed) if isinstance(typed, float) else typed
 
 
 def plain(value: Any) -> float | str | bool | None:
@@ -206,7 +206,7 @@ def type_record(
     values = []
     for name, value in flatten(record).items():
         try:
-            typed = category_label(value) if name in categorical else type_value(value)
+            typed = category_text(value) if name in categorical else type_value(value)
         except RecordError as error:
             raise unusable(name, error) from None
         if isinstance(typed, datetime):

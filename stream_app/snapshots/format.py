@@ -20,13 +20,12 @@ from typing import Literal
 from msgspec import Struct
 
 from stream_app.records.batch import Kind
+from stream_app.records.task import Class as Class
+from stream_app.records.task import Task as Task
 
 FORMAT = 1
 SIZE_LIMIT = 950_000
 """Bytes of JSON in a published snapshot. Kafka's clients stop at a million by default."""
-
-Task = Literal["regression", "classification"]
-Class = bool | int | float | str
 
 
 class Input(Struct, omit_defaults=True):

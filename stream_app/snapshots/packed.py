@@ -37,7 +37,7 @@ class PackedTree:
             np.require(cells.starts, np.int64, ["C", "W"]),
             np.require(cells.columns, np.int32, ["C", "W"]),
             np.array([field.kind == "category" for field in cells.fields], np.bool_),
-            np.array([self._codes.get(x, kernel.UNKNOWN_LABEL) for x in cells.labels], float),
+            np.array([self._codes.get(x, kernel.UNKNOWN_LABEL) for x in cells.categories], float),
         )
         return self._score(rows, len(cells))
 

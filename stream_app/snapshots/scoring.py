@@ -123,7 +123,7 @@ def _target_cells(cells: SparseTable, target: str) -> Iterator[tuple[str, NDArra
 
 def _class_of(kind: str, value: float, cells: SparseTable) -> Class:
     if kind == "category":
-        return cells.labels[int(value)]
+        return cells.categories[int(value)]
     return bool(value) if kind == "boolean" else value
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stream_app.errors import InputError
 from stream_app.records.batch import SparseTable
-from stream_app.records.frames import feature_cells, number_matrix
+from stream_app.records.frames import feature_table, number_matrix
 from stream_app.records.values import type_value
 from stream_app.snapshots import checks
 from stream_app.snapshots.column import Column
@@ -224,7 +224,7 @@ class Snapshot:
     def _score_table(self, X: Any) -> "Scored":
         if not self.categorical and (numbers := number_matrix(X)):
             return self._packed.score_numbers(*numbers)
-        return self._packed.score_cells(feature_cells(X, self.categorical, set(self.features)))
+        return self._packed.score_cells(feature_table(X, self.categorical, set(self.features)))
 
     def _columns(self, scored: "Scored") -> dict[str, Column]:
         return {

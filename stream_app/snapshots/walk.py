@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 from stream_app.records.limits import LARGEST_NUMBER, RecordError
-from stream_app.records.values import as_dict, category_label, flatten, moment, type_value, unusable
+from stream_app.records.values import as_dict, category_text, flatten, moment, type_value, unusable
 from stream_app.snapshots.format import Document, Node, limits
 
 _NUMBERS = frozenset({float, int})
@@ -66,7 +66,7 @@ class Walker:
 
     def _read_field(self, name: str, value: Any, inputs: list[Any]) -> None:
         try:
-            typed = category_label(value) if name in self._categorical else type_value(value)
+            typed = category_text(value) if name in self._categorical else type_value(value)
         except RecordError as error:
             raise unusable(name, error) from None
         slots = self._slots[name]

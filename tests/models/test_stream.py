@@ -121,7 +121,7 @@ def test_class_scores_stay_tame_on_a_wandering_boundary_with_late_labels():
 def test_rows_that_cannot_be_learned_are_named_and_leave_the_rest_alone():
     model = StreamModel("m", LearnerSettings())
     refused = model.learn(to_batch([{"a": 1}] * 5, ["NA", 2.0, "high", None, 4.0])).refused
-    assert [(r.row, r.cause) for r in refused] == [
+    assert [(r.position, r.cause) for r in refused] == [
         (0, "no_target"),
         (2, "bad_target"),
         (3, "no_target"),

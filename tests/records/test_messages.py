@@ -96,7 +96,7 @@ def test_an_unknown_key_in_an_envelope_points_to_the_target_option():
 def test_each_record_of_an_array_has_its_own_place():
     rows, [refusal] = MessageReader(FLAT).read(encoded(GOOD, [GOOD, {"km": 1}, GOOD], []))
     assert list(zip(rows.positions, rows.elements, strict=True)) == [(0, 0), (1, 0), (1, 2)]
-    assert refusal[:2] == (1, 1)
+    assert (refusal.position, refusal.element) == (1, 1)
 
 
 def test_nan_as_python_writes_it_is_missing(listed):

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from stream_app.errors import InputError
 from stream_app.records import limits
 from stream_app.records.batch import Batch
-from stream_app.records.frames import feature_cells, table_batch, to_batch
+from stream_app.records.frames import feature_table, table_batch, to_batch
 from stream_app.records.values import (
     Moment,
-    category_label,
+    category_text,
     moment,
     type_record,
     type_target,
@@ -63,7 +63,7 @@ def test_targets_keep_their_type():
 
 
 def test_every_spelling_of_a_number_is_one_category():
-    assert {category_label(value) for value in (12, 12.0, "12", "12.0", np.int8(12))} == {"12"}
+    assert {category_text(value) for value in (12, 12.0, "12", "12.0", np.int8(12))} == {"12"}
 
 
 scalars = st.one_of(
@@ -80,7 +80,7 @@ records = st.dictionaries(st.sampled_from("abcd"), scalars | fields)
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(records, max_size=5), st.sampled_from([(), ("a", "a.a", "a.b", "a.c")]))
 def test_many_records_are_typed_as_each_alone_is(rows, categorical):
-    cells = feature_cells(rows, categorical)
+    cells = feature_table(rows, categorical)
     alone = [type_record(row, categorical) for row in rows]
     expected = [
         {f: v if isinstance(v, str) else float(v) for f, v in zip(*typed, strict=True)}
@@ -94,7 +94,7 @@ def test_many_records_are_typed_as_each_alone_is(rows, categorical):
 def test_rows_survive_joining_reordering_and_compacting(first, second):
     joined = Batch.concatenate([to_batch(first), to_batch(second)])
     moved = joined.take(np.arange(len(joined))[::-1]).slice(1, len(joined)).compact().features
-    expected = feature_cells((first + second)[::-1][1:])
+    expected = feature_table((first + second)[::-1][1:])
     assert list(map(moved.row, range(len(moved)))) == list(map(expected.row, range(len(expected))))
     assert set(moved.fields) == {field for row in range(len(moved)) for field in moved.row(row)}
     assert moved.counts().tolist() == [len(moved.row(row)) for row in range(len(moved))]
@@ -108,7 +108,7 @@ def test_frames_give_what_their_records_give(frame):
         {"n": 3, "s": "12", "b": False, "t": dt.datetime(1960, 5, 6), "d": Decimal("2.0")},
     ]
     rows = [row | {"took": dt.timedelta(milliseconds=1500)} for row in rows]
-    cells, expected = feature_cells(frame(rows)), feature_cells(rows)
+    cells, expected = feature_table(frame(rows)), feature_table(rows)
     assert list(map(cells.row, range(3))) == list(map(expected.row, range(3)))
     assert len(cells.row(0)) == 10
 
@@ -116,7 +116,7 @@ def test_frames_give_what_their_records_give(frame):
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
 def test_a_frames_timestamps_are_read_by_their_own_clock(frame):
     table = pd.DataFrame({"t": pd.to_datetime(["2020-01-02 13:30"]).tz_localize("Asia/Tokyo")})
-    assert tuple(feature_cells(frame(table)).row(0).values()) == THURSDAY
+    assert tuple(feature_table(frame(table)).row(0).values()) == THURSDAY
 
 
 def test_columns_and_targets_get_names():

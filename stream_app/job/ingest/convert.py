@@ -99,7 +99,7 @@ def _dead_letters(
     source: Source, messages: list[Message], refusals: list[Refusal]
 ) -> Iterator[Outgoing]:
     complaints: dict[int, Complaint] = {}
-    for position, element, cause, reason in refusals:
+    for position, cause, reason, element in refusals:
         first = Complaint(source, messages[position].offset, cause, reason)
         complaint = complaints.setdefault(position, first)
         if element is not None:

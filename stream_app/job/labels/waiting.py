@@ -45,7 +45,7 @@ class Chunk:
     @cached_property
     def memory(self) -> int:
         features = self.sourced.rows.batch.features
-        text = sum(map(len, features.labels)) + 60 * len(features.labels)
+        text = sum(map(len, features.categories)) + 60 * len(features.categories)
         return 12 * len(features.values) + text + self.tickets.nbytes + ROW_OVERHEAD * len(self)
 
     def take(self, rows: NDArray[np.intp]) -> "Chunk":

@@ -86,7 +86,7 @@ class ManagedStreamModel:
         self._published.sample(sourced.rows.batch, start, stop)
         refused = self.model.learn(sourced.rows.batch, start, stop).refused
         for refusal in refused:
-            outputs.refuse(sourced, [refusal.row], refusal.cause, refusal.message)
+            outputs.refuse(sourced, [refusal.position], refusal.cause, refusal.message)
         self._count(stop - start - len(refused))
 
     def snapshot(self) -> Document | None:
@@ -111,9 +111,9 @@ class ManagedStreamModel:
             result = self.model.learn(step.batch, tickets=step.tickets, report=len(asked) > 0)
             answers = result.answers
             for refusal in result.refused:
-                if learned[refusal.row]:
-                    learned[refusal.row] = False
-                    label = [step.label_rows[refusal.row]]
+                if learned[refusal.position]:
+                    learned[refusal.position] = False
+                    label = [step.label_rows[refusal.position]]
                     outputs.refuse(step.labelled, label, refusal.cause, refusal.message)
         elif len(asked):
             answers = self.model.answer(step.batch)

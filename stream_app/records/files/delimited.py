@@ -69,7 +69,7 @@ class DelimitedParser:
         refusals: list[Refusal] = []
         if last and self._ends_in_total(chunk):
             chunk, count = chunk[: -len(_last_line(chunk))], count - 1
-            refusals.append(Refusal(line + count + 1, 0, "total", "The row looks like a total."))
+            refusals.append(Refusal(line + count + 1, "total", "The row looks like a total."))
         lines = np.arange(line + 1, line + count + 1)
         table = self._regular(chunk, count)
         if table is None:
@@ -136,9 +136,9 @@ class DelimitedParser:
         for start, taken, cells in self._rows(chunk, line, following):  # noqa: B007
             if len(cells) < needed or "".join(cells[len(names) :]).strip():
                 message = f"The row has {len(cells)} cells, but the table has {needed} columns."
-                refusals.append(Refusal(start, 0, "wrong_width", message))
+                refusals.append(Refusal(start, "wrong_width", message))
             elif titles and tidy(cells[0]) == titles[0] and list(map(tidy, cells)) == titles:
-                refusals.append(Refusal(start, 0, "header", "The row repeats the header."))
+                refusals.append(Refusal(start, "header", "The row repeats the header."))
             else:
                 writer.writerow((cells + [""] * (len(names) - len(cells)))[: len(names)])
                 lines.append(start)

@@ -55,7 +55,7 @@ def json_sheets(text: TextIO, spec: RecordSpec) -> Iterator[Sheet]:
                 value = decode(written.encode())
             except RecordError as error:
                 message = str(error).replace("The message", "The line")
-                refusals.append(Refusal(line, 0, error.cause, message))
+                refusals.append(Refusal(line, error.cause, message))
                 continue
             for element, record in enumerate(value if type(value) is list else [value]):
                 try:
@@ -63,7 +63,7 @@ def json_sheets(text: TextIO, spec: RecordSpec) -> Iterator[Sheet]:
                     lines.append(line)
                     elements.append(element)
                 except RecordError as error:
-                    refusals.append(Refusal(line, element, error.cause, str(error)))
+                    refusals.append(Refusal(line, error.cause, str(error), element))
         if not size:
             return
         places = np.array(lines, np.int64), np.array(elements, np.int32)

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from stream_app.records.envelopes import Slot
-from stream_app.records.files.reader import Stretch
+from stream_app.records.files.reader import Chunk
 from stream_app.records.raw_table import RawTable
 from stream_app.records.spec import RecordSpec
 from stream_app.records.unchecked import UncheckedBatch
@@ -24,7 +24,7 @@ class _Envelope(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def records_by_model(
-    stretch: Stretch, spec: RecordSpec, model: str | None = None
+    stretch: Chunk, spec: RecordSpec, model: str | None = None
 ) -> dict[str, list[Any]]:
     """Envelopes if the targets are known, and flat records otherwise. `model` overrides theirs."""
     raw, rows = stretch.raw, stretch.rows

@@ -31,7 +31,7 @@ LOOK_AHEAD = 200_000_000
 _SUFFIXES = {".csv": "csv", ".tsv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 
 
-class Stretch(NamedTuple):
+class Chunk(NamedTuple):
     rows: Rows
     """Their positions are line numbers."""
     refusals: list[Refusal]
@@ -66,7 +66,7 @@ class FileReader:
         self.source = Source(path)
         self._conventions = Conventions(spec, layout, self.notes.append)
 
-    def __iter__(self) -> Iterator[Stretch]:
+    def __iter__(self) -> Iterator[Chunk]:
         try:
             yield from self._stretches()
         except UnicodeError as error:
@@ -82,7 +82,7 @@ class FileReader:
             self.source.close()
         raise InputError(f"Cannot read {self.source.name}: {cause}")
 
-    def _stretches(self) -> Iterator[Stretch]:
+    def _stretches(self) -> Iterator[Chunk]:
         waiting: deque[Studied] = deque()
         for sheet in self._sheets():
             waiting.append(self._conventions.study(sheet))
@@ -90,7 +90,7 @@ class FileReader:
             yield from self._release(waiting, last_chance=held > LOOK_AHEAD)
         yield from self._release(waiting, last_chance=True)
 
-    def _release(self, waiting: deque[Studied], last_chance: bool) -> Iterator[Stretch]:
+    def _release(self, waiting: deque[Studied], last_chance: bool) -> Iterator[Chunk]:
         while waiting:
             try:
                 raw, faults = self._conventions.rewrite(waiting[0], last_chance)
@@ -108,7 +108,7 @@ class FileReader:
                 faults=faults,
                 suggest=False,
             )
-            yield Stretch(rows, sorted(refusals + refused), raw, unchecked, faults)
+            yield Chunk(rows, sorted(refusals + refused), raw, unchecked, faults)
 
     def _sheets(self) -> Iterator[Sheet]:
         # Arrow is imported only for the formats that need it.

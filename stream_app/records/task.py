@@ -1,12 +1,15 @@
 """What a target's value asks of a model: a regression, a classification, or nothing yet."""
 
+from typing import Literal
+
 from stream_app.records.batch import Field
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.values import MISSING_MARKERS
-from stream_app.snapshots.format import Class, Task
 
-TargetCells = dict[Field, float | str]
-"""One row's targets, as `Cells.row` gives them."""
+Task = Literal["regression", "classification"]
+Class = bool | int | float | str
+RowTargets = dict[Field, float | str]
+"""One row's targets, as `SparseTable.row` gives them."""
 
 
 def class_of(field: Field, value: float | str) -> Class:
@@ -18,7 +21,7 @@ def class_of(field: Field, value: float | str) -> Class:
     return int(value) if value.is_integer() and abs(value) <= 2**53 else value
 
 
-def task_for(targets: TargetCells, task: Task | None) -> Task:
+def task_for(targets: RowTargets, task: Task | None) -> Task:
     """The task of a model that learns this row. Raises RecordError if the model cannot."""
     if task == "classification":
         return task
