@@ -12,7 +12,7 @@ import click
 
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.files.reader import Chunk, FileReader
-from stream_app.records.rows import Refusal, Rows
+from stream_app.records.rows import Refusal, Rows, in_order
 from stream_app.records.spec import RecordSpec
 
 NAMED = 5
@@ -75,7 +75,7 @@ class FileInput(ExitStack):
         from rich.progress import Progress
 
         bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-        bar.add_task("RecordSpec", total=self.reader.source.size)
+        bar.add_task("Reading", total=self.reader.source.size)
         return self.enter_context(bar)
 
     def _count(self, refusals: Iterable[Refusal]) -> None:
@@ -88,8 +88,8 @@ class FileInput(ExitStack):
         lines = self.reader.notes[: 2 * NAMED]
         if total := self.skipped.total():
             lines.append(f"{total:,} {'row was' if total == 1 else 'rows were'} {self.fate}:")
-            for position, _, _, message in sorted(self.examples):
-                lines.append(f"  {self.reader.unit} {position}: {message}")
+            for refusal in in_order(self.examples):
+                lines.append(f"  {self.reader.unit} {refusal.position}: {refusal.message}")
             if total > len(self.examples):
                 lines.append(f"  and {total - len(self.examples):,} more like these")
         for line in lines:

@@ -11,7 +11,7 @@ from stream_app.records.decoding import decode
 from stream_app.records.envelopes import flat_record
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.raw_table import RawTable
-from stream_app.records.rows import Refusal, Rows, places_in
+from stream_app.records.rows import Refusal, Rows, in_order, places_in
 from stream_app.records.spec import CHOOSING, RecordSpec, nearest
 from stream_app.records.typed_decoder import Outline, SparseDecoder, TypedDecoder, widen
 from stream_app.records.unchecked import UncheckedBatch
@@ -56,7 +56,7 @@ class MessageReader:
         rows = Rows.concatenate(checked)
         if len(checked) > 1:
             rows = rows.take(np.argsort(rows.positions, kind="stable"))
-        return rows, sorted(refusals, key=lambda refusal: (refusal.position, refusal.element or 0))
+        return rows, in_order(refusals)
 
     def unmatched_options(self) -> list[str]:
         """A sentence for each option whose field no record has been seen to hold."""

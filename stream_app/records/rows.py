@@ -24,6 +24,10 @@ class Refusal(NamedTuple):
     """Its place in a message's array of records. None if the whole message was unreadable."""
 
 
+def in_order(refusals: list[Refusal]) -> list[Refusal]:
+    return sorted(refusals, key=lambda refusal: (refusal.position, refusal.element or 0))
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     batch: Batch

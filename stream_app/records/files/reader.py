@@ -20,7 +20,7 @@ from stream_app.records.files.sheet import Sheet
 from stream_app.records.files.source import Source
 from stream_app.records.limits import shown
 from stream_app.records.raw_table import RawTable
-from stream_app.records.rows import Refusal, Rows
+from stream_app.records.rows import Refusal, Rows, in_order
 from stream_app.records.spec import RecordSpec, nearest
 from stream_app.records.typing import Faults
 from stream_app.records.unchecked import UncheckedBatch
@@ -108,7 +108,7 @@ class FileReader:
                 faults=faults,
                 suggest=False,
             )
-            yield Chunk(rows, sorted(refusals + refused), raw, unchecked, faults)
+            yield Chunk(rows, in_order(refusals + refused), raw, unchecked, faults)
 
     def _sheets(self) -> Iterator[Sheet]:
         # Arrow is imported only for the formats that need it.
