@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from stream_app.errors import InputError
+from stream_app.errors import InputError, NewerFormatError
 from stream_app.id3.table import Table
 from stream_app.id3.targets import Targets
 from stream_app.records.batch import Batch, SparseTable
@@ -102,7 +102,7 @@ class Window:
         decode = msgspec.msgpack.decode
         try:
             version = decode(parts["window"], type=_Versioned).format
-            require(version == FORMAT, f"it has format {version}; this release reads {FORMAT}")
+            NewerFormatError.check("A stored window", version, FORMAT)
             header = decode(parts["window"], type=_Header)
             require(0 <= header.built_at <= header.records, "its counts are out of order")
             window = cls(header.name, size)

@@ -11,7 +11,7 @@ from kafka import TopicPartition
 from stream_app.cluster.clients import open_consumer, open_producer
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.topics import Topic
-from stream_app.errors import TreewireError
+from stream_app.errors import NewerFormatError, TreewireError
 from stream_app.learner.settings import LearnerSettings
 from stream_app.records.blocks import ROUTING
 from stream_app.records.spec import RecordSpec
@@ -147,6 +147,5 @@ def _decode(value: bytes) -> Identity:
         identity = msgspec.json.decode(value, type=Identity)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise TreewireError(f"The app's identity topic holds something else: {error}.") from error
-    if identity.format != FORMAT:
-        raise TreewireError(f"Identity format {identity.format} needs a newer release of Treewire.")
+    NewerFormatError.check("The app's identity", identity.format, FORMAT)
     return identity

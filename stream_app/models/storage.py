@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from stream_app.errors import InputError
+from stream_app.errors import InputError, NewerFormatError
 from stream_app.learner import room
 from stream_app.learner.grower import Grower
 from stream_app.learner.layout import Array, Tree
@@ -106,8 +106,7 @@ def save(header: Header, grower: Grower) -> dict[str, bytes]:
 def load(parts: Mapping[str, bytes]) -> tuple[Header, Grower]:
     try:
         version = msgspec.msgpack.decode(parts["tree"], type=_Versioned).format
-        if version != FORMAT:
-            raise ValueError(f"it has format {version}, and this release reads format {FORMAT}")
+        NewerFormatError.check("A stored model", version, FORMAT)
         return _load(parts)
     except KeyError as error:
         raise InputError(f"The stored model cannot be opened: it lacks {error}.") from None

@@ -14,7 +14,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from stream_app.errors import InputError
+from stream_app.errors import InputError, NewerFormatError
 from stream_app.records.batch import Batch, pick, starts_of
 from stream_app.records.limits import LARGEST_NUMBER
 from stream_app.records.packing import PackedTable, pack_table, require, unpack, unpack_table
@@ -169,12 +169,11 @@ def decode_block(message: bytes) -> Block | Deletion:
     """Checks every length and index, since compiled code will trust them."""
     try:
         version = msgspec.msgpack.decode(message, type=_Versioned).format
-        if version == FORMAT:
-            packed = _DECODER.decode(message)
-            return packed if isinstance(packed, Deletion) else _unpack(packed)
+        NewerFormatError.check("A block", version, FORMAT)
+        packed = _DECODER.decode(message)
+        return packed if isinstance(packed, Deletion) else _unpack(packed)
     except (msgspec.MsgspecError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"The block is damaged: {error}.") from None
-    raise InputError(f"The block has format {version}; this release reads format {FORMAT}.")
 
 
 def _unpack(packed: _Packed) -> Block:

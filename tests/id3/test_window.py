@@ -5,7 +5,7 @@ import random
 import pytest
 
 from stream_app import build_tree
-from stream_app.errors import InputError
+from stream_app.errors import InputError, NewerFormatError
 from stream_app.id3.window import Window
 from stream_app.records.frames import table_batch
 
@@ -78,6 +78,6 @@ def test_a_damaged_window_is_an_error_or_still_gives_a_tree():
         damaged[chance.randrange(len(damaged))] = chance.randrange(256)
         try:
             Window.load(parts | {name: bytes(damaged)}, 10).rebuild(3)
-        except InputError:
+        except (InputError, NewerFormatError):
             refused += 1
     assert refused > 50

@@ -5,9 +5,9 @@ import random
 import pytest
 from xxhash import xxh3_64_digest
 
-from stream_app.errors import TreewireError
+from stream_app.errors import NewerFormatError
 from stream_app.job.ports import DamageError
-from stream_app.job.shards.checkpoints import CHUNK_BYTES, Checkpoints, Generation
+from stream_app.job.shards.checkpoints import CHUNK_BYTES, FORMAT, Checkpoints, Generation
 from tests.job.oracle import expected_tree, tree_of, trips
 from tests.job.rig import Crash, MemoryTable, Rig
 
@@ -129,6 +129,6 @@ def test_a_manifest_with_a_true_checksum_over_nonsense_is_a_clear_error():
 
 
 def test_a_checkpoint_of_a_later_format_asks_for_a_newer_release():
-    key = Generation("a", 1).key("manifest")
-    with pytest.raises(TreewireError, match="format 2 needs a newer release"):
-        Checkpoints(MemoryTable({key: xxh3_64_digest(key + b"\2") + b"\2"})).latest()
+    key, body = Generation("a", 1).key("manifest"), bytes([FORMAT + 1])
+    with pytest.raises(NewerFormatError, match="upgrade"):
+        Checkpoints(MemoryTable({key: xxh3_64_digest(key + body) + body})).latest()

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from stream_app.errors import InputError
+from stream_app.errors import InputError, NewerFormatError
 from stream_app.job.labels.pairing import Pairing
 from stream_app.job.runtime import retries
 from stream_app.snapshots.snapshot import Snapshot
@@ -167,6 +167,6 @@ def test_damaged_waiting_records_are_a_clear_error_or_harmless():
         damaged[chance.randrange(len(saved))] = chance.randrange(256)
         try:
             Pairing.load(bytes(damaged), wait=1).expire()
-        except InputError:
+        except (InputError, NewerFormatError):
             refused += 1
     assert refused > 50

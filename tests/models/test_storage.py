@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stream_app import Snapshot
-from stream_app.errors import InputError
+from stream_app.errors import InputError, NewerFormatError
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
 from tests.models.streams import learned, messy
@@ -34,7 +34,7 @@ def test_a_model_stored_by_an_earlier_release_opens_whole_and_learns_on(path):
 def test_a_later_format_and_a_missing_part_are_named():
     parts = learned(*messy(500)).save()
     later = msgspec.msgpack.encode(msgspec.msgpack.decode(parts["tree"]) | {"format": 2})
-    with pytest.raises(InputError, match="format 2"):
+    with pytest.raises(NewerFormatError, match="format 2"):
         StreamModel.load(parts | {"tree": later})
     for name in parts:
         with pytest.raises(InputError, match="lacks"):
@@ -59,7 +59,7 @@ def test_a_damaged_model_is_refused_or_is_safe_to_run(classes):
             damaged[place] = random.choice([0, 1, 0x7F, 0xFF, random.integers(256)])
         try:
             model = StreamModel.load(parts | {name: bytes(damaged)})
-        except InputError:
+        except (InputError, NewerFormatError):
             refused += 1
         else:
             model.learn(batch)

@@ -6,7 +6,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from stream_app.errors import InputError
+from stream_app.errors import InputError, NewerFormatError
 from stream_app.records.blocks import (
     SIZE_LIMIT,
     Block,
@@ -94,8 +94,8 @@ def test_ignored_fields_never_reach_a_block():
 
 
 def test_a_later_format_is_named():
-    with pytest.raises(InputError, match="has format 2"):
-        decode_block(msgpack.packb({"format": 2, "anything": []}))
+    with pytest.raises(NewerFormatError, match="has format 99"):
+        decode_block(msgpack.packb({"format": 99, "anything": []}))
 
 
 def test_a_damaged_block_is_refused_or_harmless():
@@ -106,7 +106,7 @@ def test_a_damaged_block_is_refused_or_harmless():
         damaged[rng.randrange(len(damaged))] = rng.choice([0, 1, 2, 255, rng.randrange(256)])
         try:
             rows = decode_block(bytes(damaged)).rows
-        except InputError:
+        except (InputError, NewerFormatError):
             refused += 1
             continue
         assert len(rows.model_codes) == len(rows.elements) == len(rows)

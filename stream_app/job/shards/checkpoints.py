@@ -17,10 +17,11 @@ from urllib.parse import quote, unquote
 import msgspec
 from xxhash import xxh3_64_digest
 
-from stream_app.errors import TreewireError
+from stream_app.errors import NewerFormatError
 from stream_app.job.ports import DamageError, Entry, Table
 
-FORMAT = 1
+FORMAT = 2
+"""Raised with the format of any part, so that an older release stops before it reads one."""
 CHUNK_BYTES = 900_000
 CURSOR = ""
 """The name under which a partition's cursor is kept. No model's name is empty."""
@@ -131,8 +132,7 @@ class Checkpoints:
         checksum, body = value[:8], value[8:]
         if not body or xxh3_64_digest(key + body) != checksum:
             raise DamageError(f"The checkpoint entry {label} fails its checksum.")
-        if body[0] != FORMAT:
-            raise TreewireError(f"Checkpoint format {body[0]} needs a newer release of Treewire.")
+        NewerFormatError.check("A checkpoint", body[0], FORMAT)
         try:
             return msgspec.msgpack.decode(body[1:], type=Manifest)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -253,8 +253,7 @@ class Shard:
     def _pass_over(self, where: str, error: InputError) -> None:
         if not self._rules.skip_lost:
             raise TreewireError(
-                f"{where} is no block that this release can read ({error}) If no newer release "
-                "wrote it, start the worker once with --skip-lost to go on without it."
+                f"{where} cannot be read. {error} Start once with --skip-lost to go on without it."
             ) from error
         log.warning("%s is passed over: %s", where, error)
 

@@ -9,6 +9,7 @@ from typing import Protocol
 
 import msgspec
 
+from stream_app.errors import NewerFormatError
 from stream_app.job.outputs import Outputs
 from stream_app.job.ports import DamageError
 from stream_app.job.shards.checkpoints import Checkpoints, Generation, Note
@@ -167,7 +168,7 @@ class Slot:
         """Sets the model aside if its learner raises, so that its neighbours go on."""
         try:
             yield
-        except MemoryError:
+        except (MemoryError, NewerFormatError):
             raise
         except Exception as error:
             seen = self._checkpoints.table.damage_seen
