@@ -1,4 +1,4 @@
-"""What a shard's models have to say: snapshots, predictions and dead letters, until flushed."""
+"""Buffers a shard's snapshots, predictions and dead letters until they are flushed."""
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
@@ -27,8 +27,8 @@ class Destinations:
     dead_letters: Topic | None = None
 
 
-def beside(source: Source, topic: Topic) -> Partition:
-    """What answers one input partition stays together and in order, so each key's does too."""
+def output_partition(source: Source, topic: Topic) -> Partition:
+    """One input partition's outputs go to one partition, which keeps each key's in order."""
     return Partition(topic.name, source.partition % topic.partitions)
 
 
@@ -48,7 +48,7 @@ class Outputs:
 
     def answer(self, source: Source, answers: Sequence[Outgoing]) -> None:
         if topic := self._topics.predictions:
-            self._outgoing[beside(source, topic)] += answers
+            self._outgoing[output_partition(source, topic)] += answers
             metrics.PREDICTIONS.inc(len(answers))
 
     def refuse(self, sourced: SourcedRows, rows: Iterable[int], cause: str, reason: str) -> None:
@@ -66,14 +66,14 @@ class Outputs:
                 message = (
                     (found.key, found.value, found.headers) if found else _retold(sourced, row)
                 )
-                self._outgoing[beside(source, topic)].append(complaint.letter(message))
+                self._outgoing[output_partition(source, topic)].append(complaint.letter(message))
         if self._outgoing:
             outgoing, self._outgoing = self._outgoing, defaultdict(list)
             await self._send(outgoing)
 
 
 def _retold(sourced: SourcedRows, row: int) -> Outgoing:
-    """What was read from a record whose message its topic no longer holds."""
+    """A record rebuilt from its row, for when its topic no longer holds the message."""
     rows = sourced.rows
     record = {
         "model": rows.models[rows.model_codes[row]],

@@ -121,12 +121,12 @@ def partition_for(model: str, partitions: int) -> int:
 def encode_blocks(block: Block, partitions: int) -> list[tuple[int, bytes]]:
     """Messages with their partitions. Each partition's must be sent in this order."""
     rows = block.rows
-    homes = np.array([partition_for(model, partitions) for model in rows.models], np.intp)
-    row_homes = homes[rows.model_codes]
+    routes = np.array([partition_for(model, partitions) for model in rows.models], np.intp)
+    row_routes = routes[rows.model_codes]
     cells = np.diff(rows.batch.features.starts) + np.diff(rows.batch.targets.starts)
     messages = []
-    for partition in np.flatnonzero(np.bincount(row_homes)).tolist():
-        bound = np.flatnonzero(row_homes == partition)
+    for partition in np.flatnonzero(np.bincount(row_routes)).tolist():
+        bound = np.flatnonzero(row_routes == partition)
         # A guess at the size, which leaves out text. A piece that is too large gets halved.
         pieces = np.cumsum(10 * cells[bound] + 32) // SIZE_LIMIT
         for piece in np.split(bound, np.flatnonzero(np.diff(pieces)) + 1):

@@ -35,7 +35,10 @@ def block_of(records):
 
 def test_a_table_opens_with_its_cursor_and_models(table):
     shard, checkpoints = Rig().open(table), Checkpoints(table)
-    found = {name: (slot.state, slot.version, slot.published) for name, slot in shard.slots.items()}
+    found = {
+        name: (handle.state, handle.version, handle.published)
+        for name, handle in shard.handles.items()
+    }
     assert shard.position == 1 and found == {
         "taxi/oslo": ("stored", 40, False),
         "gone": ("deleted", 9, True),

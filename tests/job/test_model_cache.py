@@ -10,7 +10,7 @@ class Model:
         self.managed, self.memory, self.used_at, self.pause = None, 0, 0.0, 0.0
 
 
-class Home:
+class Owner:
     async def unload(self, models):
         for model in models:
             model.managed = None
@@ -18,15 +18,15 @@ class Home:
 
 def loads(monkeypatch, visits, room):
     """Whether each visit found its model unloaded."""
-    home, stays, found = Home(), ModelCache(room * OVERHEAD_BYTES), []
+    owner, cache, found = Owner(), ModelCache(room * OVERHEAD_BYTES), []
     for now, model in enumerate(visits):
         monkeypatch.setattr(model_cache, "time", SimpleNamespace(monotonic=lambda now=now: now))
         found.append(model.managed is None)
         model.managed = "loaded"
-        model.used_at, model.pause = now, now - model.used_at
-        if stays.note_use(model, home):
-            asyncio.run(stays.make_room())
-        assert stays.size <= stays.limit
+        model.used_at, model.gap = now, now - model.used_at
+        if cache.note_use(model, owner):
+            asyncio.run(cache.make_room())
+        assert cache.size <= cache.limit
     return found
 
 

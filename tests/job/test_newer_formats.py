@@ -29,4 +29,4 @@ def test_a_newer_format_is_neither_skipped_nor_set_aside(module, monkeypatch):
     assert rig.table.entries == stored and not rig.dead_letters()
 
     monkeypatch.setattr(module, "FORMAT", module.FORMAT + 1)
-    assert rig.settle().slots["default"].version == 150
+    assert rig.settle().handles["default"].version == 150

@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from functools import partial
 
 import numpy as np
 import psutil
@@ -88,10 +89,13 @@ def test_a_slow_learner_holds_back_the_input_instead_of_filling_memory(app):
     app.produce([padded] * count, config={"compression.type": "lz4"})
 
     sizes, lags = [], []
-    while worker.metric("records_learned_total") < count:
+
+    def has_learned_all():
         sizes.append(resident_mb(worker))
         lags.append(worker.metric("input_lag_messages"))
-        time.sleep(0.05)
+        return worker.metric("records_learned_total") >= count
+
+    app.wait_for(has_learned_all, 240)
     assert max(lags) > 0 and max(sizes) - before < 300
 
 
@@ -103,10 +107,14 @@ def test_ten_thousand_models_fit_in_2_gb_with_the_rest_in_the_table(app):
     worker = app.start(
         "--model-memory", "100MB", "--max-models", 10_000, "--partitions", 1, quick=False
     )
+
+    def has_learned(count):
+        time.sleep(0.5)  # counting this many models at every turn would slow the worker
+        return worker.metric("records_learned_total") >= count
+
     for start, stop in [(0, 10_000), (10_000, 11_000)]:
         app.produce(in_arrays(records[start:stop], 1000))
-        while worker.metric("records_learned_total") < stop:
-            time.sleep(0.5)  # counting this many models at every turn would slow the worker
+        app.wait_for(partial(has_learned, stop), 400)
     app.produce(trips(1, models=["one too many"]))
 
     app.wait_for(lambda: worker.metric("dead_letters_total", reason="too_many_models") == 1)

@@ -98,4 +98,4 @@ def test_reading_again_brings_back_no_deleted_rows_and_admits_no_refused_model(m
     rig.learn(shard, per_fetch=1)
     asyncio.run(shard.checkpoint())
     assert dead_offsets(rig) == [2, 5, 8, *range(9, 29)]
-    assert "refused" not in shard.slots
+    assert "refused" not in shard.handles

@@ -6,8 +6,8 @@ import pytest
 from stream_app.errors import TreewireError
 from stream_app.job.ports import DamageError
 from stream_app.job.shards import model_cache
+from stream_app.job.shards.handles import ModelHandle
 from stream_app.job.shards.shard import Rules
-from stream_app.job.shards.slots import Slot
 from stream_app.models.stream import StreamModel
 from tests.job.oracle import expected_tree, tree_of, trips
 from tests.job.rig import SOURCE, Rig, message
@@ -52,19 +52,23 @@ def test_models_that_do_not_fit_in_memory_live_in_the_table():
     records, rig = trips(1500, models=MODELS), Rig(rules=Rules(model_memory=1))
     rig.produce(records, per_fetch=300)
     shard = rig.settle(per_fetch=1)
-    assert sorted(slot.state for slot in shard.slots.values()) == ["loaded", "stored", "stored"]
+    assert sorted(handle.state for handle in shard.handles.values()) == [
+        "loaded",
+        "stored",
+        "stored",
+    ]
     assert_exact(rig, records, MODELS)
 
 
 def test_models_that_grow_together_stay_within_the_memory_limit(monkeypatch):
     names, limit, held = [f"m{number}" for number in range(30)], 3 * 2**20, []
-    rig, learn = Rig(rules=Rules(model_memory=limit)), Slot.learn
+    rig, learn = Rig(rules=Rules(model_memory=limit)), ModelHandle.learn
 
-    def learn_and_measure(slot, *arguments):
-        learn(slot, *arguments)
-        held.append(sum(each.memory for each in shard.slots.values()))
+    def learn_and_measure(handle, *arguments):
+        learn(handle, *arguments)
+        held.append(sum(each.memory for each in shard.handles.values()))
 
-    monkeypatch.setattr(Slot, "learn", learn_and_measure)
+    monkeypatch.setattr(ModelHandle, "learn", learn_and_measure)
     shard = rig.settle()
     for seed in range(2):
         rig.produce(trips(len(names) * 700, models=names, seed=seed), per_fetch=30_000)
@@ -78,7 +82,7 @@ def test_an_idle_model_leaves_memory_and_comes_back_with_its_next_record(monkeyp
     shard = rig.settle()
     monkeypatch.setattr(model_cache, "IDLE_SECONDS", -1)
     asyncio.run(rig.cache.evict_idle())
-    assert (shard.slots["default"].state, rig.cache.size) == ("stored", 0)
+    assert (shard.handles["default"].state, rig.cache.size) == ("stored", 0)
     rig.produce(records[250:])
     rig.settle(shard)
     assert_exact(rig, records, ["default"])
@@ -119,7 +123,7 @@ def test_models_past_the_limit_are_dead_letters_until_one_is_deleted():
 
 
 @pytest.mark.parametrize("restarts", [False, True])
-def test_a_deleted_model_is_born_again_with_higher_versions(restarts):
+def test_a_deleted_model_starts_afresh_with_higher_versions(restarts):
     rig, later = Rig(), trips(20, seed=1)
     rig.produce(trips(100))
     shard = rig.settle()
@@ -178,7 +182,7 @@ def test_a_model_that_raises_is_set_aside_and_can_go_on_from_its_checkpoint(meth
         rig.produce(records[100:200])
         rig.settle(shard)
     rig.produce(records[200:300])
-    assert rig.settle().slots["a"].state == "set_aside"
+    assert rig.settle().handles["a"].state == "set_aside"
     assert "set aside and learns no more: ZeroDivisionError" in rig.latest("a")["warnings"][0]
     assert [each.headers["treewire.cause"] for each in rig.dead_letters()] == [b"set_aside"] * 100
 
@@ -200,7 +204,7 @@ def test_damage_asks_for_the_changelog_first_and_then_sets_the_model_aside():
     with pytest.raises(DamageError) as damage:
         rig.settle()
     rig.table.damage_seen.add(str(damage.value))
-    assert rig.settle().slots["a"].state == "set_aside"
+    assert rig.settle().handles["a"].state == "set_aside"
     assert rig.latest("b")["records"] == 100
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stream_app.cluster.topics import Topic
 from stream_app.job import metrics
 from stream_app.job.dead_letters import Complaint
-from stream_app.job.outputs import beside
+from stream_app.job.outputs import output_partition
 from stream_app.job.ports import Fetch, Message, Outgoing, Partition
 from stream_app.records.avro import Registry
 from stream_app.records.blocks import Block, Source, encode_blocks
@@ -67,7 +67,7 @@ class Ingest:
             parts.append(part.rows)
             row_keys += part.keys or ()
             for letter in _dead_letters(source, some, refusals):
-                yield beside(source, self._dead_letters), letter
+                yield output_partition(source, self._dead_letters), letter
         if len(block := Block(source, Rows.concatenate(parts), row_keys or None)):
             for number, value in encode_blocks(block, self.blocks.partitions):
                 yield Partition(self.blocks.name, number), (None, value, ())

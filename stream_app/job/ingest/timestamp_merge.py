@@ -1,4 +1,4 @@
-"""Keeps input partitions abreast by timestamp, so a replay meets labels as a live run did."""
+"""Merges input partitions by timestamp, so a replay meets labels as a live run did."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.errors import InputError
-from stream_app.job.labels.waiting import Chunk, SavedChunk, Tickets, WaitingRoom
+from stream_app.job.labels.waiting import Chunk, JoinBuffer, SavedChunk, Tickets
 from stream_app.job.runtime.retries import warn_rarely
 from stream_app.job.sourced_rows import EXAMPLE, LABEL, QUESTION, SourcedRows
 from stream_app.records.batch import Batch
@@ -65,13 +65,13 @@ class Pairing:
         self.expired = 0
         """Questions whose label did not come within `wait` records."""
         self._seen = 0
-        self._room = WaitingRoom()
+        self._buffer = JoinBuffer()
         # Each id's latest waiting row. One that a repeated id displaces waits on, in vain.
         self._serials: dict[int, dict[str, int]] = {QUESTION: {}, LABEL: {}}
 
     @property
     def memory(self) -> int:
-        return sum(chunk.memory for chunk in self._room.chunks)
+        return sum(chunk.memory for chunk in self._buffer.chunks)
 
     def steps(self, sourced: SourcedRows, start: int, stop: int) -> Iterator[Step]:
         """The caller learns each step before asking for the next."""
@@ -83,13 +83,13 @@ class Pairing:
                 rows = np.array(plan.waiting)
                 given = np.empty((len(rows), 0)) if step.given is None else step.given[rows]
                 waiting = sourced.extract(start + rows)
-                self._room.add(Chunk(waiting, self._seen + rows, given, np.ones(len(rows), bool)))
+                self._buffer.add(Chunk(waiting, self._seen + rows, given, np.ones(len(rows), bool)))
             self._seen += plan.stop - start
             start = plan.stop
 
     def expire(self) -> SourcedRows | None:
         """Ends the waits that are over, and returns the labels that never found their features."""
-        old = self._room.remove_before(self._seen - self.wait)
+        old = self._buffer.remove_before(self._seen - self.wait)
         if old is None:
             return None
         for kind, id_, serial in _entries(old):
@@ -100,7 +100,7 @@ class Pairing:
         return old.sourced.take(orphans) if len(orphans) else None
 
     def save(self) -> bytes:
-        chunks = [chunk.remaining() for chunk in self._room.chunks if chunk.is_open.any()]
+        chunks = [chunk.remaining() for chunk in self._buffer.chunks if chunk.is_open.any()]
         displaced = []
         if sum(map(len, chunks)) > sum(map(len, self._serials.values())):
             entries = (entry for chunk in chunks for entry in _entries(chunk))
@@ -119,10 +119,10 @@ class Pairing:
         except (msgspec.DecodeError, ValueError) as error:
             raise InputError(f"The waiting records are damaged: {error}") from None
         pairing, displaced = cls(wait), set(saved.displaced)
-        pairing._seen, pairing.expired, pairing._room = (
+        pairing._seen, pairing.expired, pairing._buffer = (
             saved.seen,
             saved.expired,
-            WaitingRoom(chunks),
+            JoinBuffer(chunks),
         )
         for kind, id_, serial in (entry for chunk in chunks for entry in _entries(chunk)):
             if serial not in displaced:
@@ -171,7 +171,7 @@ class Pairing:
         feature_rows, label_rows = own.copy(), np.where(kinds == EXAMPLE, own, -1)
         if plan.partners:
             order = np.argsort(plan.partners)
-            partners = self._room.remove(np.array(plan.partners)[order])
+            partners = self._buffer.remove(np.array(plan.partners)[order])
             rows, theirs = np.array(plan.completing)[order], len(own) + np.arange(len(order))
             is_label = kinds[rows] == LABEL
             feature_rows[rows] = np.where(is_label, theirs, rows)

@@ -95,7 +95,7 @@ class Chunk:
         )
 
 
-class WaitingRoom:
+class JoinBuffer:
     def __init__(self, chunks: Sequence[Chunk] = ()) -> None:
         self.chunks = list(chunks)
 
@@ -109,11 +109,11 @@ class WaitingRoom:
     def remove(self, serials: NDArray[np.int64]) -> Chunk:
         """Takes out the rows with these serial numbers, which must be in rising order."""
         firsts = [int(chunk.serials[0]) for chunk in self.chunks]
-        homes = np.searchsorted(firsts, serials, side="right") - 1
+        owners = np.searchsorted(firsts, serials, side="right") - 1
         parts = []
-        for home in np.unique(homes).tolist():
-            chunk = self.chunks[home]
-            rows = np.searchsorted(chunk.serials, serials[homes == home])
+        for owner in np.unique(owners).tolist():
+            chunk = self.chunks[owner]
+            rows = np.searchsorted(chunk.serials, serials[owners == owner])
             chunk.is_open[rows] = False
             parts.append(chunk.take(rows))
         while self.chunks and not self.chunks[0].is_open.any():

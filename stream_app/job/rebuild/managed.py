@@ -7,7 +7,7 @@ import numpy as np
 from stream_app.id3.window import Window
 from stream_app.job.labels.pairing import Pairing
 from stream_app.job.outputs import Outputs
-from stream_app.job.shards.slots import ModelFactory
+from stream_app.job.shards.handles import ModelFactory
 from stream_app.job.sourced_rows import SourcedRows
 from stream_app.snapshots.format import Document, Task
 
@@ -17,7 +17,7 @@ WAITING = "waiting"
 
 @dataclass(frozen=True)
 class Windows:
-    """Makes and loads this worker's tenants."""
+    """Makes and loads this worker's windows."""
 
     size: int
     max_depth: int

@@ -1,4 +1,4 @@
-"""The rebuild worker: the learn agent over again, with windows for tenants."""
+"""The rebuild worker: the learn agent, with ID3 windows in place of stream trees."""
 
 import logging
 import time

@@ -19,19 +19,19 @@ from stream_app.job import metrics
 from stream_app.job.outputs import Outputs
 from stream_app.job.ports import DamageError, Fetch, Table
 from stream_app.job.shards.checkpoints import CURSOR, Checkpoints, Generation
+from stream_app.job.shards.handles import ModelFactory, ModelHandle
 from stream_app.job.shards.marks import Marks
 from stream_app.job.shards.model_cache import ModelCache
-from stream_app.job.shards.slots import ModelFactory, Slot
 from stream_app.job.sourced_rows import SourcedRows
 from stream_app.records.blocks import Deletion, decode_block
 
 SEND_BYTES = 16 * 2**20
 """Checkpoints and snapshots of many models go out about this much at a time."""
 THREAD_ROWS = 10_000
-"""Kernels free the GIL, so ingest goes on beside a long call. Short ones would only wait for it."""
+"""So many rows are learned in a thread, beside ingest. For fewer, the hand-over costs more."""
 
-_Lesson = tuple[Slot, range, range]
-"""A model, its rows of a parcel, and the offsets of the blocks that they came in."""
+_Work = tuple[ModelHandle, range, range]
+"""A model, its range of the fetched rows, and the offsets of the blocks that they came in."""
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Rules:
     retry_set_aside: bool = False
     skip_lost: bool = False
     publish_before_saving: bool = True
-    """Spares loading a model again only to publish it. Not for snapshots that are dear."""
+    """Avoids loading a model again only to publish it. Off where snapshots are slow to make."""
 
 
 class Shard:
@@ -74,23 +74,23 @@ class Shard:
         self.position = self._saved_position = self._claimed = cursor.offset if cursor else 0
         self._rewound_from = 0
         """Blocks below this are read again only for the models that were set aside."""
-        self._behind: set[Slot] = set()
+        self._behind: set[ModelHandle] = set()
         self.unsaved_since: float | None = None
-        self.slots = {
-            name: Slot(name, factory, self._checkpoints, generation)
+        self.handles = {
+            name: ModelHandle(name, factory, self._checkpoints, generation)
             for name, generation in generations.items()
         }
-        self._living = sum(not slot.deleted for slot in self.slots.values())
-        for slot in self.slots.values():
-            if slot.set_aside and rules.retry_set_aside:
-                slot.revive()
+        self._living = sum(not handle.deleted for handle in self.handles.values())
+        for handle in self.handles.values():
+            if handle.set_aside and rules.retry_set_aside:
+                handle.retry()
         # Only these can have anything to publish or to save.
-        self._touched = {name: slot for name, slot in self.slots.items() if slot.is_pending}
+        self._touched = {name: handle for name, handle in self.handles.items() if handle.is_pending}
 
     async def learn(self, fetch: Fetch) -> None:
         self.unsaved_since = self.unsaved_since or time.monotonic()
         run: list[tuple[int, SourcedRows]] = []
-        deleted: list[Slot] = []
+        deleted: list[ModelHandle] = []
         for message in fetch.messages:
             try:
                 block = decode_block(message.value or b"")
@@ -107,22 +107,22 @@ class Shard:
         await self._outputs.flush()
         self.position = fetch.stop
         self._rewind_if_behind()
-        if deleted:  # a late tombstone could remove the ID3 tree of a model born again
+        if deleted:  # a late tombstone could remove the ID3 tree of a new model of that name
             await self.publish(deleted)
 
-    async def publish(self, slots: Collection[Slot] | None = None) -> bool:
+    async def publish(self, handles: Collection[ModelHandle] | None = None) -> bool:
         """Sends the snapshots of changed models. False if that has to wait."""
-        waiting = [slot for slot in slots or self._touched.values() if not slot.published]
+        waiting = [handle for handle in handles or self._touched.values() if not handle.published]
         reached = max(self.position, self._rewound_from)
         if waiting or self._claimed != reached:
             if not await self._claim(reached):
                 return False
             self._claimed = reached
         sent = 0
-        for slot in waiting:
-            sent += slot.publish(self._outputs)
-            if slots is None:
-                await self._settle(slot)
+        for handle in waiting:
+            sent += handle.publish(self._outputs)
+            if handles is None:
+                await self._note_use(handle)
                 await asyncio.sleep(0)  # many snapshots take a while, and other agents wait
             if sent > SEND_BYTES:
                 await self._outputs.flush()
@@ -131,36 +131,36 @@ class Shard:
         return True
 
     async def checkpoint(self) -> None:
-        changed = [slot for slot in self._touched.values() if slot.changed]
+        changed = [handle for handle in self._touched.values() if handle.changed]
         if changed or self.position != self._saved_position:
-            # 1. What the models said goes out, since a replay skips the blocks that they hold.
+            # 1. Answers and dead letters go out, since a replay skips the blocks that they hold.
             await self._outputs.flush()
             # 2. Each changed model's parts, 3. its manifest, and 4. its older generations go.
             await self._write(changed)
             # 5. The cursor comes last, once every block below it is held by a generation.
             self._rewind_if_behind()
             cursor = Generation(CURSOR, self.position)
-            parts = {"marks": self._marks.save(), "models": b"%d" % len(self.slots)}
+            parts = {"marks": self._marks.save(), "models": b"%d" % len(self.handles)}
             await self._checkpoints.write([(cursor, parts)])
             self._saved_position, self._saved_marks = cursor.offset, parts["marks"]
             # 6. Older cursors go.
             await self._checkpoints.prune([cursor])
             metrics.CHECKPOINTS.inc()
         self.unsaved_since = None
-        self._touched = {name: slot for name, slot in self._touched.items() if slot.is_pending}
+        self._touched = {name: each for name, each in self._touched.items() if each.is_pending}
 
-    async def unload(self, slots: Collection[Slot]) -> None:
+    async def unload(self, handles: Collection[ModelHandle]) -> None:
         """Moves models out of memory, into the table."""
         if self._rules.publish_before_saving:
-            await self.publish(slots)
+            await self.publish(handles)
         await self._outputs.flush()
-        await self._write([slot for slot in slots if slot.changed])
-        for slot in slots:
-            slot.unload()
+        await self._write([handle for handle in handles if handle.changed])
+        for handle in handles:
+            handle.unload()
 
     def close(self) -> None:
-        for slot in self.slots.values():
-            self._cache.forget(slot)
+        for handle in self.handles.values():
+            self._cache.forget(handle)
 
     async def _learn_run(self, run: list[tuple[int, SourcedRows]], stop: int) -> None:
         """Gives each model all its rows of these blocks in one call, however they interleave."""
@@ -171,72 +171,75 @@ class Shard:
         order = np.argsort(sourced.rows.model_codes, kind="stable")
         if (order[1:] < order[:-1]).any():
             sourced, offsets = sourced.take(order), offsets[order]
-        lessons: deque[_Lesson] = deque()
+        queue: deque[_Work] = deque()
         # By first arrival, so that the same models get in under the limit on every replay.
         for name, start, end in sorted(sourced.rows.spans(), key=lambda span: order[span[1]]):
-            slot = self.slots.get(name)
-            held = slot.offset if slot else 0
-            if not (slot and slot.set_aside):
+            handle = self.handles.get(name)
+            held = handle.offset if handle else 0
+            if not (handle and handle.set_aside):
                 held = max(held, self._rewound_from)
             if held > run[0][0]:
                 start += int(np.searchsorted(offsets[start:end], held))
             if start == end:
                 continue
-            if slot is None or slot.deleted:
+            if handle is None or handle.deleted:
                 if self._living >= self._rules.max_models:
                     reason = f"Its partition holds the most models allowed, {self._living:,}."
                     self._outputs.refuse(sourced, range(start, end), "too_many_models", reason)
                     continue
                 self._living += 1
-                slot = self.slots.setdefault(name, Slot(name, self._factory, self._checkpoints))
-            lessons.append((slot, range(start, end), range(offsets[start], stop)))
-            if not slot.managed:  # loading it may need room
-                await self._teach(sourced, lessons)
-        await self._teach(sourced, lessons)
+                handle = self.handles.setdefault(
+                    name, ModelHandle(name, self._factory, self._checkpoints)
+                )
+            queue.append((handle, range(start, end), range(offsets[start], stop)))
+            if not handle.managed:  # loading it may need room
+                await self._drain(sourced, queue)
+        await self._drain(sourced, queue)
 
-    async def _teach(self, sourced: SourcedRows, lessons: deque[_Lesson]) -> None:
-        def teach(room: int) -> list[Slot]:
-            """Until the models have outgrown the room that is left in memory."""
-            taught: list[Slot] = []
-            while lessons and (room >= 0 or not taught):
-                slot, rows, blocks = lessons.popleft()
-                before = slot.memory
-                slot.learn(sourced, rows, blocks, self._outputs)
-                taught.append(slot)
-                room -= slot.memory - before
-            return taught
+    async def _drain(self, sourced: SourcedRows, queue: deque[_Work]) -> None:
+        def learn_some(room: int) -> list[ModelHandle]:
+            """Works through the queue until the models have grown by `room` bytes."""
+            done: list[ModelHandle] = []
+            while queue and (room >= 0 or not done):
+                handle, rows, blocks = queue.popleft()
+                before = handle.memory
+                handle.learn(sourced, rows, blocks, self._outputs)
+                done.append(handle)
+                room -= handle.memory - before
+            return done
 
-        while lessons:
+        while queue:
             room = self._cache.limit - self._cache.size
-            is_long = sum(len(rows) for _, rows, _ in lessons) >= THREAD_ROWS
-            for slot in await asyncio.to_thread(teach, room) if is_long else teach(room):
-                await self._settle(slot)
+            is_long = sum(len(rows) for _, rows, _ in queue) >= THREAD_ROWS
+            done = await asyncio.to_thread(learn_some, room) if is_long else learn_some(room)
+            for handle in done:
+                await self._note_use(handle)
 
-    def _delete(self, name: str, offset: int) -> list[Slot]:
-        slot = self.slots.get(name)
-        if slot is None or slot.offset > offset:
+    def _delete(self, name: str, offset: int) -> list[ModelHandle]:
+        handle = self.handles.get(name)
+        if handle is None or handle.offset > offset:
             return []
-        self._living -= not slot.deleted
-        slot.delete(offset + 1)
-        self._touched[name] = slot
-        self._cache.forget(slot)
+        self._living -= not handle.deleted
+        handle.delete(offset + 1)
+        self._touched[name] = handle
+        self._cache.forget(handle)
         log.info("Deleted the model %r.", name)
-        return [slot]
+        return [handle]
 
-    async def _settle(self, slot: Slot) -> None:
-        self._touched[slot.name] = slot
-        if slot.behind:
-            self._behind.add(slot)
-        if self._cache.note_use(slot, self):
+    async def _note_use(self, handle: ModelHandle) -> None:
+        self._touched[handle.name] = handle
+        if handle.behind:
+            self._behind.add(handle)
+        if self._cache.note_use(handle, self):
             await self._cache.make_room()
 
-    async def _write(self, slots: list[Slot]) -> None:
-        for saved in _in_portions(slots):
+    async def _write(self, handles: list[ModelHandle]) -> None:
+        for saved in _in_portions(handles):
             await self._checkpoints.write(saved.values())
-            for slot, (generation, _) in saved.items():
-                slot.note_saved(generation)
-                if slot.behind:
-                    self._behind.add(slot)
+            for handle, (generation, _) in saved.items():
+                handle.note_saved(generation)
+                if handle.behind:
+                    self._behind.add(handle)
             await self._checkpoints.prune(generation for generation, _ in saved.values())
 
     def _rewind_if_behind(self) -> None:
@@ -258,11 +261,13 @@ class Shard:
         log.warning("%s is passed over: %s", where, error)
 
 
-def _in_portions(slots: list[Slot]) -> Iterator[dict[Slot, tuple[Generation, dict[str, bytes]]]]:
+def _in_portions(
+    handles: list[ModelHandle],
+) -> Iterator[dict[ModelHandle, tuple[Generation, dict[str, bytes]]]]:
     portion, size = {}, 0
-    for slot in slots:
-        portion[slot] = _, parts = slot.save()
+    for handle in handles:
+        portion[handle] = _, parts = handle.save()
         size += sum(map(len, parts.values()))
-        if size > SEND_BYTES or slot is slots[-1]:
+        if size > SEND_BYTES or handle is handles[-1]:
             yield portion
             portion, size = {}, 0

@@ -20,9 +20,9 @@ from stream_app.job.runtime.agents import Stage
 from stream_app.job.runtime.group import Group
 from stream_app.job.runtime.reader import OutOfRange, Reader
 from stream_app.job.runtime.table import TablePartition, open_table
+from stream_app.job.shards.handles import ModelFactory
 from stream_app.job.shards.model_cache import ModelCache
 from stream_app.job.shards.shard import Rules, Shard
-from stream_app.job.shards.slots import ModelFactory
 from stream_app.records.blocks import Source
 
 GATHER_BYTES = 12 * 2**20
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Holding:
+class _OwnedPartition:
     table: TablePartition
     shard: Shard
     published: int
@@ -58,7 +58,7 @@ class BlockStage(Stage):
         self._destinations, self._factory = destinations, factory
         self._pace, self._rules = pace, rules
         self._cache = ModelCache(rules.model_memory)
-        self._holdings: dict[Partition, _Holding] = {}
+        self._owned: dict[Partition, _OwnedPartition] = {}
         # Both stages wait for input, and a changed model must still be out within the interval.
         self._publishing = Timer(max(0, pace.snapshot_interval - 3 * pace.wait), share=0.5)
         self._checkpointing = Timer(pace.checkpoint_interval, share=0.1)
@@ -68,7 +68,7 @@ class BlockStage(Stage):
 
     @property
     def ready(self) -> bool:
-        held = list(self._holdings.values())
+        held = list(self._owned.values())
         replayed = all(each.shard.position >= each.published for each in held)
         return super().ready and len(held) == len(self.tenures) and replayed
 
@@ -84,14 +84,14 @@ class BlockStage(Stage):
             await self._rebuild(partition, table, error)
 
     def release(self, partition: Partition) -> None:
-        holding = self._holdings.pop(partition)
-        holding.shard.close()
-        holding.table.close()
+        owned = self._owned.pop(partition)
+        owned.shard.close()
+        owned.table.close()
         metrics.BLOCKS_LAG.remove(partition.partition)
         metrics.CHECKPOINT_AGE.remove(partition.partition)
 
     async def fetch(self) -> list[Fetch | OutOfRange]:
-        positions = {partition: each.shard.position for partition, each in self._holdings.items()}
+        positions = {partition: each.shard.position for partition, each in self._owned.items()}
         eager = self._pace.prompt or not self.ready
         return await self.reader.fetch(positions, self._pace.wait, 1 if eager else GATHER_BYTES)
 
@@ -102,14 +102,14 @@ class BlockStage(Stage):
             await self._keep_time()
         except DamageError as error:
             # Making room touches every shard, so all of them start again from their checkpoints.
-            tables = {partition: holding.table for partition, holding in self._holdings.items()}
+            tables = {partition: owned.table for partition, owned in self._owned.items()}
             for partition in tables:
                 self.release(partition)
             for partition, table in tables.items():
                 await self._rebuild(partition, table, error)
 
     async def finish(self) -> None:
-        shards = [holding.shard for holding in self._holdings.values()]
+        shards = [owned.shard for owned in self._owned.values()]
         for shard in shards if self._rules.publish_before_saving else ():
             await shard.publish()
         for shard in shards:
@@ -122,7 +122,7 @@ class BlockStage(Stage):
         shard = Shard(table, self._factory, outputs, self._cache, claim, self._rules)
         committed = await self.group.committed(partition)
         published = committed.offset if committed and committed.metadata == "published" else 0
-        self._holdings[partition] = _Holding(table, shard, published)
+        self._owned[partition] = _OwnedPartition(table, shard, published)
         metrics.BLOCKS_LAG.labels(partition.partition)
         metrics.CHECKPOINT_AGE.labels(partition.partition).set_function(
             lambda: time.monotonic() - since if (since := shard.unsaved_since) else 0
@@ -144,7 +144,7 @@ class BlockStage(Stage):
             ) from error
 
     async def _learn(self, answer: Fetch | OutOfRange) -> None:
-        shard = self._holdings[answer.partition].shard
+        shard = self._owned[answer.partition].shard
         if isinstance(answer, OutOfRange):
             shard.position = position_after_loss(answer, "blocks", self._rules.skip_lost)
             return
@@ -153,7 +153,7 @@ class BlockStage(Stage):
         metrics.BLOCKS_LAG.labels(answer.partition.partition).set(max(0, answer.end - answer.stop))
 
     async def _keep_time(self) -> None:
-        shards = [holding.shard for holding in self._holdings.values()]
+        shards = [owned.shard for owned in self._owned.values()]
         publishing = self._publishing.is_due
         if publishing:
             began = time.monotonic()
@@ -171,7 +171,7 @@ class BlockStage(Stage):
 
     async def _claim(self, partition: Partition, position: int) -> bool:
         """A commit fails for a worker that was paused past its session, so it publishes nothing."""
-        if position < self._holdings[partition].published:
+        if position < self._owned[partition].published:
             return False
         return await self.group.commit_offsets({partition: (position, "published")}, self.tenures)
 
@@ -197,7 +197,7 @@ class BlockStage(Stage):
         return found if await is_same_topic() else {}
 
     def _count_models(self, state: str) -> int:
-        slots = [
-            slot for each in [*self._holdings.values()] for slot in [*each.shard.slots.values()]
+        handles = [
+            handle for each in [*self._owned.values()] for handle in [*each.shard.handles.values()]
         ]
-        return sum(slot.state == state for slot in slots)
+        return sum(handle.state == state for handle in handles)

@@ -11,7 +11,7 @@ from stream_app.job.identity import describe_changes
 from stream_app.job.labels.pairing import LABEL_WAIT, Pairing, Step
 from stream_app.job.outputs import Outputs
 from stream_app.job.runtime.retries import warn_rarely
-from stream_app.job.shards.slots import ModelFactory
+from stream_app.job.shards.handles import ModelFactory
 from stream_app.job.sourced_rows import QUESTION, SourcedRows
 from stream_app.job.stream.predictions import send_answers
 from stream_app.job.stream.published import PublishedScore, Sampler
@@ -34,7 +34,7 @@ def warm_up(on_compile: Callable[[], object]) -> None:
 
 @dataclass(frozen=True)
 class StreamTrees:
-    """Makes and loads this worker's tenants."""
+    """Makes and loads this worker's models."""
 
     settings: LearnerSettings
     task: Task | None

@@ -39,7 +39,7 @@ def send_answers(
     answers: Answers,
     versions: NDArray[np.int64],
 ) -> None:
-    """`answers` and `versions` are for the parcel's rows from `start`; `asked` picks from them."""
+    """`answers` and `versions` are for the rows from `start`; `asked` picks from them."""
     rows = start + asked
     sources, ids = sourced.sources[rows].tolist(), sourced.rows.ids
     predictions = map(

@@ -32,7 +32,7 @@ class Sampler:
         return max(self._least, (len(self.sharing) - 1) / SAMPLES_PER_SECOND)
 
     def first_pause(self) -> float:
-        """Models that were born together take turns."""
+        """Random, so that models that were created together are not sampled together."""
         return random.uniform(0, self.pause - self._least)
 
 

@@ -1,4 +1,4 @@
-"""One model's place in a shard, whether it is loaded, in the table, deleted or set aside."""
+"""A shard's handle on one model, whether it is loaded, in the table, deleted or set aside."""
 
 import logging
 import time
@@ -25,7 +25,7 @@ class ManagedModel(Protocol):
     """What lives under a model's name: a stream tree, or the window of an ID3 tree."""
 
     version: int
-    """The slot sets it after creating or loading. The tenant raises it with every change."""
+    """The handle sets it after creating or loading. `learn` raises it with every change."""
 
     @property
     def memory(self) -> int: ...
@@ -33,7 +33,7 @@ class ManagedModel(Protocol):
     def learn(self, sourced: SourcedRows, start: int, stop: int, outputs: Outputs) -> None: ...
 
     def snapshot(self) -> Document | None:
-        """What to publish now, if anything. The slot sets its version."""
+        """What to publish now, if anything. The handle sets its version."""
 
     def save(self) -> dict[str, bytes]: ...
 
@@ -46,7 +46,7 @@ class ModelFactory:
     """Snapshots are published under the first. A deletion removes those of all."""
 
 
-class Slot:
+class ModelHandle:
     def __init__(
         self,
         name: str,
@@ -62,11 +62,11 @@ class Slot:
         self.deleted, self.set_aside = note.deleted, note.set_aside
         self.changed = False
         self.behind = False
-        """It lost rows that it had been given, and takes no more until those come again."""
+        """It failed and lost its unsaved rows. It takes no more until the shard has rewound."""
         self.managed: ManagedModel | None = None
         self.used_at = time.monotonic()
-        self.pause = 0.0
-        """Between the last two times that it learned."""
+        self.gap = 0.0
+        """Seconds between the last two times that it learned."""
         self._unsaved_from: int | None = None
         self._saved = None if self.deleted else saved
         self._owes_tombstones = self.deleted and not self.published
@@ -88,7 +88,7 @@ class Slot:
     def learn(self, sourced: SourcedRows, rows: range, offsets: range, outputs: Outputs) -> None:
         """Learns `rows`, which are all that the blocks at `offsets` have for this model."""
         self.deleted, before, now = False, self.version, time.monotonic()
-        self.used_at, self.pause = now, now - self.used_at
+        self.used_at, self.gap = now, now - self.used_at
         if not self.set_aside:
             if self._unsaved_from is None:
                 self._unsaved_from = offsets.start
@@ -105,13 +105,13 @@ class Slot:
         self.published &= self.version == before
 
     def delete(self, offset: int) -> None:
-        """Leaves only the version, so that a model born again under this name has higher ones."""
+        """Leaves only the version, so that a new model of this name gets higher ones."""
         self.managed = self._saved = self._unsaved_from = self.set_aside = None
         self.offset, self.version = offset, self.version + 1
         self.deleted = self._owes_tombstones = self.changed = True
         self.published = self.behind = False
 
-    def revive(self) -> None:
+    def retry(self) -> None:
         """Lets a model that was set aside go on from its last checkpoint."""
         self.set_aside, self.version = None, self.version + 1
         self.changed, self.published = True, False
