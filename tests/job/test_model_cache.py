@@ -7,7 +7,7 @@ from stream_app.job.shards.model_cache import OVERHEAD_BYTES, ModelCache
 
 class Model:
     def __init__(self):
-        self.managed, self.memory, self.used_at, self.pause = None, 0, 0.0, 0.0
+        self.managed, self.memory, self.used_at, self.gap = None, 0, 0.0, 0.0
 
 
 class Owner:

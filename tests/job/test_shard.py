@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+import msgspec
 import pytest
 
 from stream_app.errors import TreewireError
@@ -8,6 +9,7 @@ from stream_app.job.ports import DamageError
 from stream_app.job.shards import model_cache
 from stream_app.job.shards.handles import ModelHandle
 from stream_app.job.shards.shard import Rules
+from stream_app.job.stream.managed import ManagedStreamModel
 from stream_app.models.stream import StreamModel
 from tests.job.oracle import expected_tree, tree_of, trips
 from tests.job.rig import SOURCE, Rig, message
@@ -120,6 +122,21 @@ def test_models_past_the_limit_are_dead_letters_until_one_is_deleted():
         b"too_many_models"
     ] * 10
     assert (rig.latest("b")["records"], rig.latest("c")["records"]) == (10, 5)
+
+
+def test_a_warning_is_logged_once_even_across_a_restart(caplog, monkeypatch):
+    rig, sound, warnings = Rig(), ManagedStreamModel.snapshot, []
+    monkeypatch.setattr(
+        ManagedStreamModel,
+        "snapshot",
+        lambda model: msgspec.structs.replace(sound(model), warnings=list(warnings)),
+    )
+    for warning in ("First.", "Second."):
+        warnings.append(warning)
+        for _ in range(2):
+            rig.produce(trips(10))
+            rig.settle()
+    assert caplog.messages == ["The model 'default': First.", "The model 'default': Second."]
 
 
 @pytest.mark.parametrize("restarts", [False, True])

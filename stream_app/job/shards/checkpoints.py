@@ -37,6 +37,8 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     deleted: bool = False
     set_aside: str | None = None
     """What its learner raised."""
+    logged: frozenset[int] = frozenset()
+    """Hashes of the warnings in its last snapshot, which the log already has."""
 
 
 class Manifest(msgspec.Struct):

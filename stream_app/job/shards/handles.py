@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from stream_app.errors import NewerFormatError
 from stream_app.job.outputs import Outputs
@@ -60,6 +61,7 @@ class ModelHandle:
         """The model holds every block below this."""
         self.version, self.published = note.version, note.published
         self.deleted, self.set_aside = note.deleted, note.set_aside
+        self._logged = note.logged
         self.changed = False
         self.behind = False
         """It failed and lost its unsaved rows. It takes no more until the shard has rewound."""
@@ -110,6 +112,7 @@ class ModelHandle:
         self.offset, self.version = offset, self.version + 1
         self.deleted = self._owes_tombstones = self.changed = True
         self.published = self.behind = False
+        self._logged = frozenset()
 
     def retry(self) -> None:
         """Lets a model that was set aside go on from its last checkpoint."""
@@ -128,6 +131,7 @@ class ModelHandle:
         if not self.deleted:
             with self._guard():
                 if document := self._load().snapshot():
+                    self._log_new(document.warnings)
                     outputs.publish(keys[0], value := self._stamp(document))
         return len(value)
 
@@ -139,7 +143,7 @@ class ModelHandle:
         if not parts and self._saved:
             with self._guard():
                 parts = self._checkpoints.read(self._saved)
-        note = Note(self.version, self.published, self.deleted, self.set_aside)
+        note = Note(self.version, self.published, self.deleted, self.set_aside, self._logged)
         return Generation(self.name, self.offset, note), parts
 
     def note_saved(self, generation: Generation) -> None:
@@ -155,6 +159,13 @@ class ModelHandle:
             self.managed = self._factory.load(parts) if parts else self._factory.create(self.name)
             self.managed.version = self.version
         return self.managed
+
+    def _log_new(self, warnings: list[str]) -> None:
+        hashed = {xxh3_64_intdigest(warning.encode()): warning for warning in warnings}
+        for key, warning in hashed.items():
+            if key not in self._logged:
+                log.warning("The model %r: %s", self.name, warning)
+        self._logged = frozenset(hashed)
 
     def _stamp(self, document: Document) -> bytes:
         warnings = document.warnings

@@ -18,12 +18,13 @@ from stream_app.errors import InputError, TreewireError
 from stream_app.job import metrics
 from stream_app.job.outputs import Outputs
 from stream_app.job.ports import DamageError, Fetch, Table
+from stream_app.job.shards.admission import FEW_RECORDS, Admission
 from stream_app.job.shards.checkpoints import CURSOR, Checkpoints, Generation
 from stream_app.job.shards.handles import ModelFactory, ModelHandle
 from stream_app.job.shards.marks import Marks
 from stream_app.job.shards.model_cache import ModelCache
 from stream_app.job.sourced_rows import SourcedRows
-from stream_app.records.blocks import Deletion, decode_block
+from stream_app.records.blocks import Block, Deletion, decode_block
 
 SEND_BYTES = 16 * 2**20
 """Checkpoints and snapshots of many models go out about this much at a time."""
@@ -64,14 +65,12 @@ class Shard:
         generations = self._checkpoints.latest()
         cursor = generations.pop(CURSOR, None)
         saved = self._checkpoints.read(cursor) if cursor else {}
-        self._saved_marks = saved.get("marks")
-        self._marks = Marks(self._saved_marks)
         if (lost := int(saved.get("models", 0)) - len(generations)) > 0 and not rules.skip_lost:
             raise DamageError(
                 f"The checkpoints of {lost:,} models are gone, as when a changelog's "
                 "cleanup.policy is not compact alone. --skip-lost goes on without them."
             )
-        self.position = self._saved_position = self._claimed = cursor.offset if cursor else 0
+        self._saved_position = self._claimed = cursor.offset if cursor else 0
         self._rewound_from = 0
         """Blocks below this are read again only for the models that were set aside."""
         self._behind: set[ModelHandle] = set()
@@ -80,7 +79,11 @@ class Shard:
             name: ModelHandle(name, factory, self._checkpoints, generation)
             for name, generation in generations.items()
         }
-        self._living = sum(not handle.deleted for handle in self.handles.values())
+        if "admission" not in saved:
+            living = {n: (h.version, h.offset) for n, h in self.handles.items() if not h.deleted}
+            saved["admission"] = Admission.first_state(living if cursor else {})
+        self._saved_parts = saved
+        self._restore_cursor()
         for handle in self.handles.values():
             if handle.set_aside and rules.retry_set_aside:
                 handle.retry()
@@ -97,12 +100,14 @@ class Shard:
             except InputError as error:
                 self._pass_over(f"Offset {message.offset} of {fetch.partition}", error)
                 continue
-            if isinstance(block, Deletion):
+            sourced, leaving = self._admit(block, message.offset)
+            if leaving:
                 await self._learn_run(run, message.offset)
-                deleted += self._delete(block.model, message.offset)
                 run = []
-            elif len(block := self._marks.admit(block)):
-                run.append((message.offset, SourcedRows.of(block)))
+            for name, why in leaving.items():
+                deleted += self._delete(name, message.offset, why)
+            if sourced:
+                run.append((message.offset, sourced))
         await self._learn_run(run, fetch.stop)
         await self._outputs.flush()
         self.position = fetch.stop
@@ -140,9 +145,13 @@ class Shard:
             # 5. The cursor comes last, once every block below it is held by a generation.
             self._rewind_if_behind()
             cursor = Generation(CURSOR, self.position)
-            parts = {"marks": self._marks.save(), "models": b"%d" % len(self.handles)}
+            parts = {
+                "marks": self._marks.save(),
+                "admission": self._admission.save(),
+                "models": b"%d" % len(self.handles),
+            }
             await self._checkpoints.write([(cursor, parts)])
-            self._saved_position, self._saved_marks = cursor.offset, parts["marks"]
+            self._saved_position, self._saved_parts = cursor.offset, parts
             # 6. Older cursors go.
             await self._checkpoints.prune([cursor])
             metrics.CHECKPOINTS.inc()
@@ -162,6 +171,25 @@ class Shard:
         for handle in self.handles.values():
             self._cache.forget(handle)
 
+    def _admit(
+        self, block: Block | Deletion, offset: int
+    ) -> tuple[SourcedRows | None, dict[str, str]]:
+        """The rows to learn, and the models to delete first, each with a note for the log."""
+        if isinstance(block, Deletion):
+            self._admission.remove(block.model)
+            return None, {block.model: "as was asked"}
+        sourced = SourcedRows.of(self._marks.admit(block))
+        refused, replaced = self._admission.admit(sourced.rows, offset)
+        if refused:
+            is_refused = np.isin(sourced.rows.model_codes, refused)
+            if offset >= self._rewound_from:
+                reason = f"Its partition holds the most models allowed, {self._rules.max_models:,}."
+                rows = np.flatnonzero(is_refused).tolist()
+                self._outputs.refuse(sourced, rows, "too_many_models", reason)
+            sourced = sourced.take(np.flatnonzero(~is_refused))
+        why = f"which went quiet with under {FEW_RECORDS} records, to make room for"
+        return sourced, {quiet: f"{why} {live!r}" for quiet, live in replaced.items()}
+
     async def _learn_run(self, run: list[tuple[int, SourcedRows]], stop: int) -> None:
         """Gives each model all its rows of these blocks in one call, however they interleave."""
         if not run:
@@ -172,8 +200,7 @@ class Shard:
         if (order[1:] < order[:-1]).any():
             sourced, offsets = sourced.take(order), offsets[order]
         queue: deque[_Work] = deque()
-        # By first arrival, so that the same models get in under the limit on every replay.
-        for name, start, end in sorted(sourced.rows.spans(), key=lambda span: order[span[1]]):
+        for name, start, end in sourced.rows.spans():
             handle = self.handles.get(name)
             held = handle.offset if handle else 0
             if not (handle and handle.set_aside):
@@ -182,15 +209,8 @@ class Shard:
                 start += int(np.searchsorted(offsets[start:end], held))
             if start == end:
                 continue
-            if handle is None or handle.deleted:
-                if self._living >= self._rules.max_models:
-                    reason = f"Its partition holds the most models allowed, {self._living:,}."
-                    self._outputs.refuse(sourced, range(start, end), "too_many_models", reason)
-                    continue
-                self._living += 1
-                handle = self.handles.setdefault(
-                    name, ModelHandle(name, self._factory, self._checkpoints)
-                )
+            if handle is None:
+                handle = self.handles[name] = ModelHandle(name, self._factory, self._checkpoints)
             queue.append((handle, range(start, end), range(offsets[start], stop)))
             if not handle.managed:  # loading it may need room
                 await self._drain(sourced, queue)
@@ -215,15 +235,14 @@ class Shard:
             for handle in done:
                 await self._note_use(handle)
 
-    def _delete(self, name: str, offset: int) -> list[ModelHandle]:
+    def _delete(self, name: str, offset: int, why: str) -> list[ModelHandle]:
         handle = self.handles.get(name)
         if handle is None or handle.offset > offset:
             return []
-        self._living -= not handle.deleted
         handle.delete(offset + 1)
         self._touched[name] = handle
         self._cache.forget(handle)
-        log.info("Deleted the model %r.", name)
+        log.info("Deleted the model %r, %s.", name, why)
         return [handle]
 
     async def _note_use(self, handle: ModelHandle) -> None:
@@ -249,9 +268,13 @@ class Shard:
         """
         if self._behind:
             self._rewound_from = max(self._rewound_from, self.position)
-            self.position, self._marks = self._saved_position, Marks(self._saved_marks)
+            self._restore_cursor()
         while self._behind:
             self._behind.pop().behind = False
+
+    def _restore_cursor(self) -> None:
+        self.position, self._marks = self._saved_position, Marks(self._saved_parts.get("marks"))
+        self._admission = Admission(self._rules.max_models, self._saved_parts["admission"])
 
     def _pass_over(self, where: str, error: InputError) -> None:
         if not self._rules.skip_lost:
