@@ -35,13 +35,13 @@ class FileInput(ExitStack):
         return self
 
     def __iter__(self) -> Iterator[Rows]:
-        return (stretch.rows for stretch in self.stretches() if len(stretch.rows))
+        return (chunk.rows for chunk in self.chunks() if len(chunk.rows))
 
-    def stretches(self) -> Iterator[Chunk]:
+    def chunks(self) -> Iterator[Chunk]:
         source, started, bar = self.reader.source, time.monotonic(), None
-        for stretch in self._read_ahead() if source.size else self.reader:
-            self._count(stretch.refusals)
-            yield stretch
+        for chunk in self._read_ahead() if source.size else self.reader:
+            self._count(chunk.refusals)
+            yield chunk
             if bar is None and time.monotonic() - started > SECONDS_BEFORE_BAR:
                 bar = self._start_bar()
             if bar:
@@ -60,13 +60,13 @@ class FileInput(ExitStack):
         self.examples = [each for each in self.examples if each.cause != cause]
 
     def _read_ahead(self) -> Iterator[Chunk]:
-        """Parses the next stretch meanwhile. Not for a pipe, whose reader could not be stopped."""
-        stretches = iter(self.reader)
+        """Parses the next chunk meanwhile. Not for a pipe, whose reader could not be stopped."""
+        chunks = iter(self.reader)
         pool = self.enter_context(ThreadPoolExecutor(1))
-        coming = pool.submit(next, stretches, None)
-        while stretch := coming.result():
-            coming = pool.submit(next, stretches, None)
-            yield stretch
+        coming = pool.submit(next, chunks, None)
+        while chunk := coming.result():
+            coming = pool.submit(next, chunks, None)
+            yield chunk
 
     def _start_bar(self) -> Any:
         if not sys.stderr.isatty():

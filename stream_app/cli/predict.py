@@ -41,7 +41,7 @@ def command(snapshot_file: str, file: str, layout: FileLayout) -> None:
     )
     with FileInput(file, spec, layout, keep_questions=True, strict=False) as table:
         table.fate = "given no prediction"
-        stretches = table.stretches()
+        stretches = table.chunks()
         first = next(stretches, None)
         _check_features(snapshot, table.reader.names, table.reader.notes)
         write_header(sys.stdout.buffer, snapshot.targets)

@@ -72,7 +72,7 @@ def record_options(function: Callable[..., Any]) -> Callable[..., Any]:
 def _registry(_context: Any, _option: Any, url: str | None) -> Any:
     if not url:
         return None
-    from stream_app.records.avro import Registry
+    from stream_app.records.formats.registry import Registry
 
     return Registry(url)
 

@@ -57,8 +57,8 @@ def command(
         FileInput(file, spec, layout, keep_questions=True) as table,
         open_sender(connection, topic, partitions, records_per_message) as sender,
     ):
-        for stretch in table.stretches():
-            for name, records in records_by_model(stretch, spec, model).items():
+        for chunk in table.chunks():
+            for name, records in records_by_model(chunk, spec, model).items():
                 sender.send(name, records)
     if not sender.records:
         raise InputError(f"{table.reader.source.name} has no rows to send.")

@@ -20,7 +20,7 @@ from stream_app.job.shards.stage import BlockStage
 from stream_app.job.stream.managed import StreamTrees, warm_up
 from stream_app.job.stream.published import Sampler
 from stream_app.learner.settings import LearnerSettings
-from stream_app.records.avro import Registry
+from stream_app.records.formats.registry import Registry
 from stream_app.records.spec import RecordSpec
 
 OWN_ROLES: tuple[Role, ...] = (

@@ -214,9 +214,9 @@ def are_consecutive(rows: NDArray[np.integer]) -> bool:
     return len(rows) > 0 and bool((np.diff(rows) == 1).all())
 
 
-def pick(items: list[Any], rows: NDArray[np.integer]) -> list[Any]:
+def pick(items: Sequence[Any], rows: NDArray[np.integer]) -> list[Any]:
     if are_consecutive(rows):
-        return items[rows[0] : rows[-1] + 1]
+        return list(items[rows[0] : rows[-1] + 1])
     return list(map(items.__getitem__, rows.tolist()))
 
 

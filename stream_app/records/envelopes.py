@@ -1,10 +1,11 @@
 """Brings a decoded record of any form to one: a flat dict of names and slots."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
 
-from stream_app.records.connect import is_wrapped, unwrap
+from stream_app.records.formats.connect import is_wrapped, unwrap
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.spec import DEFAULT_TARGET, RecordSpec, Role
 from stream_app.records.values import flatten
@@ -19,8 +20,8 @@ class Slot(Struct, frozen=True, cache_hash=True):
     name: str = ""
 
 
-_MARKS = {"model": Slot("model"), "id": Slot("id"), "weight": Slot("weight")}
-SLOTS = _MARKS | {"target": Slot("target", DEFAULT_TARGET)}
+_METADATA = {"model": Slot("model"), "id": Slot("id"), "weight": Slot("weight")}
+SLOTS = _METADATA | {"target": Slot("target", DEFAULT_TARGET)}
 """Where the value under each of an envelope's keys goes."""
 
 
@@ -29,7 +30,7 @@ def role_of(key: str | Slot, spec: RecordSpec) -> tuple[Role, str]:
 
 
 def is_envelope(record: dict[Any, Any], spec: RecordSpec) -> bool:
-    """Where records are flat, so is all but an envelope that names the reading's own targets.
+    """With --target, a record is flat unless it is an envelope that names only those targets.
 
     That lets `send --target` write one form for every worker.
     """
@@ -67,10 +68,28 @@ def flat_record(record: Any, spec: RecordSpec, labels: bool = False) -> dict[Any
             flat[name if spec.targets else Slot("target", name)] = value
     elif target is not None:
         flat[SLOTS["target"]] = target
-    for key, slot in _MARKS.items():
+    for key, slot in _METADATA.items():
         if (value := record.get(key)) is not None:
             flat[getattr(spec, f"{key}_field") or slot] = value
     return flat
+
+
+def flat_template(template: dict[Any, Any], spec: RecordSpec, labels: bool) -> dict[Any, Any]:
+    """A fast path's columns: `flat_record` of a record that has a placeholder for each value.
+
+    Raises ValueError if some field would not become a column of its own.
+    """
+    if {"schema", "payload"} <= template.keys():
+        raise ValueError("Connect's schema says what the payload means")
+    flat = flat_record(template, spec, labels)
+    if len(flat) != len(list(leaves_of(template))) or dict in map(type, flat.values()):
+        raise ValueError("two fields have one name")
+    return flat
+
+
+def leaves_of(record: dict[Any, Any]) -> Iterator[Any]:
+    for value in record.values():
+        yield from leaves_of(value) if type(value) is dict else [value]
 
 
 def _flat(record: dict[Any, Any]) -> dict[Any, Any]:

@@ -21,6 +21,8 @@ NAME_LENGTH = 250
 """Characters in the name of a feature, target or model, and in an id."""
 CATEGORY_LENGTH = 10_000
 """Characters in a category or class."""
+FILE_CHUNK = 4 << 20
+"""Characters of a file that are parsed at a time."""
 LARGEST_NUMBER = 1e100
 """Beyond this size a number counts as missing: sums of its square would overflow."""
 

@@ -1,6 +1,6 @@
 """Records whose fields have their roles, and the checks that make rows of them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from stream_app.records import limits
 from stream_app.records.batch import Batch, SparseTable
 from stream_app.records.envelopes import role_of
 from stream_app.records.limits import RecordError, check_name, shown
+from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable, Values, factorize
 from stream_app.records.rows import Id, Refusal, Rows
 from stream_app.records.spec import DEFAULT_MODEL, RecordSpec, Role, ranked_by_likeness
@@ -18,61 +19,69 @@ from stream_app.records.typing import Faults, type_features, type_targets
 from stream_app.records.values import number_text, plain, type_target
 
 Column = Values | list[Any]
-_MARKS = ("model", "id", "weight")
+_METADATA = ("model", "id", "weight")
 
 
 @dataclass
 class UncheckedBatch:
+    names: Collection[Any]
+    """Of all fields, ignored ones too."""
     features: RawTable
     targets: RawTable
-    marks: dict[Role, list[Any]]
+    metadata: dict[Role, list[Any]]
     """Each record's model, id and weight, where any has one."""
+    positions: NDArray[np.int64]
+    elements: NDArray[np.int32] | None
 
     @classmethod
     def from_columns(
-        cls, columns: Mapping[Any, Column], rows: int, spec: RecordSpec
+        cls,
+        columns: Mapping[Any, Column],
+        spec: RecordSpec,
+        positions: NDArray[np.int64],
+        elements: NDArray[np.int32] | None = None,
     ) -> "UncheckedBatch":
         raws: dict[Role, dict[str, Values]] = {"feature": {}, "target": {}}
-        marks = {}
+        metadata = {}
         for key, column in columns.items():
             role, name = role_of(key, spec)
             if role in raws:
                 raws[role][name] = Values.from_list(column) if isinstance(column, list) else column
-            elif role in _MARKS:
-                marks[role] = column if isinstance(column, list) else column.tolist()
-        features, targets = (RawTable.from_columns(raw, rows) for raw in raws.values())
-        return cls(features, targets, marks)
+            elif role in _METADATA:
+                metadata[role] = column if isinstance(column, list) else column.tolist()
+        features, targets = (RawTable.from_columns(raw, len(positions)) for raw in raws.values())
+        return cls(list(columns), features, targets, metadata, positions, elements)
 
     @classmethod
-    def from_raw(cls, raw: RawTable, spec: RecordSpec) -> "UncheckedBatch":
+    def from_parsed(cls, parsed: Parsed, spec: RecordSpec) -> "UncheckedBatch":
+        raw = parsed.raw
         roles = [role_of(key, spec) for key in raw.names]
         features, targets = (
             raw.select([name if role == wanted else None for role, name in roles])
             for wanted in ("feature", "target")
         )
-        marks = {role: raw.column(n) for n, (role, _) in enumerate(roles) if role in _MARKS}
-        return cls(features, targets, marks)
+        metadata = {role: raw.column(n) for n, (role, _) in enumerate(roles) if role in _METADATA}
+        return cls(raw.names, features, targets, metadata, parsed.positions, parsed.elements)
 
     def check(
         self,
         spec: RecordSpec,
-        positions: NDArray[np.int64],
-        elements: NDArray[np.int32],
+        keep_questions: bool,
         *,
-        keep_questions: bool = False,
         labels: bool = False,
         faults: Faults | None = None,
         suggest: bool = True,
     ) -> tuple[Rows, list[Refusal]]:
         """`labels` come from a label topic: only their model, id and target are read.
 
-        `faults` are rows already found wanting; it gains those that are refused here. With
+        `faults` holds the rows refused so far, and gains those that are refused here. With
         `suggest`, the refusal of a row without a target names the field that may be its typo.
         """
-        size = len(positions)
+        positions, size = self.positions, len(self.positions)
+        elements = np.zeros(size, np.int32) if self.elements is None else self.elements
         faults = {} if faults is None else faults
-        models, codes = _models(self.marks.get("model"), size, spec, faults)
-        ids = _ids(self.marks.get("id"), faults)
+        models, codes = _models(self.metadata.get("model"), size, spec, faults)
+        ids = _ids(self.metadata.get("id"), faults)
         targets = type_targets(self.targets, faults)
         if labels:
             batch = Batch(SparseTable.empty(size), targets, np.ones(size))
@@ -80,7 +89,7 @@ class UncheckedBatch:
             _refuse(faults, unnamed, RecordError("The label has no id.", "no_id"))
         else:
             features = type_features(self.features, faults, spec.categorical)
-            batch = Batch(features, targets, _weights(self.marks.get("weight"), size, faults))
+            batch = Batch(features, targets, _weights(self.metadata.get("weight"), size, faults))
         if labels or not keep_questions:
             _refuse_questions(batch, spec, faults, suggest)
         rows = Rows(batch, models, codes, positions, elements, ids)
@@ -114,10 +123,10 @@ def _identifier(value: Any, what: str) -> Id:
 
 
 def _identifiers(values: list[Any], what: str, faults: Faults) -> list[Id]:
-    sorts = set(map(type, values))
-    if sorts == {str} and all(values) and max(map(len, values)) <= limits.NAME_LENGTH:
+    types = set(map(type, values))
+    if types == {str} and all(values) and max(map(len, values)) <= limits.NAME_LENGTH:
         return values
-    if sorts == {int} and min(values) > -(2**63) and max(values) < 2**63:
+    if types == {int} and min(values) > -(2**63) and max(values) < 2**63:
         return values
     checked: list[Id] = [None] * len(values)
     for row, value in enumerate(values):
@@ -180,12 +189,12 @@ def _refuse_questions(batch: Batch, spec: RecordSpec, faults: Faults, suggest: b
     sentence = f"The record has no value for {wanted}"
     if spec.targets and suggest:
         # Each row's nearest field is the one of lowest rank among those that it holds.
-        cells = batch.features.take(rows).compact()
-        names = ranked_by_likeness(spec.targets[0], {name for name, _ in cells.fields})
+        table = batch.features.take(rows).compact()
+        names = ranked_by_likeness(spec.targets[0], {name for name, _ in table.fields})
         rank = {name: place for place, name in enumerate(names)}
-        ranks = np.array([rank[name] for name, _ in cells.fields], np.intp)[cells.columns]
-        held = np.diff(cells.starts) > 0
-        best = np.minimum.reduceat(ranks, cells.starts[:-1][held])
+        ranks = np.array([rank[name] for name, _ in table.fields], np.intp)[table.columns]
+        held = np.diff(table.starts) > 0
+        best = np.minimum.reduceat(ranks, table.starts[:-1][held])
         for place in np.unique(best):
             message = f"{sentence}; its nearest field is {shown(names[place])}."
             _refuse(faults, rows[held][best == place], RecordError(message, "no_target"))

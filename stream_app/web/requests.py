@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from stream_app.cluster.subscription import LEARNERS
 from stream_app.errors import InputError
-from stream_app.records.decoding import decode
+from stream_app.records.formats.schemaless import decode
 from stream_app.records.limits import shown
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.web.shapes import Problem

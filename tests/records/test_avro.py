@@ -14,11 +14,11 @@ import pytest
 
 from stream_app.cluster.java import find_java
 from stream_app.cluster.processes import Child, free_ports
-from stream_app.records.avro import Registry, RegistryUnavailableError
+from stream_app.records.formats.registry import Registry, RegistryUnavailableError
 from stream_app.records.messages import MessageReader
 from stream_app.records.spec import RecordSpec
 
-READING = RecordSpec(targets=("minutes",), id_field="trip")
+SPEC = RecordSpec(targets=("minutes",), id_field="trip")
 PLACE = {"type": "record", "name": "Place", "fields": [{"name": "city", "type": "string"}]}
 TYPES = {
     "trip": "long",
@@ -83,7 +83,7 @@ def server():
         server.shutdown()
 
 
-def reader_for(url, spec=READING):
+def reader_for(url, spec=SPEC):
     return MessageReader(spec, registry=Registry(url))
 
 
@@ -112,9 +112,9 @@ def test_the_columnar_path_gives_exactly_what_fastavro_gives(seed, server, liste
             value[rng.randrange(4, len(value))] = rng.randrange(256)
         values.append(bytes(value[: rng.choice([None] * 19 + [rng.randrange(len(value))])]))
     reader = reader_for(server.url)
-    _, left = reader.registry.decode_columns(values, READING, labels=False)
+    _, left = reader.registry.decode_many(values, SPEC, labels=False)
     rows, refusals = reader.read(values)
-    monkeypatch.setattr(reader.registry, "decode_columns", lambda *_: ([], range(len(values))))
+    monkeypatch.setattr(reader.registry, "decode_many", lambda *_: ([], range(len(values))))
     slow_rows, slow_refusals = reader.read(values)
     assert (listed(rows), refusals) == (listed(slow_rows), slow_refusals)
     assert len(left) < 120

@@ -10,7 +10,7 @@ from stream_app.cli.main import treewire
 from stream_app.cluster.clients import open_consumer
 from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
-from stream_app.records.files import sheet
+from stream_app.records import limits
 from stream_app.records.frames import to_batch
 from stream_app.records.messages import MessageReader
 from stream_app.records.spec import RecordSpec
@@ -34,7 +34,7 @@ def trips():
 
 @pytest.fixture
 def file(trips, tmp_path, monkeypatch):
-    monkeypatch.setattr(sheet, "CHUNK_SIZE", 2000)
+    monkeypatch.setattr(limits, "FILE_CHUNK", 2000)
     lines = [",".join(map(str, trip.values())) for trip in trips]
     lines.insert(3, "1,a,NA")
     (tmp_path / "trips.csv").write_text("\n".join(["km,city,minutes", *lines]))
@@ -95,10 +95,10 @@ def test_a_target_that_comes_late_gets_a_column_or_a_note(tmp_path, monkeypatch)
     lines = (json.dumps({"features": {}, "target": target}) for target in targets)
     (tmp_path / "in.jsonl").write_text("\n".join(lines))
     options = [tmp_path / "in.jsonl", "--predictions", tmp_path / "p"]
-    monkeypatch.setattr(sheet, "CHUNK_SIZE", 1_000_000)
+    monkeypatch.setattr(limits, "FILE_CHUNK", 1_000_000)
     run("learn", *options)
     assert table((tmp_path / "p").read_text())[0] == ["p", "q"]
-    monkeypatch.setattr(sheet, "CHUNK_SIZE", 50_000)
+    monkeypatch.setattr(limits, "FILE_CHUNK", 50_000)
     assert "'q' came too late" in run("learn", *options).stderr
 
 

@@ -11,7 +11,7 @@ from stream_app.records.spec import RecordSpec
 
 FIXTURES = Path(__file__).parent / "fixtures"
 WRITTEN = FIXTURES / "connect-trips.jsonl"
-READING = RecordSpec(targets=("minutes",))
+SPEC = RecordSpec(targets=("minutes",))
 
 
 @pytest.mark.kafka
@@ -38,7 +38,7 @@ def test_a_wrapped_record_says_what_plain_json_says(listed):
     schemaless = {"schema": None, "payload": plain}
     values = [json.dumps(record).encode() for record in (plain, schemaless)]
     values += WRITTEN.read_bytes().splitlines()
-    reader = MessageReader(READING)
+    reader = MessageReader(SPEC)
     for _ in range(2):
         rows = [row | {"at": None} for row in listed(reader.read(values * 10)[0])]
         assert rows == [rows[0]] * 40
@@ -47,5 +47,5 @@ def test_a_wrapped_record_says_what_plain_json_says(listed):
 def test_a_payload_that_contradicts_its_schema_is_refused():
     record = json.loads(WRITTEN.read_bytes().splitlines()[0])
     record["payload"]["fare"] = "not base64"
-    _, [refusal] = MessageReader(READING).read([json.dumps(record).encode()])
+    _, [refusal] = MessageReader(SPEC).read([json.dumps(record).encode()])
     assert "Kafka Connect schema" in refusal.message

@@ -10,7 +10,8 @@ import pyarrow.parquet
 import pytest
 
 from stream_app.errors import InputError
-from stream_app.records.files import reader, sheet
+from stream_app.records import limits
+from stream_app.records.files import reader
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.files.outgoing import records_by_model
 from stream_app.records.files.reader import FileReader
@@ -68,9 +69,9 @@ def read(opened, listed):
     return read
 
 
-@pytest.fixture(params=[sheet.CHUNK_SIZE, 8], ids=["whole", "in pieces"])
+@pytest.fixture(params=[limits.FILE_CHUNK, 8], ids=["whole", "in pieces"])
 def any_chunk_size(request, monkeypatch):
-    monkeypatch.setattr(sheet, "CHUNK_SIZE", request.param)
+    monkeypatch.setattr(limits, "FILE_CHUNK", request.param)
 
 
 def content(rows):
@@ -162,7 +163,7 @@ def test_an_unreadable_file_is_one_sentence(text, words, opened):
 
 
 def test_the_look_ahead_is_bounded(opened, monkeypatch):
-    monkeypatch.setattr(sheet, "CHUNK_SIZE", 100)
+    monkeypatch.setattr(limits, "FILE_CHUNK", 100)
     text = "d,y\n" + "01/02/2024,1\n" * 100 + "13/02/2024,1\n"
     assert next(iter(opened(text))).rows.batch.features.row(0)["d", "month"] == 2
     monkeypatch.setattr(reader, "LOOK_AHEAD", 50)

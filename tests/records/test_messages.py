@@ -4,7 +4,8 @@ import random
 import msgpack
 import pytest
 
-from stream_app.records import limits, messages
+from stream_app.records import limits
+from stream_app.records.formats import schemaless
 from stream_app.records.messages import MessageReader
 from stream_app.records.spec import RecordSpec
 
@@ -145,13 +146,13 @@ def test_regular_records_stop_taking_the_general_path(spec, record, monkeypatch)
     reader = MessageReader(spec)
     reader.read(values)
     general = []
-    monkeypatch.setattr(messages, "decode", lambda value: general.append(value) or record(0))
+    monkeypatch.setattr(schemaless, "decode", lambda value: general.append(value) or record(0))
     rows, _ = reader.read([*values, b"odd", *values])
     assert (len(rows), general) == (101, [b"odd"])
 
 
 ODD = [None, True, 0, -1, 2.5, 2**60 + 1, 1e200, float("nan"), "", "7", "x", "2020-01-02", [1], {}]
-READINGS = [
+SPECS = [
     RecordSpec(),
     RecordSpec(ignore=("b",), categorical=("a",)),
     RecordSpec(targets=("y",)),
@@ -185,7 +186,7 @@ def random_record(rng, enveloped, oddness, sparse=False):
 @pytest.mark.parametrize("seed", range(90))
 def test_the_fast_path_gives_exactly_what_the_general_path_gives(seed, listed):
     rng = random.Random(seed)
-    spec, labels = READINGS[seed % 5], seed % 7 == 0
+    spec, labels = SPECS[seed % 5], seed % 7 == 0
     enveloped = rng.choice([False, "named"] if spec.targets else ["bare", "named"])
     encode = rng.choice([lambda record: json.dumps(record).encode(), msgpack.packb])
     practised = MessageReader(spec, keep_questions=seed % 2 == 0)
@@ -198,7 +199,7 @@ def test_the_fast_path_gives_exactly_what_the_general_path_gives(seed, listed):
 
 
 def test_damaged_messages_are_refused_or_read_but_never_raise():
-    rng, reader = random.Random(0), MessageReader(READINGS[3])
+    rng, reader = random.Random(0), MessageReader(SPECS[3])
     for _ in range(20):
         values = []
         for _ in range(200):

@@ -13,8 +13,8 @@ from stream_app.job import metrics
 from stream_app.job.dead_letters import Complaint
 from stream_app.job.outputs import output_partition
 from stream_app.job.ports import Fetch, Message, Outgoing, Partition
-from stream_app.records.avro import Registry
 from stream_app.records.blocks import Block, Source, encode_blocks
+from stream_app.records.formats.registry import Registry
 from stream_app.records.messages import MessageReader
 from stream_app.records.rows import Refusal, Rows
 from stream_app.records.spec import RecordSpec

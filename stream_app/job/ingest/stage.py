@@ -16,8 +16,8 @@ from stream_app.job.runtime.agents import Stage
 from stream_app.job.runtime.group import Group
 from stream_app.job.runtime.reader import OutOfRange
 from stream_app.job.runtime.retries import warn_rarely
-from stream_app.records.avro import RegistryUnavailableError
 from stream_app.records.blocks import Source
+from stream_app.records.formats.registry import RegistryUnavailableError
 
 GATHER_BYTES = 2**20
 STALLED_SECONDS = 0.02

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from stream_app.errors import InputError
 from stream_app.records.envelopes import role_of
 from stream_app.records.files.layout import FileLayout
-from stream_app.records.files.sheet import Sheet
 from stream_app.records.files.spellings import Cell, Sort, interpret, loosely, tidy
 from stream_app.records.limits import RecordError, shown
+from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable, Values
 from stream_app.records.spec import RecordSpec, covers
 from stream_app.records.typing import Faults
@@ -47,9 +47,9 @@ class _Column:
 
 
 class Studied(NamedTuple):
-    """A sheet, with each distinct cell of each column that is not yet a number."""
+    """Parsed rows, with each distinct cell of each column that is not yet a number."""
 
-    sheet: Sheet
+    parsed: Parsed
     columns: list[int]
     cells: list[Any]
     lines: list[int]
@@ -59,7 +59,7 @@ class Studied(NamedTuple):
     @property
     def size(self) -> int:
         """Roughly, in bytes."""
-        return 12 * len(self.sheet.raw.columns) + 24 * len(self.codes) + 400 * len(self.cells)
+        return 12 * len(self.parsed.raw.columns) + 24 * len(self.codes) + 400 * len(self.cells)
 
 
 class AmbiguousError(InputError):
@@ -74,14 +74,14 @@ class Conventions:
         """Whether, with nothing else to go by, 1,234 is over a thousand."""
         self._first = True
 
-    def study(self, sheet: Sheet) -> Studied:
-        names, _, places, (numbers, at, codes, others) = sheet.raw
+    def study(self, parsed: Parsed) -> Studied:
+        names, _, places, (numbers, at, codes, others) = parsed.raw
         columns = [self.columns[name] for name in names]
         held = np.bincount(places[~np.isnan(numbers)], minlength=len(names))
         broken = np.bincount(places[np.floor(numbers) < numbers], minlength=len(names))
         for name, count, fractions in zip(names, held.tolist(), broken.tolist(), strict=True):
             self.columns[name].counts["number"] += count
-            if name in sheet.decimal_commas:
+            if name in parsed.decimal_commas:
                 self.columns[name].proven.add("comma")
             elif fractions:
                 self.columns[name].proven.add("point")
@@ -99,12 +99,12 @@ class Conventions:
                     columns[owner].proven.update(cell.meanings)
             cells.append(cell)
         return Studied(
-            sheet, owners, cells, sheet.lines[sheet.raw.rows_of(at[first])].tolist(), codes
+            parsed, owners, cells, parsed.positions[parsed.raw.rows_of(at[first])].tolist(), codes
         )
 
     def rewrite(self, studied: Studied, last_chance: bool) -> tuple[RawTable, Faults]:
         """Raises AmbiguousError until enough has been studied."""
-        raw = studied.sheet.raw
+        raw = studied.parsed.raw
         sorts = [self.columns[name].sort for name in raw.names]
         settled: dict[int, str] = {}
         others, strays = [], []
@@ -177,7 +177,7 @@ class Conventions:
 
     def _judge_strays(self, studied: Studied, strays: list[int], sorts: list[Sort]) -> Faults:
         """Text among numbers is a category in a feature, but not in a target or a row of units."""
-        raw, faults = studied.sheet.raw, {}
+        raw, faults = studied.parsed.raw, {}
         at = np.flatnonzero(np.isin(studied.codes, strays))
         rows, codes = raw.rows_of(raw.values.at[at]), studied.codes[at]
         if self._first and 1 < (rows == 0).sum() > sorts.count("number") / 2:
@@ -198,7 +198,7 @@ class Conventions:
                 column.remarked = True
                 self.note(
                     f"{shown(name)} has text among its numbers, first {shown(text)} on line "
-                    f"{studied.sheet.lines[row]}. It is a category unless --missing names it."
+                    f"{studied.parsed.positions[row]}. It is a category unless --missing names it."
                 )
         return faults
 

@@ -1,4 +1,4 @@
-"""The rows of CSV and its kin. Arrow parses them; `csv` first mends an irregular stretch."""
+"""The rows of CSV and its kin. Arrow parses them; `csv` first mends an irregular chunk."""
 
 import csv
 import io
@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from stream_app.errors import InputError
 from stream_app.records import limits
 from stream_app.records.arrow import arrow_values
-from stream_app.records.files import sheet
 from stream_app.records.files.header import Header
 from stream_app.records.files.numbers import (
     column_values,
@@ -23,8 +22,8 @@ from stream_app.records.files.numbers import (
     has_decimal_commas,
     may_group_thousands,
 )
-from stream_app.records.files.sheet import Sheet
 from stream_app.records.files.spellings import tidy
+from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable
 from stream_app.records.rows import Refusal
 
@@ -40,12 +39,12 @@ class DelimitedParser:
         self.header, self.verbatim, self.points_group = header, verbatim, points_group
         self.wanted = [name for name in header.names if name in wanted] or header.names[:1]
 
-    def sheets(self, text: TextIO) -> Iterator[Sheet]:
+    def chunks(self, text: TextIO) -> Iterator[Parsed]:
         line = self.header.lines
         for _ in range(line):
             text.readline(limits.MESSAGE_BYTES)
         # Each column of a chunk has a fixed cost, so a wide table's chunks are larger.
-        ahead, size = "", sheet.CHUNK_SIZE * min(len(self.wanted) // 250 + 1, 4)
+        ahead, size = "", limits.FILE_CHUNK * min(len(self.wanted) // 250 + 1, 4)
         while chunk := ahead + _read_lines(text, size):
             # Empty rows count only where data follows them, so they wait for the next chunk.
             end = self._end_of_data(chunk)
@@ -63,8 +62,8 @@ class DelimitedParser:
 
     def _parse(
         self, chunk: str, line: int, following: Iterator[str], last: bool
-    ) -> tuple[Sheet, int]:
-        """A sheet and the lines that it took, which are more if the chunk ends inside a quote."""
+    ) -> tuple[Parsed, int]:
+        """The rows, and the lines read: more than the chunk has, if it ends inside a quote."""
         count = chunk.count("\n")
         refusals: list[Refusal] = []
         if last and self._ends_in_total(chunk):
@@ -87,8 +86,8 @@ class DelimitedParser:
                 columns[name] = arrow_values(texts)
             else:
                 columns[name] = column_values(texts)
-        parsed = Sheet.of(RawTable.from_columns(columns, len(lines)), lines, refusals)
-        return parsed._replace(decimal_commas=decimal_commas), count
+        raw = RawTable.from_columns(columns, len(lines))
+        return Parsed(raw, lines, refusals, decimal_commas=decimal_commas), count
 
     def _ends_in_total(self, chunk: str) -> bool:
         final = _last_line(chunk)

@@ -4,19 +4,14 @@ import io
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, TextIO
-
-import numpy as np
 
 from stream_app.errors import InputError
 from stream_app.records import limits
-from stream_app.records.decoding import decode
 from stream_app.records.envelopes import ENVELOPE_KEYS, flat_record
-from stream_app.records.files import sheet
-from stream_app.records.files.sheet import Sheet
-from stream_app.records.limits import RecordError
-from stream_app.records.raw_table import RawTable
-from stream_app.records.rows import Refusal
+from stream_app.records.formats.schemaless import decode
+from stream_app.records.parsed import Parsed, parse_each
 from stream_app.records.spec import DEFAULT_TARGET, RecordSpec
 
 DOCUMENT_SIZE = 100_000_000
@@ -39,38 +34,28 @@ def document_lines(text: TextIO) -> TextIO:
         raise InputError(f"it is not valid JSON: {error}.") from None
 
 
-def json_sheets(text: TextIO, spec: RecordSpec) -> Iterator[Sheet]:
-    # With targets a reading takes records as flat, and without them as envelopes. A file that is
-    # only sent or predicted names none, so each of its records says which it is.
+def json_chunks(text: TextIO, spec: RecordSpec) -> Iterator[Parsed]:
+    # In a topic, --target says whether records are flat or envelopes. A file that is only sent or
+    # predicted may have no --target, so each of its records is judged by its own keys.
     flat = spec if spec.targets else replace(spec, targets=("",))
     enveloped = replace(spec, targets=()) if spec.targets == (DEFAULT_TARGET,) else spec
+
+    def flatten(record: Any) -> dict[Any, Any]:
+        return flat_record(record, enveloped if _looks_enveloped(record) else flat)
+
     line = 0
     while True:
-        records, lines, elements, refusals, size = [], [], [], [], 0
-        while size < sheet.CHUNK_SIZE and (written := _read_line(text)):
+        lines, size = [], 0
+        while size < limits.FILE_CHUNK and (written := _read_line(text)):
             line, size = line + 1, size + len(written)
-            if written.isspace() or written.startswith(("```", "//")):
-                continue
-            try:
-                value = decode(written.encode())
-            except RecordError as error:
-                message = str(error).replace("The message", "The line")
-                refusals.append(Refusal(line, error.cause, message))
-                continue
-            for element, record in enumerate(value if type(value) is list else [value]):
-                try:
-                    records.append(flat_record(record, enveloped if _has_parts(record) else flat))
-                    lines.append(line)
-                    elements.append(element)
-                except RecordError as error:
-                    refusals.append(Refusal(line, error.cause, str(error), element))
+            if not written.isspace() and not written.startswith(("```", "//")):
+                lines.append((line, written.encode()))
         if not size:
             return
-        places = np.array(lines, np.int64), np.array(elements, np.int32)
-        yield Sheet(RawTable.from_dicts(records), *places, refusals)
+        yield parse_each(lines, partial(decode, what="line"), flatten)
 
 
-def _has_parts(record: Any) -> bool:
+def _looks_enveloped(record: Any) -> bool:
     return (
         type(record) is dict
         and record.keys() <= ENVELOPE_KEYS

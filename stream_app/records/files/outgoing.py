@@ -24,17 +24,17 @@ class _Envelope(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def records_by_model(
-    stretch: Chunk, spec: RecordSpec, model: str | None = None
+    chunk: Chunk, spec: RecordSpec, model: str | None = None
 ) -> dict[str, list[Any]]:
     """Envelopes if the targets are known, and flat records otherwise. `model` overrides theirs."""
-    raw, rows = stretch.raw, stretch.rows
+    raw, rows = chunk.raw, chunk.rows
     if spec.targets or any(isinstance(name, Slot) for name in raw.names):
-        records = _envelopes(stretch.unchecked, model)
+        records = _envelopes(chunk.unchecked, model)
     else:
         records = _objects(raw)
-    if stretch.faults:
+    if chunk.faults:
         kept = np.ones(len(records), bool)
-        kept[list(stretch.faults)] = False
+        kept[list(chunk.faults)] = False
         records = list(compress(records, kept.tolist()))
     if model or len(rows.models) == 1:
         return {model or rows.models[0]: records}
@@ -45,10 +45,10 @@ def records_by_model(
 
 
 def _envelopes(unchecked: UncheckedBatch, model: str | None) -> list[Any]:
-    models = repeat(model) if model else unchecked.marks.get("model", repeat(None))
+    models = repeat(model) if model else unchecked.metadata.get("model", repeat(None))
     ids, weights = (
-        unchecked.marks.get("id", repeat(None)),
-        unchecked.marks.get("weight", repeat(None)),
+        unchecked.metadata.get("id", repeat(None)),
+        unchecked.metadata.get("weight", repeat(None)),
     )
     parts = _objects(unchecked.features), _objects(unchecked.targets), models, ids, weights
     return list(map(_Envelope, *parts))

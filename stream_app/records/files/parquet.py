@@ -10,16 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from stream_app.errors import InputError
+from stream_app.records import limits
 from stream_app.records.arrow import arrow_values, flat_columns
-from stream_app.records.files import sheet
-from stream_app.records.files.sheet import Sheet
 from stream_app.records.files.source import Source
+from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable
 
 _PANDAS_INDEX = "__index_level_0__"
 
 
-def parquet_sheets(source: Source, choose: Callable[[list[str]], list[str]]) -> Iterator[Sheet]:
+def parquet_chunks(source: Source, choose: Callable[[list[str]], list[str]]) -> Iterator[Parsed]:
     """`choose` is given the names of all columns, and returns those to read."""
     with ExitStack() as stack:
         file = source.file
@@ -33,11 +33,11 @@ def parquet_sheets(source: Source, choose: Callable[[list[str]], list[str]]) -> 
             index, done = parquet.metadata, 0
             stored = sum(index.row_group(n).total_byte_size for n in range(index.num_row_groups))
             row_bytes = max(8 * len(names), stored // max(index.num_rows, 1), 1)
-            size = max(sheet.CHUNK_SIZE // row_bytes, 1)
+            size = max(limits.FILE_CHUNK // row_bytes, 1)
             for batch in parquet.iter_batches(size, use_threads=False):
                 columns = {n: arrow_values(a) for n, a in flat_columns(batch) if n in wanted}
                 rows = np.arange(done + 1, done + len(batch) + 1)
-                yield Sheet.of(RawTable.from_columns(columns, len(batch)), rows, [])
+                yield Parsed(RawTable.from_columns(columns, len(batch)), rows, [])
                 done += len(batch)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"it is not valid Parquet: {str(error).strip()}") from None

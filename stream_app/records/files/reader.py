@@ -1,4 +1,4 @@
-"""A file's rows, a stretch at a time, read as the same records in messages would be."""
+"""A file's rows, a chunk at a time, read as the same records in messages would be."""
 
 import csv
 import gzip
@@ -14,11 +14,11 @@ from stream_app.records import limits
 from stream_app.records.envelopes import role_of
 from stream_app.records.files.conventions import AmbiguousError, Conventions, Studied
 from stream_app.records.files.header import find_header
-from stream_app.records.files.json_lines import document_lines, is_document, json_sheets
+from stream_app.records.files.json_lines import document_lines, is_document, json_chunks
 from stream_app.records.files.layout import FileLayout
-from stream_app.records.files.sheet import Sheet
 from stream_app.records.files.source import Source
 from stream_app.records.limits import shown
+from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable
 from stream_app.records.rows import Refusal, Rows, in_order
 from stream_app.records.spec import RecordSpec, nearest
@@ -54,7 +54,7 @@ class FileReader:
         keep_questions: bool = False,
         strict: bool = True,
     ) -> None:
-        """If `strict`, every field that the reading names must be in the file."""
+        """If `strict`, every field that `spec` names must be in the file."""
         self.path, self.spec, self.layout = path, spec, layout
         self.keep_questions, self.strict = keep_questions, strict
         self.notes: list[str] = []
@@ -68,7 +68,7 @@ class FileReader:
 
     def __iter__(self) -> Iterator[Chunk]:
         try:
-            yield from self._stretches()
+            yield from self._chunks()
         except UnicodeError as error:
             encoding = getattr(error, "encoding", self.layout.encoding)
             cause = f"it is not all {encoding}; name its encoding with --encoding, such as cp1252."
@@ -82,10 +82,10 @@ class FileReader:
             self.source.close()
         raise InputError(f"Cannot read {self.source.name}: {cause}")
 
-    def _stretches(self) -> Iterator[Chunk]:
+    def _chunks(self) -> Iterator[Chunk]:
         waiting: deque[Studied] = deque()
-        for sheet in self._sheets():
-            waiting.append(self._conventions.study(sheet))
+        for parsed in self._parse():
+            waiting.append(self._conventions.study(parsed))
             held = sum(studied.size for studied in waiting)
             yield from self._release(waiting, last_chance=held > LOOK_AHEAD)
         yield from self._release(waiting, last_chance=True)
@@ -98,33 +98,28 @@ class FileReader:
                 if last_chance:
                     raise
                 return
-            _, lines, elements, refusals, _ = waiting.popleft().sheet
-            unchecked = UncheckedBatch.from_raw(raw, self.spec)
+            parsed = waiting.popleft().parsed._replace(raw=raw)
+            unchecked = UncheckedBatch.from_parsed(parsed, self.spec)
             rows, refused = unchecked.check(
-                self.spec,
-                lines,
-                elements,
-                keep_questions=self.keep_questions,
-                faults=faults,
-                suggest=False,
+                self.spec, self.keep_questions, faults=faults, suggest=False
             )
-            yield Chunk(rows, in_order(refusals + refused), raw, unchecked, faults)
+            yield Chunk(rows, in_order(parsed.refusals + refused), raw, unchecked, faults)
 
-    def _sheets(self) -> Iterator[Sheet]:
+    def _parse(self) -> Iterator[Parsed]:
         # Arrow is imported only for the formats that need it.
         source, layout = self.source, self.layout
         source.unpack()
         if layout.format == "parquet" or (not layout.format and source.head.startswith(b"PAR1")):
-            from stream_app.records.files.parquet import parquet_sheets
+            from stream_app.records.files.parquet import parquet_chunks
 
             self.unit = "row"
-            yield from parquet_sheets(source, self._choose)
+            yield from parquet_chunks(source, self._choose)
             return
         beginning, text = source.text(layout.encoding, self.notes.append)
         if self._format(beginning) == "jsonl":
             if is_document(beginning):
                 self.unit, text = "record", document_lines(text)
-            yield from map(self._wanted_only, json_sheets(text, self.spec))
+            yield from map(self._wanted_only, json_chunks(text, self.spec))
             self._check_named(self.names)
             return
         from stream_app.records.files.delimited import DelimitedParser
@@ -136,7 +131,7 @@ class FileReader:
         points_group = layout.decimal == "comma" or (header.delimiter != "," and not layout.decimal)
         verbatim = [name for name in header.names if self.spec.role(name) in ("model", "id")]
         parser = DelimitedParser(header, self._choose(header.names), verbatim, points_group)
-        yield from map(self._wanted_only, parser.sheets(text))
+        yield from map(self._wanted_only, parser.chunks(text))
 
     def _format(self, beginning: str) -> str:
         suffixes = [_SUFFIXES.get(suffix) for suffix in PurePath(self.path.lower()).suffixes[-2:]]
@@ -148,14 +143,14 @@ class FileReader:
         self._check_named(names)
         return [name for name in names if self.spec.role(name) != "ignored"]
 
-    def _wanted_only(self, sheet: Sheet) -> Sheet:
-        keys = sheet.raw.names
+    def _wanted_only(self, parsed: Parsed) -> Parsed:
+        keys = parsed.raw.names
         roles = [role_of(key, self.spec) for key in keys]
         self.names.update(name for _, name in roles)
         kept = [
             None if role == "ignored" else key for key, (role, _) in zip(keys, roles, strict=True)
         ]
-        return sheet._replace(raw=sheet.raw.select(kept))
+        return parsed._replace(raw=parsed.raw.select(kept))
 
     def _check_named(self, names: Collection[str]) -> None:
         if self.strict and names and (unmatched := self.spec.unmatched(names)):

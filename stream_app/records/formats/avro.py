@@ -1,21 +1,28 @@
-"""Reads many Avro messages of one schema at once, a field at a time, in NumPy.
+"""Avro: fastavro reads any message, and NumPy reads many of one schema a field at a time.
 
-It knows records of scalars that may be null, which is what tables become. Anything else is
-fastavro's, as is any message that it cannot vouch for.
+The NumPy path knows records of scalars that may be null, which is what tables become.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import io
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+import fastavro
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.records import limits
+from stream_app.records.batch import starts_of
+from stream_app.records.envelopes import flat_template, leaves_of
+from stream_app.records.formats.deserializer import PREFIX_BYTES, Decoded, Deserializer
+from stream_app.records.limits import RecordError
 from stream_app.records.raw_table import Values, factorize
+from stream_app.records.spec import RecordSpec
+from stream_app.records.unchecked import UncheckedBatch
 
 Present = NDArray[np.bool_]
 _EPOCH = datetime(1970, 1, 1)
@@ -24,21 +31,59 @@ _PER_SECOND = {
     for clock in ("", "local-")
     for unit, ticks in (("millis", 10**3), ("micros", 10**6))
 }
+_PADDING = 16
+"""Bytes after the last message, so that a read that starts at its end stays inside."""
+
+
+class Avro(Deserializer):
+    """Messages of one schema, which is the last of `schemas`. It may refer to the others."""
+
+    def __init__(self, schemas: list[str]) -> None:
+        named: dict[str, Any] = {}
+        try:
+            for schema in schemas:
+                self._schema = fastavro.parse_schema(msgspec.json.decode(schema), named)
+        except Exception as error:  # fastavro raises many kinds
+            raise RecordError(f"is not valid Avro: {str(error)[:200]}") from None
+
+    def decode(self, value: bytes) -> Any:
+        body = io.BytesIO(value[PREFIX_BYTES:])
+        try:
+            decoded = fastavro.schemaless_reader(body, self._schema, None)
+            if not body.read(1):
+                return decoded
+        except Exception:  # fastavro raises many kinds
+            pass
+        raise RecordError("The message does not match its Avro schema.", "undecodable")
+
+    def decode_many(self, values: Sequence[bytes], spec: RecordSpec, labels: bool) -> Decoded:
+        try:
+            template = _template(self._schema)
+            readers = flat_template(template, spec, labels)
+        except ValueError:
+            return super().decode_many(values, spec, labels)
+        sizes = np.fromiter(map(len, values), np.int64, len(values))
+        raw, starts = b"".join([*values, bytes(_PADDING)]), starts_of(sizes)
+        taken = sizes <= limits.MESSAGE_BYTES
+        while len(messages := np.flatnonzero(taken)):
+            cursor = Cursor(raw, starts[messages] + PREFIX_BYTES, starts[messages + 1])
+            read = {reader: reader(cursor, cursor.everywhere) for reader in leaves_of(template)}
+            taken[messages] = ~cursor.doubtful & (cursor.at == cursor.ends)
+            if taken[messages].all():  # or else read again, without the doubtful messages
+                columns = {key: read[reader] for key, reader in readers.items()}
+                batch = UncheckedBatch.from_columns(columns, spec, messages)
+                return [batch], np.flatnonzero(~taken).tolist()
+        return super().decode_many(values, spec, labels)
 
 
 class Cursor:
     """A place in each message. A read moves on only in those where the value is `present`."""
 
-    PADDING = 16
-    """Bytes after the last message, so that a read that starts at its end stays inside."""
-
     def __init__(self, raw: bytes, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> None:
         self.raw, self.bytes = raw, np.frombuffer(raw, np.uint8)
         self.at, self.ends = starts, ends
+        self.everywhere = np.ones(len(starts), bool)
         self.doubtful = np.zeros(len(starts), bool)
-
-    def sound(self) -> NDArray[np.bool_]:
-        return ~self.doubtful & (self.at == self.ends)
 
     def skip(self, sizes: NDArray[np.int64], present: Present) -> None:
         moved = self.at + np.clip(sizes, 0, limits.MESSAGE_BYTES) * present
@@ -68,12 +113,12 @@ class Cursor:
         self.skip(np.full(len(values), size), present)
         return values
 
-    def chunks(self, present: Present) -> tuple[NDArray[np.intp], list[bytes]]:
+    def strings(self, present: Present) -> tuple[NDArray[np.intp], list[bytes]]:
         """Strings or bytes: each one's index among the distinct ones, and those."""
         sizes = self.integers(present)
         starts = self.at
         self.skip(sizes, present)
-        if (self.at - starts).max() < 8:  # short codes, each of which fits one integer
+        if (self.at - starts).max() < 8:  # each fits one integer, which NumPy can compare
             words = np.ndarray((len(self.raw) - 7,), "<i8", self.raw, strides=(1,))[starts]
             ones = np.int64(1) << (8 * (self.at - starts))
             _, first, codes = np.unique(words & (ones - 1) | ones, True, True)
@@ -100,55 +145,29 @@ class Cursor:
 Read = Callable[[Cursor, Present], Values]
 
 
-@dataclass(eq=False)
-class Reader:
-    read: Read
-    branch: int | None
-    """For a union with null, the branch that holds a value."""
-
-
-class Plan(NamedTuple):
-    probe: dict[str, Any]
-    """A record whose values are the readers."""
-    readers: list[Reader]
-
-    def read(self, cursor: Cursor) -> dict[Reader, Values]:
-        columns = {}
-        everywhere = np.ones(len(cursor.at), bool)
-        for reader in self.readers:
-            present = everywhere
-            if reader.branch is not None:
-                branches = cursor.integers(everywhere)
-                cursor.doubtful |= (branches != 0) & (branches != 1)
-                present = branches == reader.branch
-            columns[reader] = reader.read(cursor, present)
-        return columns
-
-
-def plan_for(schema: Any) -> Plan:
-    """Raises ValueError for a schema that this module does not know."""
-    if not isinstance(schema, dict) or schema["type"] != "record":
+def _template(schema: Any) -> dict[str, Any]:
+    """A record whose values are their own readers. ValueError if the schema needs fastavro."""
+    if not _is_record(schema):
         raise ValueError("not a record")
-    plan = Plan({}, [])
-    for field in schema["fields"]:
-        kind, branch = field["type"], None
-        if isinstance(kind, dict) and kind["type"] == "record":
-            plan.probe[field["name"]], readers = plan_for(kind)
-            plan.readers.extend(readers)
-            continue
-        if isinstance(kind, list) and len(kind) == 2 and "null" in kind:
-            branch = 1 - kind.index("null")
-            kind = kind[branch]
-        plan.readers.append(Reader(_scalar(kind), branch))
-        plan.probe[field["name"]] = plan.readers[-1]
-    return plan
+    return {
+        field["name"]: _template(kind) if _is_record(kind := field["type"]) else _reader(kind)
+        for field in schema["fields"]
+    }
 
 
-def _scalar(kind: Any) -> Read:
+def _is_record(schema: Any) -> bool:
+    return isinstance(schema, dict) and schema["type"] == "record"
+
+
+def _reader(kind: Any) -> Read:
+    """A new object for each field, by which its column is found."""
+    if isinstance(kind, list) and len(kind) == 2 and "null" in kind:
+        branch = 1 - kind.index("null")
+        return partial(_nullable, branch, _reader(kind[branch]))
     details = kind if isinstance(kind, dict) else {"type": kind}
     match details["type"], details.get("logicalType"):
         case "int" | "long", None:
-            return _integers
+            return partial(_integers)
         case "float" | "double" as name, None:
             return partial(_floats, "<f4" if name == "float" else "<f8")
         case "boolean", None:
@@ -160,10 +179,16 @@ def _scalar(kind: Any) -> Read:
         case "long", logical if logical in _PER_SECOND:
             return partial(_timestamps, _PER_SECOND[logical], logical.startswith("local"))
         case "string", None:
-            return partial(_from_chunks, bytes.decode)
+            return partial(_from_strings, bytes.decode)
         case "bytes", "decimal":
-            return partial(_from_chunks, partial(_decimal, details))
+            return partial(_from_strings, partial(_decimal, details))
     raise ValueError("not a plain scalar")
+
+
+def _nullable(branch: int, read: Read, cursor: Cursor, present: Present) -> Values:
+    branches = cursor.integers(present)
+    cursor.doubtful |= (branches != 0) & (branches != 1)
+    return read(cursor, present & (branches == branch))
 
 
 def _integers(cursor: Cursor, present: Present) -> Values:
@@ -189,8 +214,8 @@ def _timestamps(per_second: int, local: bool, cursor: Cursor, present: Present) 
     return _from_integers(spell, cursor, present)
 
 
-def _from_chunks(rule: Callable[[bytes], Any], cursor: Cursor, present: Present) -> Values:
-    return cursor.convert(*cursor.chunks(present), rule, present)
+def _from_strings(rule: Callable[[bytes], Any], cursor: Cursor, present: Present) -> Values:
+    return cursor.convert(*cursor.strings(present), rule, present)
 
 
 def _decimal(details: dict[str, Any], raw: bytes) -> Decimal:

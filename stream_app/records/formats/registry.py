@@ -1,24 +1,34 @@
-"""Schemas by id, from a registry with Confluent's API."""
+"""Messages in Confluent's framing, whose schemas come by id from a registry with its API."""
 
 import base64
 import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import Request, urlopen
 
-import fastavro
 import msgspec
+import numpy as np
 
 from stream_app.errors import InputError, TreewireError
+from stream_app.records import limits
+from stream_app.records.batch import pick
+from stream_app.records.formats.avro import Avro
+from stream_app.records.formats.deserializer import PREFIX_BYTES, Decoded, Deserializer
 from stream_app.records.limits import RecordError
+from stream_app.records.spec import RecordSpec
 
+FORMATS: dict[str, Callable[[list[str]], Deserializer]] = {"AVRO": Avro}
+"""By the registry's `schemaType`. Each is given a schema's references, and then the schema."""
 TIMEOUT_SECONDS = 5
 REFUSAL_SECONDS = 60
 """How long an unusable schema is not asked for again."""
 _UNKNOWN_SCHEMA = 40403
 _MOST_KEPT = 10_000
+_FEWEST_FOR_FAST_PATH = 64
 
 
 class RegistryUnavailableError(TreewireError):
@@ -40,24 +50,50 @@ class _Failure(msgspec.Struct):
     error_code: int
 
 
-class Schemas:
+class Registry(Deserializer):
+    """Reads each message by the schema that it was written with, so schemas may evolve freely."""
+
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.netloc:
             raise InputError("The schema registry's address must start with http:// or https://.")
         self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
         self._login = unquote(f"{parts.username}:{parts.password or ''}") if parts.username else ""
-        self._schemas: dict[int, Any] = {}
+        self._schemas: dict[int, Deserializer] = {}
         self._refused: dict[int, tuple[float, str]] = {}
 
-    def get(self, schema_id: int) -> Any:
-        """A parsed schema. RecordError if the registry itself says that it has none to use."""
+    @staticmethod
+    def accepts(value: bytes) -> bool:
+        return PREFIX_BYTES <= len(value) <= limits.MESSAGE_BYTES and value[0] == 0
+
+    def decode(self, value: bytes) -> Any:
+        return self._deserializer(value).decode(value)
+
+    def decode_many(self, values: Sequence[bytes], spec: RecordSpec, labels: bool) -> Decoded:
+        # NumPy cuts each message to its first eight bytes, of which the shift keeps the prefix.
+        prefixes = np.array(values, "S8").view(">u8") >> 8 * (8 - PREFIX_BYTES)
+        distinct, counts = np.unique(prefixes, return_counts=True)
+        batches, left = [], np.ones(len(values), bool)
+        for prefix in distinct[counts >= _FEWEST_FOR_FAST_PATH]:
+            own = np.flatnonzero(prefixes == prefix)
+            if self.accepts(first := values[own[0]]):
+                with suppress(RecordError):  # `decode` then refuses each of these messages
+                    decoded = self._deserializer(first).decode_many(pick(values, own), spec, labels)
+                    for batch in decoded[0]:
+                        batch.positions = own[batch.positions]
+                        left[batch.positions] = False
+                        batches.append(batch)
+        return batches, np.flatnonzero(left).tolist()
+
+    def _deserializer(self, value: bytes) -> Deserializer:
+        """Raises RecordError only if the registry itself says that it has no schema to use."""
+        schema_id = int.from_bytes(value[1:PREFIX_BYTES])
         if schema_id not in self._schemas:
             until, reason = self._refused.get(schema_id, (0.0, ""))
             if time.monotonic() < until:
                 raise RecordError(reason, "unknown_schema")
             try:
-                self._schemas[schema_id] = self._load(f"schemas/ids/{schema_id}", {}, set())
+                self._schemas[schema_id] = self._load(schema_id)
             except RecordError as error:
                 reason = f"The record's schema, with id {schema_id}, {error}."
                 if len(self._refused) > _MOST_KEPT:
@@ -66,19 +102,20 @@ class Schemas:
                 raise RecordError(reason, "unknown_schema") from None
         return self._schemas[schema_id]
 
-    def _load(self, path: str, named: dict[str, Any], loaded: set[str]) -> Any:
-        loaded.add(path)
-        answer = self._fetch(path)
-        if answer.schema_type not in (None, "AVRO"):
-            raise RecordError(f"is {answer.schema_type[:20]}, not Avro")
+    def _load(self, schema_id: int) -> Deserializer:
+        answer = self._fetch(f"schemas/ids/{schema_id}")
+        if (kind := answer.schema_type or "AVRO") not in FORMATS:
+            raise RecordError(f"is {kind[:20]}, not Avro")
+        return FORMATS[kind](self._with_references(answer, set()))
+
+    def _with_references(self, answer: _Answer, fetched: set[str]) -> list[str]:
+        schemas = []
         for reference in answer.references or ():
-            other = f"subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
-            if other not in loaded:
-                self._load(other, named, loaded)
-        try:
-            return fastavro.parse_schema(msgspec.json.decode(answer.schema), named)
-        except Exception as error:  # fastavro raises many kinds
-            raise RecordError(f"is not valid Avro: {str(error)[:200]}") from None
+            path = f"subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
+            if path not in fetched:
+                fetched.add(path)
+                schemas += self._with_references(self._fetch(path), fetched)
+        return [*schemas, answer.schema]
 
     def _fetch(self, path: str) -> _Answer:
         request = Request(f"{self.url}/{path}")
