@@ -51,7 +51,7 @@ class _KernelLibrary(JITCodeLibrary):
 
 
 class _LeanLibrary(_KernelLibrary):
-    vectorize = False  # its long loops use `lanes`, and most others run once or twice
+    vectorize = False  # its long loops use `simd`, and most others run once or twice
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -109,7 +109,7 @@ def kernel(function: Function) -> Function:
 
 
 def lean_kernel(function: Function) -> Function:
-    """A kernel that cannot allocate, and leaves vector instructions to `lanes`."""
+    """A kernel that cannot allocate, and leaves vector instructions to `simd`."""
     compiled = _compile(function, nogil=True, _nrt=False)
     compiled._cache = LeanKernelCache(function)
     return compiled
@@ -126,6 +126,8 @@ def step(function: Function, inline: bool = False) -> Function:
 def _widest(kind: Any) -> Any:
     """Or a step would be compiled again for each constant and each width of integer."""
     kind = numba.types.unliteral(kind)
+    if type(kind) in (numba.types.Tuple, numba.types.UniTuple):
+        return numba.types.BaseTuple.from_types([*map(_widest, kind)])
     return numba.int64 if kind in numba.types.signed_domain else kind
 
 

@@ -4,7 +4,7 @@
         products[rows] = first[rows] * second[rows]
 
 A leaf's batches are a few dozen rows, too few for the loops that a compiler would make. The last
-slice may reach past `count`, so arrays have room to spare, and `before` tells which lanes count.
+slice may reach past `count`, so arrays are padded, and `before` masks the lanes that count.
 Sums keep one order, so every processor gets the same bits.
 """
 
@@ -21,7 +21,7 @@ from numba.extending import intrinsic, lower_builtin, lower_cast, models, regist
 
 LANES = 8
 Vector = Any
-"""Eight floats, or eight truths. A single number stands for eight of itself."""
+"""Eight floats, or a mask of eight booleans. A single number stands for eight of itself."""
 
 _WORD = ir.IntType(64)
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
@@ -40,7 +40,7 @@ class _Slices(types.SimpleIteratorType):
     pass
 
 
-_floats, _truths = _Type("floats", _FLOATS), _Type("truths", ir.VectorType(ir.IntType(1), LANES))
+_floats, _mask = _Type("floats", _FLOATS), _Type("mask", ir.VectorType(ir.IntType(1), LANES))
 _slice, _places = _Type("slice", _WORD), _Type("places", ir.VectorType(ir.IntType(32), LANES))
 _slices = _Slices("slices", _slice)
 register_model(_Type)(lambda owner, kind: models.PrimitiveModel(owner, kind, kind.machine_type))
@@ -110,25 +110,25 @@ def _pick(sign: str) -> Callable[..., Any]:
 
 _COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}
 for _name, _sign in _COMPARISONS.items():
-    _extend([getattr(operator, _name)], _truths(_floats, _floats), _compare(_sign))
+    _extend([getattr(operator, _name)], _mask(_floats, _floats), _compare(_sign))
 _OPERATORS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}
 for _name, _method in (_OPERATORS | {"and": "and_", "or": "or_"}).items():
-    _kind = _floats if _name in _OPERATORS else _truths
+    _kind = _floats if _name in _OPERATORS else _mask
     _pair = [getattr(operator, f"__{in_place}{_name}__") for in_place in ("", "i")]
     _extend(_pair, _kind(_kind, _kind), getattr(ir.IRBuilder, _method))
-_extend([operator.invert], _truths(_truths), ir.IRBuilder.not_)
+_extend([operator.invert], _mask(_mask), ir.IRBuilder.not_)
 _extend([min], _floats(_floats, _floats), _pick("<"))
 _extend([max], _floats(_floats, _floats), _pick(">"))
 _extend([abs], _floats(_floats), lambda code, x: _pick(">")(code, x, code.fneg(x)))
-_extend([np.isnan], _truths(_floats), lambda code, x: code.fcmp_unordered("uno", x, x))
+_extend([np.isnan], _mask(_floats), lambda code, x: code.fcmp_unordered("uno", x, x))
 
 
-def where(truths: Vector, if_so: Vector, if_not: Vector) -> Vector:
+def where(mask: Vector, if_so: Vector, if_not: Vector) -> Vector:
     """Also for single numbers, so that one function can serve both."""
-    return if_so if truths else if_not
+    return if_so if mask else if_not
 
 
-_extend([where], _floats(_truths, _floats, _floats), ir.IRBuilder.select)
+_extend([where], _floats(_mask, _floats, _floats), ir.IRBuilder.select)
 _extend([where], types.float64(types.boolean, types.float64, types.float64), ir.IRBuilder.select)
 
 
@@ -153,10 +153,10 @@ def running_totals(builder: Any, lanes: Any) -> Any:
     return lanes
 
 
-@_instruction(types.int64, _truths)
-def first_true(builder: Any, truths: Any) -> Any:
+@_instruction(types.int64, _mask)
+def first_true(builder: Any, mask: Any) -> Any:
     """LANES if there is none."""
-    bits = builder.bitcast(truths, ir.IntType(LANES))
+    bits = builder.bitcast(mask, ir.IntType(LANES))
     return builder.zext(builder.cttz(bits, cgutils.false_bit), _WORD)
 
 
@@ -170,13 +170,13 @@ def start_of(_builder: Any, rows: Any) -> Any:
     return rows
 
 
-@_instruction(_truths, _slice, types.int64)
+@_instruction(_mask, _slice, types.int64)
 def before(builder: Any, rows: Any, stop: Any) -> Any:
     lanes = ir.VectorType(_WORD, LANES)([*range(LANES)])
     return builder.icmp_signed("<", lanes, _spread(builder, builder.sub(stop, rows)))
 
 
-def _in_lanes(_context: Any, _stop: Any) -> Any:
+def _simd_slices(_context: Any, _stop: Any) -> Any:
     def lower(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         slices = context.make_helper(builder, _slices)
         slices.next, slices.stop = cgutils.alloca_once_value(builder, _WORD(0)), values[0]
@@ -185,7 +185,7 @@ def _in_lanes(_context: Any, _stop: Any) -> Any:
     return _slices(types.int64), lower
 
 
-simd_slices: Any = intrinsic(_in_lanes)
+simd_slices: Any = intrinsic(_simd_slices)
 
 
 @lower_builtin("iternext", _Slices)

@@ -1,1 +1,1 @@
-"""The learning algorithms, compiled with numba. Arrays only: no names, no bytes."""
+"""The online model, on arrays alone. `loop.py` follows one record through its components."""

@@ -1,42 +1,53 @@
-"""Category effects: what each category adds to every answer, wherever in the tree a row goes."""
+"""Category effects: what each category adds to a score, wherever in the tree its row goes."""
 
 import numpy as np
 
-from stream_app.jit.kernels import step
-from stream_app.learner import tuning
-from stream_app.learner.feedback import miss
-from stream_app.learner.layout import Array, Tree
-from stream_app.learner.linear import reach_of
+from stream_app.jit.component import Array, Changed, Component, array
+from stream_app.jit.kernels import inlined, step
+
+PRIOR_VARIANCE = 0.05
+CLASS_PRIOR_VARIANCE = 0.2
+LEAST_VARIANCE = 0.002
+"""Variances are shares of the noise's. The floor keeps an effect able to follow a change."""
+BIAS_RATE = 0.005
+
+
+class Effects(Component):
+    prior_variance: float = PRIOR_VARIANCE
+    values: Array = array("f8", "categories", "outputs")
+    variances: Array = array("f8", "categories")
+    counts: Array = array("f8", "categories")
+    biases: Array = array("f8", "outputs")
+    """The moving average of the residuals that the effects learn from."""
+
+
+@inlined
+def add_effects(effects: Effects, score: float, categories: Array, output: int) -> float:
+    for place in range(len(categories)):
+        score += effects.values[categories[place], output]
+    return score
 
 
 @step
-def learn_effects(
-    tree: Tree, leaf: int, values: Array, weight: float, ids: Array, ticket: Array
+def update_effects(
+    effects: Changed[Effects], categories: Array, residuals: Array, weight: float
 ) -> None:
-    """A Kalman step that treats the effects of the row's categories, `ids`, as independent."""
-    state, doubt, missed = tree.state[0], 1 / weight, False
-    for place in range(len(ids)):
-        category = tree.categories[ids[place]]
-        if category.count == 0:
-            category.variance = (
-                tuning.CLASS_EFFECT_VARIANCE if state.classifies else tuning.EFFECT_VARIANCE
-            )
-        category.count += 1
-        doubt += category.variance
-    for index in range(len(tree.outputs)):
-        output = tree.outputs[index]
-        score = ticket[index].base + tuning.OFFSET_SHARE * output.offset
-        residual = miss(values[index], score, output)
+    """A Kalman step that treats the effects of a row's categories as independent."""
+    variances, total_variance, missed = effects.variances, 1 / weight, False
+    for category in categories:
+        if effects.counts[category] == 0:
+            variances[category] = effects.prior_variance
+        effects.counts[category] += 1
+        total_variance += variances[category]
+    for output in range(len(residuals)):
+        residual = residuals[output]
         if np.isnan(residual) or residual == 0:
             continue
-        reach, missed = reach_of(state, tree.leaf_outputs[leaf, index], tuning.OUTLIER), True
-        residual = min(max(residual, -reach), reach)
         # What all rows share is for the leaves to learn, or the two would drift apart.
-        output.bias += min(weight * tuning.BIAS_RATE, 1.0) * (residual - output.bias)
-        step = (residual - output.bias) / doubt
-        for place in range(len(ids)):
-            tree.effects[ids[place], index] += tree.categories[ids[place]].variance * step
-    for place in range(len(ids) if missed else 0):
-        category = tree.categories[ids[place]]
-        surer = category.variance * (1 - category.variance / doubt)
-        category.variance = max(surer, tuning.LEAST_EFFECT_VARIANCE)
+        effects.biases[output] += min(weight * BIAS_RATE, 1.0) * (residual - effects.biases[output])
+        innovation, missed = (residual - effects.biases[output]) / total_variance, True
+        for category in categories:
+            effects.values[category, output] += variances[category] * innovation
+    for category in categories[: len(categories) * missed]:
+        posterior = variances[category] * (1 - variances[category] / total_variance)
+        variances[category] = max(posterior, LEAST_VARIANCE)

@@ -2,32 +2,35 @@
 
 import numpy as np
 
-from stream_app.learner import room
-from stream_app.learner.layout import FIRST_LOOK, Array, Record, Tree
-from stream_app.learner.walks import live_leaves
+from stream_app.jit.component import Array, Record
+from stream_app.learner.components import Learner
+from stream_app.learner.features.columns import FIRST_LOOK
+from stream_app.learner.tree.structure import Tree
 
 WILD = 1000
 """How many times wider than the other values' range the range must be."""
 
 
-def look_back(tree: Tree) -> None:
+def look_back(learner: Learner) -> None:
     """For the columns that have just reached `FIRST_LOOK` values."""
-    state, first_output = tree.state[0], len(tree.inputs)
-    state["look_due"], window = False, tree.window[: state["serial"]]
+    columns, window = learner.columns, learner.window
+    columns.check_due = False
+    if learner.textbook:
+        return
     wild = False
-    due = (tree.inputs["seen"] == FIRST_LOOK) & ~tree.inputs["categorical"]
-    tree.inputs["seen"][due] += 1  # or a rare input would be looked at again and again
+    due = (columns.inputs["seen"] == FIRST_LOOK) & ~columns.inputs["categorical"]
+    columns.inputs["seen"][due] += 1  # or a rare input would be looked at again and again
     for index in np.flatnonzero(due).tolist():
-        if len(values := _tamed(tree.inputs[index], window[:, index])):
-            input, wild = tree.inputs[index], True
-            input["travel"], input["last"] = np.abs(np.diff(values)).sum(), values[-1]
-    for index in np.flatnonzero(tree.outputs["seen"] == FIRST_LOOK).tolist():
-        column = window[:, first_output + index]
-        if len(values := _tamed(tree.outputs[index], column)):
+        if len(values := _tamed(columns.inputs[index], window.inputs[: window.end, index])):
+            input, wild = columns.inputs[index], True
+            input["total_variation"], input["last"] = np.abs(np.diff(values)).sum(), values[-1]
+    for index in np.flatnonzero(columns.outputs["seen"] == FIRST_LOOK).tolist():
+        column = window.outputs[: window.end, index]
+        if len(values := _tamed(columns.outputs[index], column)):
             column[~np.isnan(column)], wild = values, True
-            _restart_output(tree, index, values)
+            _restart_output(learner, index, values)
     if wild:
-        _restart_leaves(tree)
+        _restart_leaves(learner.tree)
 
 
 def _tamed(bounds: Record, column: Array) -> Array:
@@ -42,19 +45,21 @@ def _tamed(bounds: Record, column: Array) -> Array:
     return values[:0]
 
 
-def _restart_output(tree: Tree, index: int, values: Array) -> None:
-    output, fitted = tree.outputs[index], tree.leaf_outputs[:, index]
+def _restart_output(learner: Learner, index: int, values: Array) -> None:
+    tree, columns, levels = learner.tree, learner.columns, learner.levels
+    output, fitted = columns.outputs[index], tree.leaf_outputs[:, index]
     output["mean"] = fitted["origin"] = fitted["low"] = fitted["high"] = values.mean()
     fitted["total"] = 0
-    fitted["spread"] = np.abs(values - values.mean()).mean()
-    output["offset"] = output["bias"] = output["signals"] = output["blend"] = 0
-    tree.momentum[index] = tree.effects[:, index] = tree.offsets[:, index] = 0
+    fitted["scale"] = np.abs(values - values.mean()).mean()
+    levels.outputs[["level", "signals", "coefficients"]][index] = 0
+    levels.moments[index] = learner.effects.values[:, index] = learner.effects.biases[index] = 0
+    tree.offsets[:, index] = 0
     tree.nodes["watched"] = 0
 
 
 def _restart_leaves(tree: Tree) -> None:
     """They fit their rows again when the next one comes."""
-    room.clear_observers(tree, live_leaves(tree))
+    tree.observers.clear(tree.live_leaves())
     for array in (tree.slopes, tree.priors, tree.gram, tree.cross, tree.leaf_outputs["squares"]):
         array[:] = 0
     tree.leaves[["terms", "fit_rows", "fit_at"]] = 1, 0, 1

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from stream_app.learner.layout import TICKET, Array
+from stream_app.jit.component import Array
+from stream_app.learner.predictions import PREDICTION
 from stream_app.snapshots.format import Class
 
-TICKET_WIDTH = TICKET.itemsize // 8
+TICKET_WIDTH = PREDICTION.itemsize // 8
 """Floats per output."""
 ROWS_AT_ONCE = 8192
 """For long tables, since tickets take far more memory than the predictions on them."""
@@ -18,7 +19,7 @@ def blank_tickets(rows: int, outputs: int, given: Array | None = None) -> Array:
     """Tickets with no answer on them, but for those in `given`, as floats or as tickets."""
     width = max(outputs, 1) * TICKET_WIDTH
     floats = np.empty((rows, 0)) if given is None else given.view(np.float64)[:, :width]
-    return np.require(widened(floats, width), requirements=["C", "OWNDATA"]).view(TICKET)
+    return np.require(widened(floats, width), requirements=["C", "OWNDATA"]).view(PREDICTION)
 
 
 def widened(tickets: Array, width: int) -> Array:
@@ -44,7 +45,7 @@ class Answers:
     def chances(self, target: str, classes: list[Class]) -> Array:
         """(rows, classes): the probabilities of a target's classes, in this order."""
         places = {repr(self._classes[output]): output for output in self._outputs[target]}
-        return self._tickets["chance"][:, [places[repr(label)] for label in classes]]
+        return self._tickets["probability"][:, [places[repr(label)] for label in classes]]
 
     @property
     def tickets(self) -> Array:
@@ -86,7 +87,7 @@ class Answers:
         for target, outputs in self._outputs.items() if self._classifies else ():
             classes: list[Any] = [self._classes[output] for output in outputs]
             tickets = self._tickets[:, outputs]
-            chances = np.where(np.isnan(tickets["score"]), np.nan, tickets["chance"])
+            chances = np.where(np.isnan(tickets["score"]), np.nan, tickets["probability"])
             probabilities[target] = [
                 {label: chance for label, chance in zip(classes, row, strict=True) if chance >= 0}
                 for row in chances.tolist()

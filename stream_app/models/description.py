@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from stream_app.learner.alternatives import Swap
-from stream_app.learner.grower import Grower
-from stream_app.learner.importance import summarize
-from stream_app.learner.layout import NONE, TALLY, Array, Record, Tree
-from stream_app.learner.walks import subtree
+from stream_app.jit.component import NONE, Array, Record
+from stream_app.learner.components import Learner
+from stream_app.learner.metrics import SUMS
+from stream_app.learner.tree.alternatives import Swap
+from stream_app.learner.tree.importance import summarize
+from stream_app.models.names import Names
 from stream_app.models.storage import Header
-from stream_app.models.vocabulary import Names
 from stream_app.records.limits import shown
 from stream_app.snapshots.conditions import Condition, in_words
 from stream_app.snapshots.format import Document, Drift, Input, Metrics, Node, Output, Score
@@ -20,16 +20,16 @@ WHERE_LENGTH = 200
 MOST_NAMED = 10
 ROWS_TO_JUDGE = 200
 MOST_NUMBERS_AS_CLASSES = 30
-_TALLY_FIELDS = np.dtype((np.float64, TALLY.itemsize // 8))
+_TALLY_FIELDS = np.dtype((np.float64, SUMS.itemsize // 8))
 
 
-def describe(header: Header, grower: Grower) -> Document:
-    tree, names = grower.tree, header.names
-    seen = np.flatnonzero(tree.outputs["seen"])
-    order = subtree(tree, int(grower.state["root"]))
-    weights, values, means, shares = summarize(tree, grower.address, order)
+def describe(header: Header, learner: Learner) -> Document:
+    tree, names = learner.tree, header.names
+    seen = np.flatnonzero(learner.columns.outputs["seen"])
+    order = tree.subtree(tree.root)
+    weights, values, means, shares = summarize(learner, order)
     classifies = header.task == "classification"
-    nodes = _nodes(tree, names, order, seen, weights, values)
+    nodes = _nodes(learner, names, order, seen, weights, values)
     for node, mean in zip(nodes, means[order][:, seen].tolist(), strict=True):
         node.mean = mean
     return Document(
@@ -37,30 +37,29 @@ def describe(header: Header, grower: Grower) -> Document:
         learner="stream",
         task=header.task or "regression",
         targets=list(names.targets),
-        version=header.first_version + int(grower.state["records"]),
-        records=int(grower.state["records"]),
-        metrics=_metrics(tree, classifies),
-        warnings=_warnings(header, tree),
+        version=header.first_version + learner.metrics.records,
+        records=learner.metrics.records,
+        metrics=_metrics(learner, classifies),
+        warnings=_warnings(header, learner),
         drifts=list(header.drifts),
-        sharpness=float(grower.state["sharpness"]) if classifies else None,
-        inputs=_inputs(tree, names, seen, shares),
-        outputs=[_output(tree.outputs[index], names, index) for index in seen.tolist()],
+        sharpness=learner.calibration.inverse_temperature if classifies else None,
+        inputs=_inputs(learner, names, seen, shares),
+        outputs=[_output(learner, names, index) for index in seen.tolist()],
         nodes=nodes,
     )
 
 
-def _output(output: Record, names: Names, index: int) -> Output:
-    described = Output(
-        names.targets[output["target"]], names.classes[index], output["offset"].item()
-    )
+def _output(learner: Learner, names: Names, index: int) -> Output:
+    output, level = learner.columns.outputs[index], learner.levels.outputs[index]
+    described = Output(names.targets[output["target"]], names.classes[index], level["level"].item())
     if described.label is None:
         described.low, described.high = output[["low", "high"]].item()
     return described
 
 
-def _inputs(tree: Tree, names: Names, seen: Array, shares: Array) -> list[Input]:
+def _inputs(learner: Learner, names: Names, seen: Array, shares: Array) -> list[Input]:
     inputs = []
-    ranges = tree.inputs[["low", "high"]].tolist()
+    ranges = learner.columns.inputs[["low", "high"]].tolist()
     for field, (low, high), share in zip(names.inputs, ranges, shares.tolist(), strict=False):
         inputs.append(Input(*field, importance=share))
         if field.kind == "category":
@@ -68,15 +67,19 @@ def _inputs(tree: Tree, names: Names, seen: Array, shares: Array) -> list[Input]
         else:
             inputs[-1].low, inputs[-1].high = low, high
     count = len(names.categories)
-    owners, effects = tree.categories["input"][:count].tolist(), tree.effects[:count, seen].tolist()
+    owners, effects = (
+        learner.vocabulary.categories["input"][:count].tolist(),
+        learner.effects.values[:count, seen].tolist(),
+    )
     for label, owner, effect in zip(names.categories, owners, effects, strict=True):
         inputs[owner].effects[label] = effect
     return inputs
 
 
 def _nodes(
-    tree: Tree, names: Names, order: Array, seen: Array, weights: Array, values: Array
+    learner: Learner, names: Names, order: Array, seen: Array, weights: Array, values: Array
 ) -> list[Node]:
+    tree = learner.tree
     nodes = list(map(Node, weights[order].tolist(), values[order][:, seen].tolist()))
     place = dict(zip(order.tolist(), range(len(order)), strict=True))
     is_leaf = tree.nodes["left"][order] == NONE
@@ -86,7 +89,7 @@ def _nodes(
     for index, test in zip(branches.tolist(), tests, strict=True):
         _add_split(nodes[place[index]], names, place[test[0]], place[test[1]], *test[2:])
     if len(seen):
-        _add_models([nodes[place[leaf]] for leaf in leaves.tolist()], tree, leaves, seen)
+        _add_models([nodes[place[leaf]] for leaf in leaves.tolist()], learner, leaves, seen)
     return nodes
 
 
@@ -104,12 +107,13 @@ def _add_split(node: Node, names: Names, left: int, right: int, *test: Any) -> N
         node.cuts, node.children = [threshold], [left, right]
 
 
-def _add_models(nodes: list[Node], tree: Tree, leaves: Array, seen: Array) -> None:
+def _add_models(nodes: list[Node], learner: Learner, leaves: Array, seen: Array) -> None:
+    tree = learner.tree
     fitted, terms = tree.leaf_outputs.take(leaves, 0).take(seen, 1), tree.terms.take(leaves, 0)
-    margins = fitted["spread"] * tree.outputs["margin"][seen]
+    margins = fitted["scale"] * learner.calibration.margins[seen]
     columns = (tree.leaves["terms"][leaves] - 1, margins, fitted["low"], fitted["high"])
     models = (terms["input"][:, 1:], terms["center"][:, 1:], tree.slopes[leaves][:, seen, 1:])
-    regresses = not tree.state["classifies"][0]
+    regresses = not learner.loss.classifies
     for node, count, margin, low, high, inputs, centers, slopes in zip(
         nodes, *(column.tolist() for column in columns + models), strict=True
     ):
@@ -122,10 +126,12 @@ def _add_models(nodes: list[Node], tree: Tree, leaves: Array, seen: Array) -> No
             node.value = list(map(min, map(max, node.value, low), high))
 
 
-def _metrics(tree: Tree, classifies: bool) -> Metrics:
-    records, stride = tree.state[["records", "history_stride"]][0].item()
+def _metrics(learner: Learner, classifies: bool) -> Metrics:
+    records, stride = learner.metrics.records, learner.metrics.stride
     points = records // stride
-    sums = np.concatenate([tree.tallies.view(_TALLY_FIELDS), tree.history.view(_TALLY_FIELDS)])
+    sums: Array = np.vstack(
+        [learner.metrics.overall, learner.metrics.recent, learner.metrics.history]
+    ).view(_TALLY_FIELDS)
     sums = sums[: 2 + points]
     sums[3:] -= sums[2:-1]
     scored = sums[..., :1]
@@ -146,8 +152,13 @@ def _metrics(tree: Tree, classifies: bool) -> Metrics:
     return metrics
 
 
-def _warnings(header: Header, tree: Tree) -> list[str]:
-    names, state, inputs, outputs = header.names, tree.state[0], tree.inputs, tree.outputs
+def _warnings(header: Header, learner: Learner) -> list[str]:
+    names, tree, inputs, outputs = (
+        header.names,
+        learner.tree,
+        learner.columns.inputs,
+        learner.columns.outputs,
+    )
     like_ids = (inputs["seen"] >= ROWS_TO_JUDGE) & (inputs["novel"] > 0.9 * inputs["seen"])
     fields = [names.inputs[index] for index in np.flatnonzero(like_ids)]
     warnings = [
@@ -161,7 +172,7 @@ def _warnings(header: Header, tree: Tree) -> list[str]:
     warnings += [
         f"The target {shown(names.targets[index])} takes only a few whole numbers. "
         "If they are classes, use --task classification."
-        for index in np.flatnonzero(like_classes & ~state["classifies"])[:MOST_NAMED]
+        for index in np.flatnonzero(like_classes & (not learner.loss.classifies))[:MOST_NAMED]
     ]
     words = [label for label in names.classes if isinstance(label, str)]
     if words and len(names.classes) - len(words) > max(MOST_NUMBERS_AS_CLASSES, len(words)):
@@ -169,21 +180,21 @@ def _warnings(header: Header, tree: Tree) -> list[str]:
             f"Most classes are numbers, but text such as {shown(words[0])} made this a classifier. "
             "For a regression, give --task regression and delete the model."
         )
-    if state["gave_way"]:
+    if tree.dropped_leaves:
         warnings.append(
-            f"The tree has reached a limit of memory, size or depth: {state['gave_way']:,} weak "
+            f"The tree has reached a limit of memory, size or depth: {tree.dropped_leaves:,} weak "
             "leaves have given way to better ones."
         )
-    elif 1 < state["leaf_limit"] <= state["leaves"] or state["leaf_limit"] == 1:
+    elif 1 < tree.leaf_limit <= tree.leaf_count or tree.leaf_limit == 1:
         warnings.append("The tree has reached its limit of memory or size: it grows no larger.")
     return warnings
 
 
-def describe_swap(swap: Swap, names: Names) -> Drift:
+def describe_swap(records: int, swap: Swap, names: Names) -> Drift:
     where = in_words(_condition(node, went_left, names) for node, went_left in swap.path)
     if len(where) > WHERE_LENGTH:
         where = where[: WHERE_LENGTH - 1] + "…"
-    return Drift(swap.records, where, float(swap.error_before), float(swap.error_after))
+    return Drift(records, where, float(swap.error_before), float(swap.error_after))
 
 
 def _condition(node: Record, went_left: bool, names: Names) -> Condition:

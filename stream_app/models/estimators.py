@@ -159,7 +159,7 @@ class TreeRegressor(_StreamTree):
 
     def predict_one(self, x: Record) -> Any:
         self._row.ask(x)
-        scores = self._model.ticket(self._row)["score"].tolist()
+        scores = self._model.predict_row(self._row)["score"].tolist()
         if len(scores) == 1 and not self._by_name and scores[0] == scores[0]:
             return scores[0]
         finished = self._finish(np.array(scores)).tolist()
@@ -224,7 +224,7 @@ class TreeClassifier(_StreamTree):
     def _chances(self, x: Record) -> dict[str, dict[Any, float]]:
         self._row.ask(x)
         chances: dict[str, dict[Any, float]] = {}
-        shares = self._model.ticket(self._row)["chance"].tolist()
+        shares = self._model.predict_row(self._row)["probability"].tolist()
         for (target, label), share in zip(self._model.outputs, shares, strict=True):
             chances.setdefault(target, {}).update({label: share} if share >= 0 else {})
         return chances

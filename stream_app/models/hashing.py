@@ -6,9 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from stream_app.jit.reference import Reference
-from stream_app.learner.grower import Examples
-from stream_app.learner.layout import Array, Rows
+from stream_app.learner.features.encoding import Examples, HashedTable
 from stream_app.records.batch import Batch, Field, SparseTable
 from stream_app.records.limits import json_size
 
@@ -18,32 +16,27 @@ _examples: WeakKeyDictionary[Batch, Examples] = WeakKeyDictionary()
 
 def examples_of(batch: Batch) -> Examples:
     if (examples := _examples.get(batch)) is None:
-        weights = np.require(batch.weights, np.float64, ["C", "W", "A"])
-        examples = _examples[batch] = Examples(_rows(batch.features), _rows(batch.targets), weights)
+        examples = _examples[batch] = Examples()
+        examples.weights = np.require(batch.weights, np.float64, ["C", "A"])
+        _fill(examples.features, batch.features)
+        _fill(examples.targets, batch.targets)
     return examples
 
 
-def label_key(label: str) -> int:
-    return xxh3_64_intdigest(label.encode(errors="surrogatepass"))
+def text_key(text: str) -> int:
+    return xxh3_64_intdigest(text.encode(errors="surrogatepass"))
 
 
 @lru_cache(maxsize=65_536)
 def field_key(field: Field) -> int:
-    """Odd for a category, and never 0, which marks a free place in a hash table."""
-    return label_key(f"{field.kind} {field.name}") & ~1 | 2 | (field.kind == "category")
+    """Odd for a category, and never 0, which marks a free entry in a hash table."""
+    return text_key(f"{field.kind} {field.name}") & ~1 | 2 | (field.kind == "category")
 
 
-def field_keys(fields: tuple[Field, ...]) -> Array:
-    return np.fromiter(map(field_key, fields), np.uint64, len(fields))
-
-
-def _rows(cells: SparseTable) -> Reference:
-    rows = Rows(
-        np.require(cells.starts, np.int64, ["C", "A"]),
-        np.require(cells.columns, np.int32, ["C", "A"]),
-        np.require(cells.values, np.float64, ["C", "A"]),
-        field_keys(cells.fields),
-        np.fromiter(map(label_key, cells.categories), np.uint64, len(cells.categories)),
-        np.fromiter(map(json_size, cells.categories), np.int64, len(cells.categories)),
-    )
-    return Reference(rows)
+def _fill(hashed: HashedTable, table: SparseTable) -> None:
+    hashed.starts = np.require(table.starts, np.int64, ["C", "A"])
+    hashed.columns = np.require(table.columns, np.int32, ["C", "A"])
+    hashed.values = np.require(table.values, np.float64, ["C", "A"])
+    hashed.field_keys = np.fromiter(map(field_key, table.fields), np.uint64)
+    hashed.text_keys = np.fromiter(map(text_key, table.categories), np.uint64)
+    hashed.text_sizes = np.fromiter(map(json_size, table.categories), np.int64)

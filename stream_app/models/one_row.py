@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_app.jit.reference import Reference
-from stream_app.learner.grower import Examples
-from stream_app.learner.layout import ROWS_AXES, Rows
-from stream_app.models.hashing import field_key, label_key
+from stream_app.learner.features.encoding import Examples, HashedTable
+from stream_app.models.hashing import field_key, text_key
 from stream_app.records import limits
 from stream_app.records.batch import Batch, Field, SparseTable
 from stream_app.records.limits import RecordError, json_size, shown
@@ -25,43 +23,43 @@ from stream_app.records.values import (
 _ONE_NUMBER = (Field(DEFAULT_TARGET, "number"),)
 
 
-class _Side:
-    """A row's features, or its targets."""
+class _Writer:
+    """Writes a row's features, or its targets."""
 
-    def __init__(self, room: int) -> None:
-        self.rows = Rows(*(np.empty(room + 1, dtype) for dtype, _ in ROWS_AXES.values()))
-        self.rows.starts[:2], self.rows.columns[:] = 0, np.arange(room + 1)
+    def __init__(self, table: HashedTable, room: int) -> None:
+        self.table = table
+        table.resize(rows=2, cells=room, fields=room, texts=room)
+        table.columns[:] = np.arange(room)
         self.fields: tuple[Field, ...] = ()
-        self.labels: list[str] = []
-        self._values = self.rows.values[:0]
+        self.texts: list[str] = []
+        self._values = self.table.values[:0]
         self._categories: list[int] = []
 
     def write(self, fields: tuple[Field, ...], values: list[Any]) -> None:
         if fields is not self.fields and fields != self.fields:
-            self.fields, self._values = fields, self.rows.values[: len(fields)]
+            self.fields, self._values = fields, self.table.values[: len(fields)]
             self._categories = [i for i, field in enumerate(fields) if field.kind == "category"]
-            self.rows.starts[1] = len(fields)
-            self.rows.field_keys[: len(fields)] = list(map(field_key, fields))
+            self.table.starts[1] = len(fields)
+            self.table.field_keys[: len(fields)] = list(map(field_key, fields))
         if self._categories:
-            self.labels = [values[place] for place in self._categories]
-            self.rows.label_keys[: len(self.labels)] = list(map(label_key, self.labels))
-            self.rows.label_sizes[: len(self.labels)] = list(map(json_size, self.labels))
+            self.texts = [values[place] for place in self._categories]
+            self.table.text_keys[: len(self.texts)] = list(map(text_key, self.texts))
+            self.table.text_sizes[: len(self.texts)] = list(map(json_size, self.texts))
             for code, place in enumerate(self._categories):
                 values[place] = code
         self._values[:] = values
 
-    def cells(self) -> SparseTable:
-        return SparseTable.from_matrix(self.fields, self.labels, self._values[None].copy())
+    def copy(self) -> SparseTable:
+        return SparseTable.from_matrix(self.fields, self.texts, self._values[None].copy())
 
 
 class OneRow:
     def __init__(self, categorical: Collection[str], text_stays_text: bool) -> None:
         self._categorical, self._text_stays_text = categorical, text_stays_text
-        self._features = _Side(limits.FEATURES * len(TIME_KINDS))
-        self._targets = _Side(limits.TARGETS)
-        self._weights = np.ones(1)
-        sides = Reference(self._features.rows), Reference(self._targets.rows)
-        self.examples = Examples(*sides, self._weights)
+        self.examples = Examples(rows=1)
+        self._features = _Writer(self.examples.features, limits.FEATURES * len(TIME_KINDS))
+        self._targets = _Writer(self.examples.targets, limits.TARGETS)
+        self._weights = self.examples.weights
 
     def ask(self, x: Mapping[Any, Any]) -> None:
         if type(x) is not dict:
@@ -93,8 +91,8 @@ class OneRow:
         self._targets.write(tuple(fields), values)
 
     @property
-    def labels(self) -> list[str]:
-        return self._features.labels
+    def categories(self) -> list[str]:
+        return self._features.texts
 
     def batch(self) -> Batch:
-        return Batch(self._features.cells(), self._targets.cells(), self._weights.copy())
+        return Batch(self._features.copy(), self._targets.copy(), self._weights.copy())

@@ -7,9 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_app.errors import InputError
-from stream_app.learner import lone_observer
-from stream_app.learner.layout import KEY, RESIDUAL, SHEET_ROWS, SUMS, TARGET, WEIGHT, Array
-from stream_app.learner.merit import LEAST_ROWS
+from stream_app.jit.component import Array
+from stream_app.learner.tree.observers import standalone
+from stream_app.learner.tree.observers.criterion import (
+    KEY,
+    LEAST_ROWS,
+    SQUARES,
+    SUMS,
+    TARGET,
+    WEIGHT,
+)
+from stream_app.learner.tree.observers.pool import BATCH_ROWS
 
 
 class Side(NamedTuple):
@@ -68,7 +76,7 @@ class EBSTSplitter:
             raise InputError("Every update needs the same targets.")
         gaps = (targets[name] - origin for name, origin in self._origins.items())
         self._waiting.append([att_val, sample_weight, *gaps])
-        if len(self._waiting) >= max(SHEET_ROWS, len(self._nodes)):
+        if len(self._waiting) >= max(BATCH_ROWS, len(self._nodes)):
             self._flushed()
 
     def best_evaluated_split_suggestion(
@@ -93,7 +101,7 @@ class EBSTSplitter:
     ) -> None:
         """A cut is bad if its merit, as a share of the best, is under the ratio less twice e."""
         merits, bar = self._merits(criterion), last_check_vr * (last_check_ratio - 2 * last_check_e)
-        self._nodes = self._nodes[: lone_observer.prune(self._nodes, merits, float(bar))].copy()
+        self._nodes = self._nodes[: standalone.prune(self._nodes, merits, float(bar))].copy()
 
     def cond_proba(self, att_val: Any, target_val: Any) -> float:
         raise NotImplementedError("A regression splitter has no class probabilities.")
@@ -103,16 +111,16 @@ class EBSTSplitter:
             rows, self._waiting = np.array(self._waiting, float), []
             sums = np.empty((len(rows), self._nodes.shape[1]))
             sums[:, :SUMS], weights, gaps = rows[:, :SUMS], rows[:, [WEIGHT]], rows[:, SUMS:]
-            sums[:, SUMS + TARGET :: 2], sums[:, SUMS + RESIDUAL :: 2] = (
+            sums[:, SUMS + TARGET :: 2], sums[:, SUMS + SQUARES :: 2] = (
                 weights * gaps,
                 weights * gaps**2,
             )
-            self._nodes = lone_observer.add(self._nodes, sums)
+            self._nodes = standalone.add(self._nodes, sums)
         return self._nodes
 
     def _merits(self, criterion: Any) -> Array:
         least = getattr(criterion, "min_samples_split", LEAST_ROWS)
-        return lone_observer.merits(self._flushed(), float(least))
+        return standalone.merits(self._flushed(), float(least))
 
     def _side(self, nodes: Array) -> Side:
         total = nodes.sum(axis=0)

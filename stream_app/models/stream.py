@@ -1,29 +1,29 @@
 """The stream model: one named tree that learns batches and gives answers and snapshots."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_app.learner.grower import NO_BOOK, Book, Grower, seedling, warm_up
-from stream_app.learner.layout import Array
+from stream_app.jit.component import Array
+from stream_app.learner.components import Learner, empty_learner
+from stream_app.learner.driver import NO_LOG, Driver, PredictionLog
+from stream_app.learner.driver import compile_kernels as compile_kernels
+from stream_app.learner.loop import Stop
+from stream_app.learner.reshaping import start_classifying
 from stream_app.learner.settings import LearnerSettings
-from stream_app.learner.stream import Stop
 from stream_app.models import storage
 from stream_app.models.answers import Answers, blank_tickets
 from stream_app.models.description import MOST_DRIFTS, describe, describe_swap
 from stream_app.models.hashing import examples_of
+from stream_app.models.names import NameKeeper, Names
 from stream_app.models.one_row import OneRow
-from stream_app.models.vocabulary import Names, Vocabulary
 from stream_app.records.batch import Batch
 from stream_app.records.limits import RecordError
 from stream_app.records.rows import Refusal
 from stream_app.records.task import task_for
 from stream_app.snapshots.format import Class, Task
 from stream_app.snapshots.snapshot import Snapshot
-
-NAME_BYTES = 100
-"""What Python spends on a name besides its text."""
 
 
 class Learned(NamedTuple):
@@ -42,11 +42,11 @@ class StreamModel:
         first_version: int = 0,
     ) -> None:
         header = storage.Header(name, settings, task, first_version, Names(), [])
-        self._open(header, Grower(seedling(settings), settings.memory_budget))
+        self._open(header, empty_learner(settings))
 
-    def _open(self, header: storage.Header, grower: Grower) -> None:
-        self._header, self._grower = header, grower
-        self._vocabulary = Vocabulary(grower, header.names)
+    def _open(self, header: storage.Header, learner: Learner) -> None:
+        self._header, self._learner, self._driver = header, learner, Driver(learner)
+        self._names = NameKeeper(learner, header.names, header.settings.memory_budget)
         self.name, self.settings = header.name, header.settings
 
     @property
@@ -64,27 +64,20 @@ class StreamModel:
     @property
     def outputs(self) -> list[tuple[str, Class | None]]:
         """Each output's target and class."""
-        return self._vocabulary.outputs
+        return self._names.outputs
 
     @property
     def records(self) -> int:
-        return int(self._grower.state["records"])
+        return self._learner.metrics.records
 
     @property
     def version(self) -> int:
         return self._header.first_version + self.records
 
     @property
-    def memory(self) -> int:
-        """Logical bytes, as the budget counts them."""
-        return self._grower.memory + self._vocabulary.memory
-
-    @property
     def allocated(self) -> int:
-        """The bytes that it really takes."""
-        names = self._header.names
-        objects = NAME_BYTES * (len(names.inputs) + len(names.categories))
-        return self._grower.allocated + self._vocabulary.memory + objects
+        """In bytes, with the spare room in its arrays."""
+        return self._learner.nbytes + self._names.memory
 
     def learn(
         self,
@@ -102,51 +95,51 @@ class StreamModel:
         that a row without a target can be the question of a later one.
         """
         stop = len(batch) if stop is None else stop
-        examples, grower, before = examples_of(batch), self._grower, self.records
-        refused, row, book = [], start, NO_BOOK
+        examples, before = examples_of(batch), self.records
+        refused, row, log = [], start, NO_LOG
         if report or tickets is not None:
-            book = self._book(stop - start, tickets, places)
+            log = self._log(stop - start, tickets, places)
         while True:
-            reason, row, new = grower.advance(examples, row, stop, book, True)
+            reason, row = self._driver.advance(examples, row, stop, log, True)
             self._take_note(batch.features.categories)
             if reason == Stop.DONE:
                 break
             try:
-                self._name(batch, row, reason, new)
+                self._name(batch, row, reason)
             except RecordError as error:
                 refused.append(Refusal(row, error.cause, str(error)))
                 row += 1
-            if book is not NO_BOOK and book.tickets.shape[1] < len(self.outputs):
-                book = self._book(stop - start, *book)
+            if log is not NO_LOG and log.records.shape[1] < len(self.outputs):
+                log = self._log(stop - start, *log)
         if places is None and self.records - before + len(refused) < stop - start:
             bare = np.flatnonzero(batch.targets.slice(start, stop).counts() == 0) + start
             refused += [Refusal(r, "no_target", "The record has no target.") for r in bare.tolist()]
             refused.sort()
-        return Learned(refused, Answers(book.tickets, self.outputs) if report else None)
+        return Learned(refused, Answers(log.records, self.outputs) if report else None)
 
     def answer(self, batch: Batch, start: int = 0, stop: int | None = None) -> Answers:
         """Changes nothing."""
         stop = len(batch) if stop is None else stop
-        book = self._book(stop - start, None, None)
-        self._grower.advance(examples_of(batch), start, stop, book, False)
-        return Answers(book.tickets, self.outputs)
+        log = self._log(stop - start, None, None)
+        self._driver.advance(examples_of(batch), start, stop, log, False)
+        return Answers(log.records, self.outputs)
 
     def learn_known(self, row: OneRow) -> bool:
         """Learn one row, the quick way. Does nothing, and says so, if it needs a new name."""
-        reason = self._grower.advance(row.examples, 0, 1, NO_BOOK, True)[0]
-        self._take_note(row.labels)
+        reason = self._driver.advance(row.examples, 0, 1, NO_LOG, True)[0]
+        self._take_note(row.categories)
         return not reason
 
-    def ticket(self, row: OneRow) -> Array:
-        """One row's ticket, good until this thread's next call to any model."""
-        self._grower.advance(row.examples, 0, 1, NO_BOOK, False)
-        return self._grower.sheet.arrays.ticket
+    def predict_row(self, row: OneRow) -> Array:
+        """One row's prediction record, good until this thread's next call to any model."""
+        self._driver.advance(row.examples, 0, 1, NO_LOG, False)
+        return self._driver.workspace.prediction
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(describe(self._header, self._grower))
+        return Snapshot(describe(self._header, self._learner))
 
     def save(self) -> dict[str, bytes]:
-        return storage.save(self._header, self._grower)
+        return storage.save(self._header, self._learner)
 
     @classmethod
     def load(cls, parts: Mapping[str, bytes]) -> "StreamModel":
@@ -157,30 +150,27 @@ class StreamModel:
     def __reduce__(self) -> tuple[Any, ...]:
         return StreamModel.load, (self.save(),)  # a copy must not share the kernels' pointers
 
-    def _book(self, rows: int, given: Array | None, places: Array | None) -> Book:
+    def _log(self, rows: int, given: Array | None, places: Array | None) -> PredictionLog:
         tickets = blank_tickets(rows if given is None else len(given), len(self.outputs), given)
-        return Book(tickets, np.arange(rows) if places is None else places)
+        return PredictionLog(tickets, np.arange(rows) if places is None else places)
 
-    def _name(self, batch: Batch, row: int, reason: int, new: Array) -> None:
+    def _name(self, batch: Batch, row: int, reason: int) -> None:
+        encoded = self._driver.workspace.row
+        new = encoded.unknown[: encoded.unknown_count]
         if reason == Stop.NEW_INPUT:
-            self._vocabulary.add_inputs(batch.features, new)
+            self._names.add_inputs(batch.features, new)
             return
         targets = batch.targets.row(row)
         self._header.task = task_for(targets, self.task)
-        if self._grower.state["classifies"] != (self.task == "classification"):
-            self._grower.state["classifies"] = True  # classes have other keys: read the row again
+        if self._learner.loss.classifies != (self.task == "classification"):
+            start_classifying(self._learner)  # classes have other keys: read the row again
         else:
-            self._vocabulary.add_outputs(batch.targets, targets, new)
+            self._names.add_outputs(batch.targets, targets, new)
 
-    def _take_note(self, labels: list[str]) -> None:
-        """Put into words what the tree did with the rows that have these labels."""
-        if labels:
-            self._vocabulary.note_categories(labels)
-        if swaps := self._grower.swaps:
-            self._header.drifts += [describe_swap(swap, self._header.names) for swap in swaps]
+    def _take_note(self, texts: list[str]) -> None:
+        """Put into words what the tree did with the rows that have these texts."""
+        if texts:
+            self._names.note_categories(texts)
+        if swaps := self._driver.swaps:
+            self._header.drifts += [describe_swap(*swap, self._header.names) for swap in swaps]
             del self._header.drifts[:-MOST_DRIFTS], swaps[:]
-
-
-def compile_kernels(on_compile: Callable[[], object] | None = None) -> None:
-    """Load the learner's machine code, or build it, so that no record has to wait for that."""
-    warm_up(on_compile)

@@ -5,8 +5,8 @@ from river.tree.split_criterion import VarianceReductionSplitCriterion
 from river.tree.splitter import EBSTSplitter as RiverSplitter
 
 from stream_app import EBSTSplitter, TreewireError
-from stream_app.learner import lone_observer
-from stream_app.learner.layout import KEY, WEIGHT
+from stream_app.learner.tree.observers import standalone
+from stream_app.learner.tree.observers.criterion import KEY, WEIGHT
 from tests.learner.naive import PointerEBST, brute_force
 
 
@@ -28,7 +28,7 @@ def best(splitter):
 
 def merits(splitter):
     nodes = splitter._flushed()
-    return dict(zip(nodes[:, KEY].tolist(), lone_observer.merits(nodes, 5.0).tolist(), strict=True))
+    return dict(zip(nodes[:, KEY].tolist(), standalone.merits(nodes, 5.0).tolist(), strict=True))
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -116,8 +116,12 @@ def test_a_table_is_neither_changed_nor_kept():
         before = table.copy()
         tree = TreeRegressor(**options).partial_fit(table, y)
         assert (table == before).all()
-        snapshot, table[:] = tree.snapshot(), 7
-        assert tree.snapshot() == snapshot
+        twin, table[:] = TreeRegressor(**options).partial_fit(before, y), 7
+        x_later, y_later = np.tile(before, (5, 1)), np.tile(y % 2, 5)  # splits read the window
+        assert (
+            tree.partial_fit(x_later, y_later).snapshot()
+            == twin.partial_fit(x_later, y_later).snapshot()
+        )
 
 
 def test_weights_count():

@@ -11,6 +11,14 @@ from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
 from tests.models.streams import learned, messy
 
+STEERING = [
+    "tree.nodes",
+    "tree.leaves",
+    "tree.terms",
+    "tree.rows",
+    "columns.inputs",
+    "columns.outputs",
+]
 STORED = sorted(Path(__file__).with_name("stored").glob("*.msgpack.xz"))
 
 
@@ -33,8 +41,8 @@ def test_a_model_stored_by_an_earlier_release_opens_whole_and_learns_on(path):
 
 def test_a_later_format_and_a_missing_part_are_named():
     parts = learned(*messy(500)).save()
-    later = msgspec.msgpack.encode(msgspec.msgpack.decode(parts["tree"]) | {"format": 2})
-    with pytest.raises(NewerFormatError, match="format 2"):
+    later = msgspec.msgpack.encode(msgspec.msgpack.decode(parts["tree"]) | {"format": 99})
+    with pytest.raises(NewerFormatError, match="format 99"):
         StreamModel.load(parts | {"tree": later})
     for name in parts:
         with pytest.raises(InputError, match="lacks"):
@@ -49,8 +57,10 @@ def test_a_damaged_model_is_refused_or_is_safe_to_run(classes):
     batch, refused = to_batch(*messy(300, seed=1, classes=classes)), 0
     arrays = msgspec.msgpack.decode(parts["tree"])["arrays"]
     # Most bytes are sums, which can hold anything: aim at those that steer.
-    steering = [arrays[name] for name in ("state", "nodes", "leaves", "terms", "inputs", "outputs")]
+    steering = [arrays[name][2] for name in STEERING]
     spans = [("tree", parts["tree"].index(array), len(array)) for array in steering]
+    numbers = parts["tree"].index(b"numbers")
+    spans.append(("tree", numbers, len(parts["tree"]) - numbers))
     spans += [(name, 0, min(len(part), 600)) for name, part in list(parts.items())[:4]]
     for _ in range(400):
         name, start, length = spans[random.integers(len(spans))]

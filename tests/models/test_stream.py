@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from stream_app import Snapshot
-from stream_app.learner.layout import WEIGHT
 from stream_app.learner.settings import LearnerSettings
+from stream_app.learner.tree.observers.criterion import WEIGHT
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
 from tests.models.streams import learned, leaves, messy, read_observers, step
@@ -34,9 +34,10 @@ def test_what_other_models_left_in_the_scratch_space_changes_nothing(settings, c
     x, y = messy(3000, classes=classes)
     batch, model = to_batch(x, y), StreamModel("m", LearnerSettings(**settings))
     for start in range(0, len(y), 10):
-        for array in model._grower.sheet.arrays:
-            if array.dtype == float:
-                array.fill(np.nan if start % 20 else 1e308)
+        for _, part in model._driver.workspace.walk():
+            for name, layout in part.layouts.items():
+                if layout.dtype == float:
+                    getattr(part, name).fill(np.nan if start % 20 else 1e308)
         model.learn(batch, start, start + 10)
     assert model.snapshot() == learned(x, y, **settings).snapshot()
 
@@ -152,7 +153,8 @@ def test_frequent_categories_displace_rare_ones():
     labels = [f"rare {row // 3}" for row in range(6000)] + ["common", "other"] * 300
     model = learned({"c": labels}, [9.0 * (c == "common") for c in labels], **SMALL)
     assert model.snapshot().predict_one({"c": "common"}) == pytest.approx(9, abs=1)
-    assert len(model.snapshot().inputs[0].effects) < 500 and model.memory <= SMALL["memory_budget"]
+    assert len(model.snapshot().inputs[0].effects) < 500
+    assert sum(map(len, model.save().values())) <= SMALL["memory_budget"]
 
 
 def test_each_setting_takes_effect():
@@ -166,13 +168,15 @@ def test_each_setting_takes_effect():
     assert leaves(learned(x, y, tie_threshold=1)) > usual
 
 
-@pytest.mark.parametrize("textbook", [False, True])
-def test_a_failed_attempt_prunes_the_observers(textbook):
-    x, y = step(2000)
+@pytest.mark.parametrize(("textbook", "most"), [(False, 16), (True, 6000)])
+def test_a_failed_attempt_prunes_the_observers(textbook, most):
+    """Unpruned, they would hold over 400 sampled keys, or in a textbook tree all 20,000."""
+    x, y = step(20_000)
     # Twins tie, so the textbook's attempts fail; the other tree's fail on noise.
-    model = learned(x | {"b": x["a"]}, y if textbook else y % 0.01, textbook=textbook)
+    y = y if textbook else np.random.default_rng(1).normal(size=len(y))
+    model = learned(x | {"b": x["a"]}, y, textbook=textbook, tie_threshold=0)
     (nodes,) = read_observers(model.save()["observers/0/a"]).values()
-    assert len(nodes) < 0.3 * len(y) and nodes[:, WEIGHT].sum() > len(y) - 200
+    assert len(nodes) < 2 * most and nodes[:, WEIGHT].sum() > len(y) - 200
 
 
 def test_ids_and_targets_like_classes_are_named():

@@ -1,0 +1,233 @@
+"""Components: classes of arrays and numbers that read the same in Python and in kernels.
+
+    class Window(Component):
+        count: int = 0
+        weights: Array = array("f8", "window")
+
+A kernel is handed one pointer, to a table of the numbers and of each array's address and shape.
+A named tuple would be copied whole at every call, and could not hold a number that changes.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from inspect import get_annotations
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.core.imputils import impl_ret_borrowed
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+from numba.np.arrayobj import populate_array
+from numpy.typing import NDArray
+
+from stream_app.jit.hints import CACHE_LINE
+
+Array = NDArray[Any]
+Record = Any
+"""One element of an array whose dtype has fields."""
+_T = TypeVar("_T")
+Changed = Annotated[_T, "changed"]
+"""Marks an argument that a kernel writes to. It only reads the others."""
+NONE = -1
+"""In place of an index."""
+
+_NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}
+_WORD = ir.IntType(64)
+
+
+class Layout(NamedTuple):
+    dtype: np.dtype[Any]
+    axes: tuple[str | int, ...]
+    fill: float
+
+    def allocate(self, sizes: Mapping[Any, int]) -> Array:
+        shape = [axis if isinstance(axis, int) else sizes.get(axis, 0) for axis in self.axes]
+        if (size := math.prod(shape) * self.dtype.itemsize) < 64 * CACHE_LINE:
+            made = np.zeros(shape, self.dtype)
+        else:  # aligned, so that no vector lies across two cache lines
+            memory = np.zeros(size + CACHE_LINE, np.uint8)
+            made = np.ndarray(shape, self.dtype, memory, -memory.ctypes.data % CACHE_LINE)
+        if self.fill:
+            made.fill(self.fill)
+        return made
+
+
+def array(dtype: Any, *axes: str | int, fill: float = 0) -> Any:
+    """Declares a C-contiguous array. An axis is a length, or a name that `resize` takes."""
+    return Layout(np.dtype(dtype), axes, fill)
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+class Component:
+    """Its annotated attributes are numbers, arrays, or components that are part of it."""
+
+    numbers: ClassVar[dict[str, Any]]
+    layouts: ClassVar[dict[str, Layout]]
+    parts: ClassVar[dict[str, type["Component"]]]
+    _places: ClassVar[dict[str, int]]
+    _words: ClassVar[int]
+    _numba_type_: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        cls.numbers, cls.layouts, cls.parts, cls._places, cls._words = {}, {}, {}, {}, 0
+        members: dict[str, Any] = {}
+        for name, kind in get_annotations(cls).items():
+            cls._places[name], declared = cls._words, vars(cls).get(name)
+            if isinstance(declared, Layout):
+                cls.layouts[name] = declared
+                members[name] = types.Array(
+                    numba.from_dtype(declared.dtype), len(declared.axes), "C"
+                )
+                cls._words += len(declared.axes)
+            elif kind in _NUMBERS:
+                cls.numbers[name], members[name] = kind(declared), _NUMBERS[kind]
+                setattr(cls, name, _number(kind, cls._words))
+            else:
+                cls.parts[name], members[name] = kind, kind._numba_type_
+            cls._words += 1
+        cls._numba_type_ = _Type(f"{cls.__module__}.{cls.__name__}", members, cls._places)
+
+    def __init__(self, **sizes: int) -> None:
+        """An axis whose size is not given is empty."""
+        table = np.zeros(self._words, np.int64)
+        self._integers, self._floats = table.data, table.view(np.float64).data
+        self._address = table.ctypes.data
+        for name, default in self.numbers.items():
+            setattr(self, name, default)
+        for name, layout in self.layouts.items():
+            setattr(self, name, layout.allocate(sizes))
+        for name, kind in self.parts.items():
+            setattr(self, name, kind(**sizes))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in self.layouts:
+            for place, word in enumerate((value.ctypes.data, *value.shape), self._places[name]):
+                self._integers[place] = word
+        elif name in self.parts:
+            self._integers[self._places[name]] = value._address
+
+    def walk(self, path: str = "") -> Iterator[tuple[str, "Component"]]:
+        """This component and all its parts, each with a prefix such as "tree.observers."."""
+        yield path, self
+        for name in self.parts:
+            yield from getattr(self, name).walk(f"{path}{name}.")
+
+    def arrays_along(self, *axes: str) -> Iterator[tuple["Component", str, Layout]]:
+        for _, owner in self.walk():
+            for name, layout in owner.layouts.items():
+                if any(map(layout.axes.__contains__, axes)):
+                    yield owner, name, layout
+
+    def resize(self, **sizes: int) -> None:
+        """Lengthen or cut these axes, in this component and its parts."""
+        for owner, name, layout in self.arrays_along(*sizes):
+            old = getattr(owner, name)
+            lengths = dict(zip(layout.axes, old.shape, strict=True)) | sizes
+            if (shape := tuple(map(lengths.__getitem__, layout.axes))) != old.shape:
+                new, shared = (
+                    layout.allocate(lengths),
+                    tuple(map(slice, map(min, shape, old.shape))),
+                )
+                new[shared] = old[shared]
+                setattr(owner, name, new)
+
+    def take(self, axis: str, indices: Array) -> None:
+        """Keep these entries of an axis, in this order."""
+        for owner, name, layout in self.arrays_along(axis):
+            setattr(owner, name, getattr(owner, name).take(indices, layout.axes.index(axis)))
+
+    def entry_bytes(self, axis: str) -> int:
+        """What one more entry along an axis takes, in the arrays that start with it."""
+        arrays = (getattr(o, name) for o, name, of in self.arrays_along(axis) if of.axes[0] == axis)
+        return sum(each.itemsize * math.prod(each.shape[1:]) for each in arrays)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(
+            getattr(owner, name).nbytes for _, owner in self.walk() for name in owner.layouts
+        )
+
+
+def _number(kind: type, place: int) -> property:
+    table = "_floats" if kind is float else "_integers"
+    return property(
+        lambda self: kind(getattr(self, table)[place]),
+        lambda self, value: getattr(self, table).__setitem__(place, kind(value)),
+    )
+
+
+class _Type(types.Type):
+    def __init__(self, name: str, members: dict[str, Any], places: dict[str, int]) -> None:
+        self.members, self.places = members, places
+        super().__init__(name)
+
+
+register_model(_Type)(models.OpaqueModel)
+
+
+@infer_getattr
+class _Members(AttributeTemplate):
+    key = _Type
+
+    def generic_resolve(self, kind: _Type, name: str) -> Any:  # type: ignore[override]
+        return kind.members.get(name)
+
+
+@unbox(_Type)
+def _from_python(kind: _Type, component: Any, unboxing: Any) -> Any:
+    address = unboxing.pyapi.object_getattr_string(component, "_address")
+    table = unboxing.pyapi.long_as_voidptr(address)
+    unboxing.pyapi.decref(address)
+    return NativeValue(table)
+
+
+def _word(builder: Any, table: Any, place: int, kind: Any = _WORD) -> Any:
+    word = builder.gep(builder.bitcast(table, _WORD.as_pointer()), [_WORD(place)])
+    return builder.bitcast(word, kind.as_pointer())
+
+
+@lower_setattr_generic(_Type)
+def _set_number(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
+    (kind, given), (table, value) = signature.args, values
+    member = kind.members[name]
+    word = _word(builder, table, kind.places[name], context.get_data_type(member))
+    context.pack_value(builder, member, context.cast(builder, value, given, member), word)
+
+
+@lower_getattr_generic(_Type)
+def _get_member(context: Any, builder: Any, kind: _Type, table: Any, name: str) -> Any:
+    member, place = kind.members[name], kind.places[name]
+    if member in _NUMBERS.values():
+        word = _word(builder, table, place, context.get_data_type(member))
+        return context.unpack_value(builder, member, word)
+    words = [
+        builder.load(_word(builder, table, place + i))
+        for i in range(1 + getattr(member, "ndim", 0))
+    ]
+    for load in words:  # no kernel moves an array, so loops need not read these again
+        load.set_metadata("invariant.load", builder.module.add_metadata([]))
+    address, *shape = words
+    if isinstance(member, _Type):
+        return builder.inttoptr(address, context.get_value_type(member))
+    strides = [_WORD(context.get_abi_sizeof(context.get_data_type(member.dtype)))]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    view = context.make_array(member)(context, builder)
+    data = builder.inttoptr(address, view.data.type)
+    populate_array(view, data, shape, strides, itemsize=strides[-1], meminfo=None)
+    return impl_ret_borrowed(context, builder, member, view._getvalue())

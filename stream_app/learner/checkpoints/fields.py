@@ -1,0 +1,69 @@
+"""A learner as named fields, such as "tree.nodes" or "window.end". Only what is in use is kept."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from stream_app.jit.component import Array, Component
+from stream_app.learner.components import Learner
+
+Fields = dict[str, Any]
+"""Numbers and arrays by name, and under "sizes" the length of each axis."""
+MOST_SLACK = 64
+"""How many times its budget a learner's arrays can take, with their spare room."""
+
+_DERIVED = {"pool", "merits", "spans", "queue", "input_table", "output_table", "category_table"}
+"""Built anew on loading. The observers' nodes are kept apart, by input."""
+
+
+def _arrays(learner: Learner) -> Iterator[tuple[str, Array, Any]]:
+    """Each array's name, the array, and which of its entries are in use."""
+    in_use: dict[Any, Any] = {
+        "categories": slice(learner.vocabulary.category_count),
+        "window": slice(learner.window.end),
+    }
+    for path, owner in learner.walk():
+        for name, layout in owner.layouts.items():
+            if name not in _DERIVED:
+                yield path + name, getattr(owner, name), in_use.get(layout.axes[0], slice(None))
+            if name == "nodes":  # the other arrays on this axis matter only for leaves
+                in_use["nodes"] = learner.tree.live_leaves()
+
+
+def _numbers(learner: Learner) -> Iterator[tuple[str, Component, str]]:
+    return ((path + name, owner, name) for path, owner in learner.walk() for name in owner.numbers)
+
+
+def to_fields(learner: Learner) -> Fields:
+    sizes = {
+        axis: length
+        for _, owner in learner.walk()
+        for name, layout in owner.layouts.items()
+        for axis, length in zip(layout.axes, getattr(owner, name).shape, strict=True)
+        if isinstance(axis, str) and name not in _DERIVED
+    }
+    numbers = {key: getattr(owner, name) for key, owner, name in _numbers(learner)}
+    return {"sizes": sizes} | numbers | {key: array[used] for key, array, used in _arrays(learner)}
+
+
+def from_fields(fields: Fields, budget: int) -> Learner:
+    """What `fields` lacks, also of a record's fields, keeps its default. Check the result."""
+    sizes, probe = fields["sizes"], Learner()
+    layouts = (layout for _, owner in probe.walk() for layout in owner.layouts.values())
+    cells = sum(math.prod(abs(sizes.get(axis, 1)) for axis in each.axes) for each in layouts)
+    if 8 * cells > MOST_SLACK * budget:
+        raise ValueError("its sizes cannot be right")
+    learner = Learner(**sizes)
+    for key, owner, name in _numbers(learner):
+        setattr(owner, name, fields.get(key, getattr(owner, name)))
+    for key, array, used in _arrays(learner):
+        if (stored := fields.get(key)) is None:
+            continue
+        if stored.shape != array[used].shape:
+            raise ValueError(f"its {key} do not fit its sizes")
+        if stored.dtype == array.dtype:
+            array[used] = stored
+        else:
+            for field in set(stored.dtype.names).intersection(array.dtype.names or ()):
+                array[field][used] = stored[field]
+    return learner

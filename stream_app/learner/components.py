@@ -1,0 +1,80 @@
+"""A learner is the sum of its components. `loop.py` shows how they work together."""
+
+import math
+from functools import lru_cache
+
+from stream_app.jit.component import NONE, Array, Component, array
+from stream_app.jit.simd import LANES
+from stream_app.learner.calibration import Calibration
+from stream_app.learner.effects import Effects
+from stream_app.learner.features.columns import Columns
+from stream_app.learner.features.encoding import Row
+from stream_app.learner.features.vocabulary import Vocabulary
+from stream_app.learner.features.window import Window
+from stream_app.learner.levels import Levels
+from stream_app.learner.losses import Loss
+from stream_app.learner.metrics import Metrics
+from stream_app.learner.predictions import PREDICTION
+from stream_app.learner.settings import LearnerSettings
+from stream_app.learner.tree.batch import TrainingData
+from stream_app.learner.tree.drift import DriftDetector
+from stream_app.learner.tree.observers.criterion import SUMS
+from stream_app.learner.tree.structure import Tree
+from stream_app.learner.tree.workspace import TreeWorkspace
+
+
+class Learner(Component):
+    """Everything that a model has learned, and that a checkpoint holds."""
+
+    textbook: bool = False
+    mean_weight: float = 0.0
+    vocabulary: Vocabulary
+    columns: Columns
+    window: Window
+    loss: Loss
+    tree: Tree
+    drift: DriftDetector
+    effects: Effects
+    levels: Levels
+    calibration: Calibration
+    metrics: Metrics
+
+    @property
+    def training_data(self) -> TrainingData:
+        return TrainingData(self.columns, self.window, self.loss, self.effects, self.levels)
+
+
+class Workspace(Component):
+    row: Row
+    prediction: Array = array(PREDICTION, "outputs")
+    """For the row, as the model is now."""
+    residuals: Array = array("f8", "outputs")
+    tree: TreeWorkspace
+
+
+def sums_for(outputs: int) -> int:
+    """The width of an observer's node."""
+    return SUMS + 2 * outputs
+
+
+def empty_learner(settings: LearnerSettings) -> Learner:
+    """Its tree is one leaf that has seen nothing."""
+    learner = Learner(nodes=8, terms=1, window=256, table=4, sums=sums_for(0))
+    tree, root, leaf = learner.tree, learner.tree.nodes[0], learner.tree.leaves[0]
+    learner.textbook = settings.textbook
+    learner.loss.huber = learner.loss.one_sided = not settings.textbook
+    tree.grace_period, tree.max_depth = settings.grace_period, settings.max_depth
+    tree.log_inverse_delta, tree.tie_threshold = -math.log(settings.delta), settings.tie_threshold
+    root["live"] = True
+    root["left"] = root["right"] = root["parent"] = NONE
+    leaf["newest"], leaf["terms"], leaf["fit_at"] = NONE, 1, 1
+    leaf["attempt_at"] = settings.grace_period
+    return learner
+
+
+@lru_cache(maxsize=16)
+def workspace_for(inputs: int, outputs: int, terms: int, _thread: int) -> Workspace:
+    """The learners of one shape on one thread share it."""
+    equation = (terms + outputs + LANES) // LANES * LANES
+    sizes = {"inputs": inputs, "outputs": outputs, "terms": terms}
+    return Workspace(**sizes, sums=sums_for(outputs), equation=equation)

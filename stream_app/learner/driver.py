@@ -1,0 +1,92 @@
+"""Runs a learner's compiled loop, and does for it the rare things that need to allocate."""
+
+from collections.abc import Callable
+from threading import get_ident
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_app.jit.cache import is_cached
+from stream_app.jit.component import NONE, Array
+from stream_app.learner import budget, reshaping
+from stream_app.learner.components import Learner, Workspace, empty_learner, workspace_for
+from stream_app.learner.features.encoding import Examples
+from stream_app.learner.first_look import look_back
+from stream_app.learner.loop import Stop, advance
+from stream_app.learner.predictions import PREDICTION
+from stream_app.learner.settings import LearnerSettings
+from stream_app.learner.tree import alternatives
+from stream_app.learner.tree.growing import shrink_to_limit, start_subtree
+from stream_app.learner.tree.importance import summarize
+
+
+class PredictionLog(NamedTuple):
+    records: Array
+    places: Array
+    """Each row's prediction record. Rows that share one are a question and, later, its label."""
+
+
+NO_LOG = PredictionLog(np.empty((0, 0), PREDICTION), np.empty(0, np.int64))
+NO_EXAMPLES = Examples()
+
+
+class Driver:
+    def __init__(self, learner: Learner) -> None:
+        self.learner = learner
+        self.swaps: list[tuple[int, alternatives.Swap]] = []
+        """Subtrees replaced after drift, each after so many records, for the owner to take."""
+
+    @property
+    def workspace(self) -> Workspace:
+        _, outputs, terms = self.learner.tree.slopes.shape
+        return workspace_for(len(self.learner.columns.inputs), outputs, terms, get_ident())
+
+    def advance(
+        self, examples: Examples, start: int, stop: int, log: PredictionLog, learns: bool
+    ) -> tuple[int, int]:
+        """As the kernel, but stops only when done, or for a row with unknown names."""
+        learner, tree = self.learner, self.learner.tree
+        while True:
+            reason, start, needed = advance(
+                learner, self.workspace, examples, start, stop, *log, learns
+            )
+            if not reason or reason >= Stop.NEW_TARGET:
+                return reason, start
+            if reason == Stop.NEEDS_POOL:
+                tree.observers.compact(needed)
+            elif reason == Stop.NEEDS_NODES:
+                tree.reserve_nodes()
+            elif reason == Stop.NEEDS_WINDOW:
+                rows = max(4 * len(tree.rows), 256)
+                reshaping.resize_window(learner, min(rows, learner.window.limit))
+            elif reason == Stop.OVER_BUDGET:
+                budget.shrink(tree, learner.window)
+            elif reason == Stop.FIRST_LOOK:
+                look_back(learner)
+            else:
+                suspect, learner.drift.suspect = learner.drift.suspect, NONE
+                if swap := alternatives.review(
+                    tree, learner.training_data, suspect, self.update_leaves
+                ):
+                    self.swaps.append((learner.metrics.records, swap))
+
+    def update_leaves(self) -> None:
+        self.advance(NO_EXAMPLES, 0, 0, NO_LOG, False)
+
+
+def compile_kernels(on_compile: Callable[[], object] | None = None) -> None:
+    """Load the main kernel or, on the first run, build them all, so that no record waits."""
+    cold = not is_cached(shrink_to_limit)  # the last to be built
+    if cold and on_compile is not None:
+        on_compile()
+    learner = empty_learner(LearnerSettings())
+    budget.share_out(learner, LearnerSettings.memory_budget, 2)
+    Driver(learner).update_leaves()
+    if cold:
+        tree, window = learner.tree, learner.window
+        reshaping.add_inputs(learner, np.ones(1, np.uint64), np.ones(1, bool), 2)
+        other = start_subtree(tree, window, 0, NONE)
+        alternatives._replay(tree, *learner.training_data[:4], other, np.empty(0, np.int64))
+        summarize(learner, tree.subtree(0))
+        tree.observers.nodes_of(tree.observers.spans)
+        shrink_to_limit(tree, window)

@@ -1,0 +1,1 @@
+"""What all trees of a model share: its vocabulary, its columns and its window of rows."""

@@ -1,0 +1,44 @@
+"""The latest rows, in a ring buffer. A row's *serial* is how many were learned before it."""
+
+import numpy as np
+
+from stream_app.jit.component import Array, Changed, Component, array
+from stream_app.jit.hints import prefetch
+from stream_app.jit.kernels import inlined
+
+MOST_WINDOW_ROWS = 8192
+
+
+class Window(Component):
+    """Its length is a power of two, and grows up to `limit`."""
+
+    end: int = 0
+    """The serial of the next row."""
+    limit: int = 0
+    inputs: Array = array("f8", "window", "inputs", fill=np.nan)
+    outputs: Array = array("f8", "window", "outputs", fill=np.nan)
+    weights: Array = array("f8", "window")
+
+
+@inlined
+def oldest_serial(window: Window) -> int:
+    return max(window.end - len(window.weights), 0)
+
+
+@inlined
+def slot_of(window: Window, serial: int) -> int:
+    return serial & (len(window.weights) - 1)
+
+
+@inlined
+def append(window: Changed[Window], inputs: Array, outputs: Array, weight: float) -> int:
+    """Returns the row's serial."""
+    slot = slot_of(window, window.end)
+    prefetch(window.inputs, slot + 2, slot + 3)
+    for input in range(len(inputs)):
+        window.inputs[slot, input] = inputs[input]
+    for output in range(len(outputs)):
+        window.outputs[slot, output] = outputs[output]
+    window.weights[slot] = weight
+    window.end += 1
+    return window.end - 1

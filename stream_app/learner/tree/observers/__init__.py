@@ -1,0 +1,1 @@
+"""Attribute observers: the statistics by which a leaf finds its best split on each input."""

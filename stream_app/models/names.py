@@ -1,0 +1,193 @@
+"""The names behind a tree's codes, and the room that they leave for its leaves.
+
+A snapshot's size is bounded here, by a formula: every number counts at its longest.
+"""
+
+import msgspec
+import numpy as np
+
+from stream_app.jit.component import Array
+from stream_app.learner import budget, reshaping
+from stream_app.learner.components import Learner
+from stream_app.learner.features.encoding import NUMBER_BYTES
+from stream_app.learner.features.vocabulary import SIGHTINGS
+from stream_app.learner.metrics import HISTORY
+from stream_app.learner.tree.observers.criterion import MEMBERS
+from stream_app.models.hashing import field_key
+from stream_app.records import limits
+from stream_app.records.batch import Field, SparseTable
+from stream_app.records.limits import RecordError, json_size
+from stream_app.records.task import RowTargets, class_of
+from stream_app.snapshots.format import SIZE_LIMIT, Class
+
+MOST_INPUTS = 4_000
+INPUT_BYTES = 450_000
+CATEGORY_BYTES = 200_000
+"""Shares of the snapshot."""
+NOTES_BYTES = 40_000 + 200 * HISTORY
+"""Metrics, warnings and drift events."""
+MEMBER_BYTES = 512
+"""The categories that one split names, unless it names only one."""
+OBJECT_BYTES = 100
+"""What Python spends on a name besides its text."""
+
+
+def _rounded_up(size: int) -> int:
+    """Categories take their room in steps, so that most new ones leave the limits as they are."""
+    return -(-size // 4096) * 4096
+
+
+class Names(msgspec.Struct):
+    """Each list is indexed by the tree's codes."""
+
+    inputs: list[Field] = []
+    targets: list[str] = []
+    classes: list[Class | None] = []
+    """By output; None in a regression."""
+    categories: list[str] = []
+
+
+class NameKeeper:
+    """Keeps the names in step with the learner's vocabulary."""
+
+    def __init__(self, learner: Learner, names: Names, memory_budget: int) -> None:
+        self.learner, self.names, self._budget = learner, names, memory_budget
+        self._vocabulary, self._longest_name = learner.vocabulary, 0
+        self._count_bytes()
+
+    @property
+    def memory(self) -> int:
+        objects = len(self.names.inputs) + len(self.names.categories)
+        return self._text + self._vocabulary.category_bytes + OBJECT_BYTES * objects
+
+    def note_categories(self, texts: list[str]) -> None:
+        """Look up the categories that the kernel has just admitted, in the texts of its rows."""
+        known, count = self.names.categories, self._vocabulary.category_count
+        if len(known) < count:
+            codes = self._vocabulary.categories["text"][len(known) : count]
+            known += [texts[code] for code in codes.tolist()]
+
+    def add_inputs(self, table: SparseTable, new: Array) -> None:
+        """Name a row's new fields, or else make room for the first of its new categories."""
+        named = [(key, table.fields[table.columns[cell]], cell) for key, cell in new.tolist()]
+        if unknown := sorted(field for key, field, _ in named if field_key(field) == key):
+            self._add_fields(unknown)
+            return
+        key, _, cell = min(named)
+        text = json_size(table.categories[int(table.values[cell])])
+        size = text + self._effect_bytes
+        if self._vocabulary.category_bytes + size > self._category_room >= 2 * size:
+            self._forget_rarest()
+        if self._vocabulary.category_bytes + size > self._category_room:
+            self._vocabulary.forget_sightings(key)
+            return
+        reshaping.reserve_category(self.learner)
+        self._vocabulary.longest_category = max(self._vocabulary.longest_category, text)
+        self._set_limits(coming=size)
+
+    def add_outputs(self, table: SparseTable, row: RowTargets, new: Array) -> None:
+        """Name a row's new targets or classes."""
+        names, classifies = self.names, self.learner.loss.classifies
+        fields = [table.fields[column] for column in table.columns[new["code"]].tolist()]
+        most = min(limits.OUTPUTS, self._budget // 16_384)
+        size = sum(2 * json_size(field.name) + json_size(row[field]) + 200 for field in fields)
+        too_long = self._output_bytes + size > min(limits.OUTPUT_BYTES, self._budget // 8)
+        if len(names.classes) + len(fields) > most or too_long:
+            what = "classes" if classifies else "targets"
+            numeric = classifies and all(field.kind == "number" for field in fields)
+            advice = " If its target is a quantity, give --task regression." if numeric else ""
+            raise RecordError(
+                f"The model has {len(names.classes)} {what} and no room for more.{advice}",
+                f"too_many_{what}",
+            )
+        if len({field.name for field in fields}.union(names.targets)) > limits.TARGETS:
+            raise RecordError(f"A model has at most {limits.TARGETS} targets.", "too_many_targets")
+        # A record's own order of targets is lost by now, so it must not count.
+        for field, key in sorted(zip(fields, new["key"].tolist(), strict=True)):
+            if field.name not in names.targets:
+                names.targets.append(field.name)
+            origin = 0.0 if classifies else float(row[field])
+            reshaping.add_output(self.learner, key, names.targets.index(field.name), origin)
+            names.classes.append(class_of(field, row[field]) if classifies else None)
+        self._count_bytes()
+        if self._vocabulary.category_bytes > self._category_room:
+            self._forget_rarest()
+
+    def _add_fields(self, fields: list[Field]) -> None:
+        inputs, memory = self.names.inputs, self._budget
+        sizes = [json_size(field.name) for field in fields]
+        crowded = len(inputs) + len(fields) > min(MOST_INPUTS, memory // 512)
+        too_long = self._text + sum(sizes) > memory // 4
+        if crowded or too_long or self._input_bytes + sum(sizes) + 140 * len(sizes) > INPUT_BYTES:
+            raise RecordError(
+                f"The model has {len(inputs):,} features and no room for {len(fields):,} more, "
+                f"such as {limits.shown(fields[0].name)}.",
+                "too_many_features",
+            )
+        keys = np.array([field_key(field) for field in fields], np.uint64)
+        sightings = min(SIGHTINGS, 1 << (memory // 256).bit_length() - 1)
+        reshaping.add_inputs(self.learner, keys, keys % 2 == 1, sightings)
+        inputs += fields
+        self._text += sum(sizes)
+        self._input_bytes += sum(sizes) + 140 * len(sizes)
+        self._longest_name = max(self._longest_name, *sizes)
+        self._set_limits()
+
+    def _forget_rarest(self) -> None:
+        """Free half of the categories' room. Those that a split names stay."""
+        counts = self.learner.effects.counts[: len(self.names.categories)].copy()
+        counts[reshaping.categories_in_splits(self.learner)] = np.inf
+        order = np.argsort(-counts, kind="stable")
+        sizes = np.array([json_size(text) for text in self.names.categories]) + self._effect_bytes
+        fits = np.cumsum(sizes[order]) <= self._category_room // 2
+        kept = np.sort(order[fits | np.isinf(counts[order])])
+        reshaping.keep_categories(self.learner, kept)
+        self.names.categories = [self.names.categories[code] for code in kept.tolist()]
+        self._count_bytes()
+
+    @property
+    def _effect_bytes(self) -> int:
+        return NUMBER_BYTES * len(self.names.classes) + 3
+
+    @property
+    def _category_room(self) -> int:
+        return min(CATEGORY_BYTES, self._budget // 24)
+
+    def _count_bytes(self) -> None:
+        names = self.names
+        inputs = [json_size(field.name) for field in names.inputs]
+        texts = [json_size(text) for text in names.categories]
+        owners = [
+            names.targets[target] for target in self.learner.columns.outputs["target"].tolist()
+        ]
+        targets = [json_size(target) for target in owners]
+        self.outputs = list(zip(owners, names.classes, strict=True))
+        self._text = sum(inputs) + json_size(names.targets) + json_size(names.classes)
+        self._input_bytes = sum(inputs) + 140 * len(inputs)
+        self._output_bytes = 2 * sum(targets) + json_size(names.classes) + 200 * len(targets)
+        self._vocabulary.category_bytes = sum(texts) + len(texts) * self._effect_bytes
+        self._longest_name, self._vocabulary.longest_category = (
+            max(inputs, default=0),
+            max(texts, default=0),
+        )
+        self._set_limits()
+
+    def _set_limits(self, coming: int = 0) -> None:
+        """With room for the `coming` bytes of a category."""
+        longest = self._vocabulary.longest_category
+        outputs, terms = len(self.names.classes), self.learner.tree.terms.shape[1] - 1
+        members = min(max(MEMBER_BYTES // max(longest, 1), 1), MEMBERS)
+        groups = min(MEMBERS * longest, max(MEMBER_BYTES, longest))
+        numbers = 1 + 5 * outputs + terms * (1 + outputs)
+        leaf = 100 + 3 * outputs + 5 * terms + NUMBER_BYTES * numbers
+        branch = 120 + NUMBER_BYTES * (2 + 2 * outputs) + self._longest_name + groups
+        categories = _rounded_up(self._vocabulary.category_bytes + coming)
+        self._vocabulary.category_limit = min(categories, self._category_room)
+        taken = NOTES_BYTES + self._input_bytes + self._output_bytes + categories
+        # No text is shorter than four bytes, which bounds how many fit in theirs.
+        entry = self.learner.entry_bytes("categories") + 32  # with its hash table's
+        memory = self._text + categories + categories * entry // (self._effect_bytes + 4)
+        self.learner.tree.member_limit = members
+        budget.share_out(
+            self.learner, self._budget, (SIZE_LIMIT - taken) // (leaf + branch), memory
+        )
