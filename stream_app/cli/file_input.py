@@ -47,11 +47,10 @@ class FileInput(ExitStack):
             if bar:
                 bar.update(bar.task_ids[0], completed=source.position())
 
-    def skip(self, rows: Rows, refused: Iterable[Any]) -> None:
-        """Adds a model's refusals of some of these rows."""
+    def skip(self, positions: Any, refused: Iterable[Refusal]) -> None:
+        """Adds a model's refusals of some of the rows that stand at these positions."""
         self._count(
-            Refusal(int(rows.positions[each.position]), each.cause, each.message)
-            for each in refused
+            Refusal(int(positions[each.position]), each.cause, each.message) for each in refused
         )
 
     def excuse(self, cause: str) -> None:

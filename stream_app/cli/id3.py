@@ -37,18 +37,21 @@ def command(
 
     from stream_app.cli.file_input import FileInput
     from stream_app.cli.show import print_snapshot
-    from stream_app.id3 import Table
+    from stream_app.id3.training_set import TrainingSet
 
-    tables: dict[str, Table] = defaultdict(lambda: Table(spec.task))
+    sets: dict[str, TrainingSet] = defaultdict(lambda: TrainingSet(spec.task))
+    lines_of = defaultdict(list)
     with FileInput(file, spec, layout) as source:
         for rows in source:
             rows = rows if model else rows.grouped()
             for name, start, stop in [(model, 0, len(rows))] if model else rows.spans():
-                own = rows.take(np.arange(start, stop))
-                source.skip(own, tables[name].add(own.batch))
-    names = sorted(name for name, table in tables.items() if table.records)
+                sets[name].add(rows.batch.slice(start, stop))
+                lines_of[name].append(rows.positions[start:stop])
+        for name, training in sets.items():
+            source.skip(np.concatenate(lines_of[name]), training.targets.refused)
+    names = sorted(name for name, training in sets.items() if training.records)
     if not names:
         advice = "" if spec.targets else " Name the column to predict with --target."
         raise InputError(f"{source.reader.source.name} has no row that can be learned.{advice}")
     for name in names:
-        print_snapshot(tables.pop(name).build(max_depth, name=name), lines, as_json)
+        print_snapshot(sets.pop(name).build(max_depth, name=name), lines, as_json)

@@ -84,7 +84,7 @@ def _learn(table: "FileInput", replay: "Replay", path: Path | None) -> None:
     unwritten: set[str] = set()
     with ExitStack() as stack:
         for step in replay.run(table, on_compile=_say_compiling):
-            table.skip(step.rows, step.refused)
+            table.skip(step.rows.positions, step.refused)
             if path and step.predictions:
                 if output is None:  # only now, so that a mistake costs no earlier file
                     output = stack.enter_context(path.open("wb"))

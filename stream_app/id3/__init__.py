@@ -1,14 +1,20 @@
-"""ID3 as a model: rows in, a snapshot out."""
+"""ID3: a `TrainingSet` codes rows as attributes and targets, grows a tree, and gives a snapshot.
+
+A `Window` holds a model's latest rows for the rebuild worker.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from stream_app.id3.frames import as_arrow, distinct_values
-from stream_app.id3.table import Table
+import numpy as np
+
+from stream_app.id3.frames import add_columns, as_arrow
+from stream_app.id3.training_set import TrainingSet
+from stream_app.records.batch import Batch, SparseTable
 from stream_app.records.frames import checked_weights, table_batch, target_table
 from stream_app.records.spec import covers
-from stream_app.snapshots.format import Task
+from stream_app.records.task import Task
 from stream_app.snapshots.snapshot import Snapshot
 
 
@@ -23,30 +29,24 @@ def build_tree(
 ) -> Snapshot:
     """The ID3 tree of a list of dicts, or of a pandas, Polars or Arrow frame.
 
-    `target` names the column to predict, or several. Numeric targets mean regression unless
-    `task` says otherwise. `weights` has one for each row. The features named in `categorical`
-    get a branch for each value even where it is a number.
+    `target` names the column to predict, or several. Mostly numeric targets mean regression
+    unless `task` says otherwise. `weights` has one for each row. The features named in
+    `categorical` get a branch for each value even where it is a number.
     """
     targets = [target] if isinstance(target, str) else list(target)
     categorical = [categorical] if isinstance(categorical, str) else categorical
-    table = Table(task)
+    training = TrainingSet(task)
     if (frame := as_arrow(rows)) is None:
         batch = table_batch(rows, targets, categorical)
-        weights = checked_weights(weights, len(batch))
-        refused = table.add(replace(batch, weights=weights))
     else:
         table_batch(frame.slice(0, 0), targets)  # names the column nearest to a wrong target
-        answers = [name for name in frame.column_names if covers(targets, name)]
-        refused = table.add_columns(
-            distinct_values(frame.drop_columns(answers), categorical),
-            target_table(frame.select(answers)),
-            checked_weights(weights, len(frame)),
-        )
-    warnings = [
-        f"{len(refused):,} of the rows could not be learned. Row {first.position}: {first.message}"
-        for first in refused[:1]
-    ]
-    return table.build(max_depth, warnings=warnings)
+        labels = [name for name in frame.column_names if covers(targets, name)]
+        add_columns(training.features, frame.drop_columns(labels), categorical)
+        no_features = SparseTable.empty(len(frame))
+        batch = Batch(no_features, target_table(frame.select(labels)), np.ones(len(frame)))
+    training.add(replace(batch, weights=checked_weights(weights, len(batch))))
+    del batch, frame  # not held while the tree grows
+    return training.build(max_depth, warnings=training.refusal_warnings())
 
 
 def compile_kernels() -> None:

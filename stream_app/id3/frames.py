@@ -1,14 +1,13 @@
 """A data frame's features, read a column at a time so that each distinct text is typed once."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from stream_app.id3.attributes import Encoder
 from stream_app.records.arrow import to_numpy
-from stream_app.records.batch import SparseTable
 from stream_app.records.frames import feature_table
 
 
@@ -28,16 +27,12 @@ def as_arrow(rows: Any) -> pa.Table | None:
     return None if any(pa.types.is_nested(field.type) for field in rows.schema) else rows
 
 
-def distinct_values(
-    table: pa.Table, categorical: Collection[str]
-) -> Iterator[tuple[SparseTable, NDArray[np.integer] | None]]:
-    """Each column of text as its distinct values and every row's pick; any other as it is."""
+def add_columns(encoder: Encoder, table: pa.Table, categorical: Collection[str]) -> None:
     for name, column in zip(table.column_names, table.columns, strict=True):
+        picks = None
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             column = column.dictionary_encode()
         if pa.types.is_dictionary(column.type):
             coded = column.combine_chunks()
-            picks = to_numpy(coded.indices.cast(pa.int64()), np.int64, -1)
-            yield feature_table(pa.table({name: coded.dictionary}), categorical), picks
-        else:
-            yield feature_table(pa.table({name: column}), categorical), None
+            column, picks = coded.dictionary, to_numpy(coded.indices.cast(pa.int64()), np.int64, -1)
+        encoder.add(feature_table(pa.table({name: column}), categorical), 0, picks)

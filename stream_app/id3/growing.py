@@ -1,4 +1,4 @@
-"""Growing the tree: answer for a level's nodes, choose their attributes, hand their rows down."""
+"""Growing the tree a level at a time: value its nodes, choose their splits, partition the rows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.id3.attributes import Attribute
-from stream_app.id3.node_values import Answers, answer, is_mixed
+from stream_app.id3.node_values import NodeValues, is_mixed, node_values
 from stream_app.id3.splits import (
     MOMENTS,
     MOST_CUTS,
@@ -21,21 +21,12 @@ from stream_app.id3.splits import (
     fill_branches,
     try_splits,
 )
+from stream_app.records.batch import Field
 
 LEAF = -1
 
 
-class Examples(NamedTuple):
-    attributes: Sequence[Attribute]
-    targets: Floats
-    """[target, row]: a number, or a class counted from 0. NaN where the row lacks the target."""
-    classes: Sequence[int] | None
-    """How many classes each target has. None for a regression."""
-    weights: Floats
-    """Above zero."""
-
-
-class Tree(NamedTuple):
+class GrownTree(NamedTuple):
     """One entry per node that has rows. Parents come first, and siblings in branch order."""
 
     parents: NDArray[np.intp]
@@ -58,51 +49,58 @@ class _Choice(NamedTuple):
     gains: Floats
 
 
-def grow(examples: Examples, max_depth: int | None = None) -> Tree:
-    attributes, level = examples.attributes, _root_level(examples)
+def grow(
+    attributes: Sequence[Attribute],
+    targets: Floats,
+    classes: Sequence[int] | None,
+    weights: Floats,
+    max_depth: int | None,
+) -> GrownTree:
+    """`classes` counts those of each target, or is None for a regression. Weights are above 0."""
+    level = _root_level(targets, classes, weights)
     parents, branches = np.zeros(1, np.intp), np.zeros(1, np.uint16)
     unused = np.ones((1, len(attributes)), bool)
-    answers = answer(level, None)
-    spreads = np.sqrt(answers.variances[0])
-    levels: list[Tree] = []
+    fitted = node_values(level, None)
+    spreads = np.sqrt(fitted.variances[0])
+    levels: list[GrownTree] = []
     first = 0
     while True:
         may_split = is_mixed(level) & (len(levels) != max_depth)
-        choice = _choose(attributes, _centred(level, answers, spreads), may_split, unused)
+        choice = _choose(attributes, _centred(level, fitted, spreads), may_split, unused)
         weights = np.add.reduceat(level.weights, level.starts[:-1])
-        levels.append(Tree(parents, branches, weights, answers.values, answers.margins, *choice))
+        levels.append(GrownTree(parents, branches, weights, fitted.values, fitted.margins, *choice))
         if (choice.attributes == LEAF).all():
-            return Tree._make(np.concatenate(arrays) for arrays in zip(*levels, strict=True))
+            return GrownTree._make(np.concatenate(arrays) for arrays in zip(*levels, strict=True))
 
-        level, above, branches = _hand_down(attributes, level, choice)
-        answers = answer(level, answers.take(above))
+        level, above, branches = _partition(attributes, level, choice)
+        fitted = node_values(level, fitted.take(above))
         unused = unused[above]
         unused[np.arange(len(above)), choice.attributes[above]] = False
         parents = first + above
         first += len(weights)
 
 
-def _root_level(examples: Examples) -> Level:
-    count = len(examples.weights)
+def _root_level(targets: Floats, classes: Sequence[int] | None, weights: Floats) -> Level:
+    count = len(weights)
     return Level(
         starts=np.array([0, count], np.int64),
         rows=np.arange(count, dtype=np.uint32),
-        weights=examples.weights,
-        targets=examples.targets,
-        spans=np.cumsum([0, *(examples.classes or [MOMENTS] * len(examples.targets))]),
-        regression=examples.classes is None,
-        weighted=bool((examples.weights != 1).any()),
+        weights=weights,
+        targets=targets,
+        spans=np.cumsum([0, *(classes or [MOMENTS] * len(targets))]),
+        regression=classes is None,
+        weighted=bool((weights != 1).any()),
         classes=np.empty((0, count), np.uint16)
-        if examples.classes is None
-        else np.fmin(examples.targets, NO_CLASS).astype(np.uint16),
+        if classes is None
+        else np.fmin(targets, NO_CLASS).astype(np.uint16),
     )
 
 
-def _centred(level: Level, answers: Answers, spreads: Floats) -> Level:
-    """Numbers as distances from their node's mean, in units that let no target drown another."""
+def _centred(level: Level, fitted: NodeValues, spreads: Floats) -> Level:
+    """Numbers as distances from their node's mean, in units of each target's deviation."""
     if not level.regression:
         return level
-    distances = level.targets - np.repeat(answers.values.T, np.diff(level.starts), axis=1)
+    distances = level.targets - np.repeat(fitted.values.T, np.diff(level.starts), axis=1)
     distances /= np.where(spreads > 0, spreads, 1)[:, None]
     return level._replace(targets=np.ascontiguousarray(distances))
 
@@ -118,7 +116,7 @@ def _choose(
     cuts = np.full((count, MOST_CUTS), NO_CUT, np.uint16)
     choice = _Choice(np.full(count, LEAF), cuts, np.zeros(count))
     whole, least_cost, divisible = np.zeros(count), np.full(count, np.inf), np.zeros(count, bool)
-    constant = Attribute(np.zeros(level.rows.max() + 1, np.uint16), 0, False)
+    constant = Attribute(Field("", "category"), np.zeros(level.rows.max() + 1, np.uint16), 0, [])
     whole[may_split] = try_splits(constant, level, np.flatnonzero(may_split)).impurity
     textbook = not any(attribute.ordered for attribute in attributes)
 
@@ -150,14 +148,15 @@ def _on_new_rows(splits: Splits, rows: NDArray[np.int64], whole: Floats) -> Floa
     return np.where(splits.branches > 1, impurity * (rows / np.maximum(spare, 1)) ** 2, np.inf)
 
 
-def _hand_down(
+def _partition(
     attributes: Sequence[Attribute], level: Level, choice: _Choice
 ) -> tuple[Level, NDArray[np.intp], Codes]:
     """The next level, with the parent of each of its nodes and the branch that leads there."""
     branches = np.full(len(level.rows), NO_CUT, np.uint16)
     for index in np.unique(choice.attributes[choice.attributes != LEAF]):
         nodes = np.flatnonzero(choice.attributes == index)
-        fill_branches(attributes[index], level, nodes, choice.cuts, branches)
+        codes = attributes[index].codes.astype(np.uint16, copy=False)
+        fill_branches(codes, attributes[index].ordered, level, nodes, choice.cuts, branches)
     # A stable sort by branch alone, which is a radix sort, keeps each child's rows together.
     # The rows of leaves come last.
     places = np.argsort(branches, kind="stable")[: np.count_nonzero(branches != NO_CUT)]

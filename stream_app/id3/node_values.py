@@ -1,4 +1,4 @@
-"""What the nodes of a level answer: class shares, or means with a margin."""
+"""What the nodes of a level predict: class shares, or means with a margin."""
 
 from typing import NamedTuple
 
@@ -8,29 +8,29 @@ from stream_app.id3.splits import Floats, Level
 
 NORMAL_90 = 1.645
 """Deviations either side of the mean that hold 90% of a normal distribution."""
-BORROWED_ROWS = 2
-"""A node's variance leans on its parent's as on this many rows, or one row would claim none."""
+PRIOR_ROWS = 2
+"""The parent's variance counts as this many rows, or a node of one row would have none."""
 
 
-class Answers(NamedTuple):
+class NodeValues(NamedTuple):
     """[node, output]. Classes have no variances."""
 
     values: Floats
     variances: Floats
     margins: Floats
 
-    def take(self, nodes: np.ndarray) -> "Answers":
-        return Answers(*(array[nodes] for array in self))
+    def take(self, nodes: np.ndarray) -> "NodeValues":
+        return NodeValues(*(array[nodes] for array in self))
 
 
-def answer(level: Level, parents: Answers | None) -> Answers:
-    """A node none of whose rows has a target answers for that target as its parent does."""
+def node_values(level: Level, parents: NodeValues | None) -> NodeValues:
+    """Where none of a node's rows has some target, the node takes its parent's value for it."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        answers = _means(level, parents) if level.regression else _shares(level)
+        fitted = _means(level, parents) if level.regression else _shares(level)
     if parents is not None:
-        for own, inherited in zip(answers, parents, strict=True):
+        for own, inherited in zip(fitted, parents, strict=True):
             np.copyto(own, inherited, where=np.isnan(own))
-    return answers
+    return fitted
 
 
 def is_mixed(level: Level) -> np.ndarray:
@@ -40,21 +40,21 @@ def is_mixed(level: Level) -> np.ndarray:
     return np.logical_or.reduce(highest > lowest)
 
 
-def _shares(level: Level) -> Answers:
+def _shares(level: Level) -> NodeValues:
     sizes = np.diff(level.starts)
     shares = []
     for classes, count in zip(level.targets, np.diff(level.spans), strict=True):
         # Each node has a slot per class, and a last one for rows that lack the target.
         slots = np.repeat(np.arange(len(sizes)) * (count + 1), sizes)
         np.add(slots, np.fmin(classes, count), out=slots, casting="unsafe")
-        tally = np.bincount(slots, level.weights, len(sizes) * (count + 1))
-        tally = tally.reshape(len(sizes), -1)[:, :count]
-        shares.append(tally / tally.sum(axis=1, keepdims=True))
+        histogram = np.bincount(slots, level.weights, len(sizes) * (count + 1))
+        histogram = histogram.reshape(len(sizes), -1)[:, :count]
+        shares.append(histogram / histogram.sum(axis=1, keepdims=True))
     none = np.empty((len(sizes), 0))
-    return Answers(np.hstack(shares), none, none)
+    return NodeValues(np.hstack(shares), none, none)
 
 
-def _means(level: Level, parents: Answers | None) -> Answers:
+def _means(level: Level, parents: NodeValues | None) -> NodeValues:
     firsts, sizes = level.starts[:-1], np.diff(level.starts)
     present = ~np.isnan(level.targets)
     rows = np.add.reduceat(present, firsts, axis=1, dtype=np.int64).T
@@ -71,5 +71,5 @@ def _means(level: Level, parents: Answers | None) -> Answers:
     if parents is None:
         variances = squares / np.maximum(rows - 1, 1)
     else:
-        variances = (squares + BORROWED_ROWS * parents.variances) / (rows - 1 + BORROWED_ROWS)
-    return Answers(means, variances, NORMAL_90 * np.sqrt(variances * (1 + 1 / rows)))
+        variances = (squares + PRIOR_ROWS * parents.variances) / (rows - 1 + PRIOR_ROWS)
+    return NodeValues(means, variances, NORMAL_90 * np.sqrt(variances * (1 + 1 / rows)))

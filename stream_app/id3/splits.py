@@ -1,4 +1,4 @@
-"""What splitting on one attribute would leave unexplained, in every node of a level.
+"""The best split on one attribute, and the impurity that it leaves, in every node of a level.
 
 Impurity is entropy in bits for classes and variance for numbers, times the weight of the rows,
 summed over the targets. A split's gain is the impurity that it removes.
@@ -19,7 +19,7 @@ NO_CUT = MOST_CODES + 1
 LEAST_SHARE = 0.02
 """A further cut must add this share to what the earlier ones gained."""
 MANY_ROWS = 100
-"""In a larger node, a best cut that chance could explain gives way to the median."""
+"""A larger node is cut at its median if its best cut gains no more than noise would."""
 TOLERANCE = 1e-10
 """Gains tie when they differ by less than this share of the node's impurity."""
 
@@ -40,9 +40,9 @@ class Level(NamedTuple):
     targets: Floats
     """[target, place]: a class's number or a value near zero. NaN where the row lacks it."""
     spans: NDArray[np.int64]
-    """Target `t` has columns `spans[t]` to `spans[t + 1]` of a tally: its classes or moments."""
+    """Target `t` has columns `spans[t]` to `spans[t + 1]` of a histogram: classes or moments."""
     regression: bool
-    # Tallying waits on memory, so these two let it read a quarter of the bytes.
+    # Filling a histogram is bound by memory. With these two it reads a quarter of the bytes.
     weighted: bool
     """Whether any weight is not 1."""
     classes: Codes
@@ -59,16 +59,16 @@ class Splits(NamedTuple):
     """[node, MOST_CUTS]: the last code of each interval but the last."""
 
 
-class _Scratch(NamedTuple):
+class _Workspace(NamedTuple):
     codes: int
     """How many the attribute has, with MISSING only if it occurs."""
-    tallies: Floats
+    histogram: Floats
     """[code, column]; all zero between nodes, like `counts`."""
     counts: NDArray[np.int64]
     found: Codes
     """The codes in the node, so that a small node never costs as much as a wide attribute."""
     running: Floats
-    """Row `i` is the sum of the tallies of the first `i` codes found."""
+    """Row `i` is the sum of the bins of the first `i` codes found."""
     edges: NDArray[np.int64]
     """Where the intervals start and end, as rows of `running`."""
 
@@ -76,9 +76,9 @@ class _Scratch(NamedTuple):
 def try_splits(attribute: Attribute, level: Level, nodes: NDArray[np.intp]) -> Splits:
     """Split each of `nodes` on the attribute."""
     size, width = attribute.size + 1, level.spans[len(level.spans) - 1]
-    scratch = _Scratch(
+    work = _Workspace(
         codes=attribute.size + int(attribute.codes.min() == MISSING),
-        tallies=np.zeros((size, width)),
+        histogram=np.zeros((size, width)),
         counts=np.zeros(size, np.int64),
         found=np.zeros(size, np.uint16),
         running=np.zeros((size + 1, width)),
@@ -90,7 +90,7 @@ def try_splits(attribute: Attribute, level: Level, nodes: NDArray[np.intp]) -> S
         cuts=np.full((len(nodes), MOST_CUTS), NO_CUT, np.uint16),
     )
     codes = attribute.codes.astype(np.uint16, copy=False)
-    _try_splits(codes, attribute.ordered, level, nodes, scratch, splits)
+    _try_splits(codes, attribute.ordered, level, nodes, work, splits)
     return splits
 
 
@@ -100,44 +100,44 @@ def _try_splits(
     ordered: bool,
     level: Level,
     nodes: NDArray[np.intp],
-    scratch: _Scratch,
+    work: _Workspace,
     splits: Splits,
 ) -> None:
-    found, edges = scratch.found, scratch.edges
+    found, edges = work.found, work.edges
     for at, node in enumerate(nodes):
         start, stop = level.starts[node], level.starts[node + 1]
-        count = _find_codes(codes, level.rows[start:stop], ordered, scratch)
-        _tally(codes, level, start, stop, scratch.tallies)
+        count = _find_codes(codes, level.rows[start:stop], ordered, work)
+        _fill_histogram(codes, level, start, stop, work.histogram)
         if ordered:
             found[:count].sort()
-        _accumulate(scratch, count)
+        _accumulate(work, count)
 
         # Every category is a branch of its own. Among numbers, only the missing ones are.
         alone = int(found[0] == MISSING) if ordered else count
         splits.branches[at] = alone
         for i in range(alone):
-            splits.impurity[at] += _impurity(level, scratch.running, i, i + 1)
+            splits.impurity[at] += _impurity(level, work.running, i, i + 1)
         if alone < count:
-            intervals = _choose_intervals(level, scratch, alone, count)
+            intervals = _choose_intervals(level, work, alone, count)
             splits.branches[at] += intervals
             for i in range(intervals):
-                splits.impurity[at] += _impurity(level, scratch.running, edges[i], edges[i + 1])
+                splits.impurity[at] += _impurity(level, work.running, edges[i], edges[i + 1])
             for i in range(1, intervals):
                 splits.cuts[at, i - 1] = (found[edges[i] - 1] + found[edges[i]] - 1) // 2
         for i in range(count):
-            scratch.counts[found[i]] = 0
+            work.counts[found[i]] = 0
 
 
 @step
-def _find_codes(codes: Codes, rows: NDArray[np.uint32], ordered: bool, scratch: _Scratch) -> int:
+def _find_codes(codes: Codes, rows: NDArray[np.uint32], ordered: bool, work: _Workspace) -> int:
     """Fill `found` and return its length. Only numbers need their rows counted."""
-    counts, count = scratch.counts, 0
+    counts, count = work.counts, 0
     for row in rows:
         code = codes[row]
         if counts[code] == 0:
-            scratch.found[count], counts[code] = code, 1
+            work.found[count], counts[code] = code, 1
             count += 1
-            if count == scratch.codes and not ordered:
+            if count == work.codes and not ordered:
                 break
         elif ordered:
             counts[code] += 1
@@ -145,7 +145,7 @@ def _find_codes(codes: Codes, rows: NDArray[np.uint32], ordered: bool, scratch: 
 
 
 @step
-def _tally(codes: Codes, level: Level, start: int, stop: int, tallies: Floats) -> None:
+def _fill_histogram(codes: Codes, level: Level, start: int, stop: int, histogram: Floats) -> None:
     rows, weights = level.rows[start:stop], level.weights[start:stop]
     for target in range(len(level.targets)):
         first = np.uint32(level.spans[target])
@@ -154,27 +154,25 @@ def _tally(codes: Codes, level: Level, start: int, stop: int, tallies: Floats) -
             for place in range(len(rows)):
                 code, value, weight = codes[rows[place]], values[place], weights[place]
                 if not math.isnan(value):
-                    tallies[code, first + WEIGHT] += weight
-                    tallies[code, first + SUM] += weight * value
-                    tallies[code, first + SQUARES] += weight * value * value
+                    histogram[code, first + WEIGHT] += weight
+                    histogram[code, first + SUM] += weight * value
+                    histogram[code, first + SQUARES] += weight * value * value
         else:
             classes = level.classes[target][start:stop]
             for place in range(len(rows)):
                 if classes[place] != NO_CLASS:
                     weight = weights[place] if level.weighted else 1.0
-                    tallies[codes[rows[place]], first + classes[place]] += weight
+                    histogram[codes[rows[place]], first + classes[place]] += weight
 
 
 @step
-def _accumulate(scratch: _Scratch, count: int) -> None:
-    """Move the tallies into running sums."""
+def _accumulate(work: _Workspace, count: int) -> None:
+    """Move the histogram into running sums."""
     for i in range(count):
-        code = scratch.found[i]
-        for column in range(scratch.tallies.shape[1]):
-            scratch.running[i + 1, column] = (
-                scratch.running[i, column] + scratch.tallies[code, column]
-            )
-            scratch.tallies[code, column] = 0
+        code = work.found[i]
+        for column in range(work.histogram.shape[1]):
+            work.running[i + 1, column] = work.running[i, column] + work.histogram[code, column]
+            work.histogram[code, column] = 0
 
 
 @step
@@ -201,23 +199,23 @@ def _impurity(level: Level, running: Floats, start: int, stop: int) -> float:
 
 
 @step
-def _choose_intervals(level: Level, scratch: _Scratch, start: int, stop: int) -> int:
+def _choose_intervals(level: Level, work: _Workspace, start: int, stop: int) -> int:
     """Cut the codes from `start` up to `stop` greedily, fill `edges`, and count the intervals."""
-    edges, rows = scratch.edges, 0
+    edges, rows = work.edges, 0
     for i in range(start, stop):
-        rows += scratch.counts[scratch.found[i]]
+        rows += work.counts[work.found[i]]
     edges[0], edges[1] = start, stop
-    whole = left = _impurity(level, scratch.running, start, stop)
+    whole = left = _impurity(level, work.running, start, stop)
     intervals = 1
     while intervals < min(MOST_CUTS + 1, stop - start):
-        gain, edge = _best_cut(level, scratch, intervals, whole * TOLERANCE)
+        gain, edge = _best_cut(level, work, intervals, whole * TOLERANCE)
         # The Bayesian information criterion, for a cut's place and its new level.
         by_chance = left * 2 * math.log(rows) / rows
         convincing = gain > max(by_chance, LEAST_SHARE * (whole - left), whole * TOLERANCE)
         if not convincing and intervals > 1:
             break
         if not convincing and rows > MANY_ROWS:
-            edge = _median(scratch, start, stop, rows)
+            edge = _median(work, start, stop, rows)
         _insert(edges, intervals + 1, edge)
         intervals += 1
         left -= gain
@@ -227,10 +225,10 @@ def _choose_intervals(level: Level, scratch: _Scratch, start: int, stop: int) ->
 
 
 @step
-def _best_cut(level: Level, scratch: _Scratch, intervals: int, tie: float) -> tuple[float, int]:
-    running, best_gain, best_edge = scratch.running, -math.inf, 0
+def _best_cut(level: Level, work: _Workspace, intervals: int, tie: float) -> tuple[float, int]:
+    running, best_gain, best_edge = work.running, -math.inf, 0
     for interval in range(intervals):
-        start, stop = scratch.edges[interval], scratch.edges[interval + 1]
+        start, stop = work.edges[interval], work.edges[interval + 1]
         whole = _impurity(level, running, start, stop)
         for edge in range(start + 1, stop):
             below = _impurity(level, running, start, edge)
@@ -241,10 +239,10 @@ def _best_cut(level: Level, scratch: _Scratch, intervals: int, tie: float) -> tu
 
 
 @step
-def _median(scratch: _Scratch, start: int, stop: int, rows: int) -> int:
+def _median(work: _Workspace, start: int, stop: int, rows: int) -> int:
     below = 0
     for edge in range(start + 1, stop):
-        below += scratch.counts[scratch.found[edge - 1]]
+        below += work.counts[work.found[edge - 1]]
         if 2 * below >= rows:
             return edge
     return stop - 1
@@ -258,18 +256,11 @@ def _insert(rising: NDArray[np.int64], length: int, value: int) -> None:
     rising[length] = value
 
 
-def fill_branches(
-    attribute: Attribute, level: Level, nodes: NDArray[np.intp], cuts: Codes, branches: Codes
-) -> None:
-    """Give each place of `nodes` its branch: its category's code, or its interval from 1 on."""
-    codes = attribute.codes.astype(np.uint16, copy=False)
-    _fill_branches(codes, attribute.ordered, level, nodes, cuts, branches)
-
-
 @kernel
-def _fill_branches(
+def fill_branches(
     codes: Codes, ordered: bool, level: Level, nodes: NDArray[np.intp], cuts: Codes, branches: Codes
 ) -> None:
+    """Give each place of `nodes` its branch: its category's code, or its interval from 1 on."""
     for node in nodes:
         for place in range(level.starts[node], level.starts[node + 1]):
             branch = code = codes[level.rows[place]]

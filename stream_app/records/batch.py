@@ -1,7 +1,7 @@
 """The one shape in which rows reach a model, whatever they were read from."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, pairwise
@@ -143,6 +143,23 @@ class SparseTable:
         if not categories.any():
             return np.empty(0, np.intp)
         return np.flatnonzero(categories[self.columns] & ~np.isnan(self.values))
+
+    def by_field(self) -> Iterator[tuple[Field, NDArray[np.intp], NDArray[np.float64]]]:
+        """Each field that has values, with their rows in rising order and those values."""
+        if are_dense(self.columns, len(self), len(self.fields)):
+            for place, field in enumerate(self.fields):
+                values = self.values[place :: len(self.fields)].copy()
+                if len(rows := np.flatnonzero(~np.isnan(values))):
+                    yield field, rows, values if len(rows) == len(self) else values[rows]
+            return
+        places = np.flatnonzero(~np.isnan(self.values))
+        columns = self.columns[places]
+        places = places[np.argsort(columns, kind="stable")]
+        rows = np.repeat(np.arange(len(self)), np.diff(self.starts))
+        parts = np.split(places, np.cumsum(np.bincount(columns)))
+        for field, part in zip(self.fields, parts, strict=False):
+            if len(part):
+                yield field, rows[part], self.values[part]
 
     def row(self, index: int) -> dict[Field, float | str]:
         """One row's values, with categories in place of their indices."""

@@ -30,6 +30,9 @@ MISSING_MARKERS = frozenset(
 NUMBER = r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 """Text that spells a number. A leading zero makes a code, such as "01234"."""
 
+BOOLEANS = {"true": True, "false": False}
+"""As a target, text that is a boolean in JSON is that boolean, as "1" is the number 1."""
+
 _NUMBER = re.compile(NUMBER)
 _ZONE = r"(?:Z| ?UTC| ?[+-]\d\d(?::?\d\d)?)?"
 _TIMESTAMP = re.compile(
@@ -88,7 +91,7 @@ def type_target(value: Any) -> float | str | bool | None:
         if len(value) > limits.CATEGORY_LENGTH:
             raise RecordError(f"text of over {limits.CATEGORY_LENGTH:,} characters", "too_long")
         if not _NUMBER.fullmatch(value):
-            return value
+            return BOOLEANS.get(value, value)
         value = float(value)
     return value if value is not None and abs(value) <= LARGEST_NUMBER else None
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from stream_app import Snapshot, TreewireError, build_tree
-from stream_app.id3 import Table
+from stream_app.id3.training_set import TrainingSet
 from stream_app.records.frames import table_batch, to_batch
 from stream_app.snapshots.format import SIZE_LIMIT
 
@@ -172,7 +172,7 @@ def test_dicts_frames_and_any_batching_give_one_tree(chance):
     assert build_tree(frame, "y").to_json() == expected
     assert build_tree(pl.from_pandas(frame), "y").to_json() == expected
     parts = [rows[start : start + 7] for start in range(0, 300, 7)]
-    table = Table()
+    table = TrainingSet()
     for part in parts:
         table.add(table_batch(part, ["y"]))
     assert table.build().to_json() == expected
@@ -181,7 +181,7 @@ def test_dicts_frames_and_any_batching_give_one_tree(chance):
 def test_a_tree_too_large_to_publish_keeps_its_strongest_splits(chance):
     frame = pd.DataFrame({f"f{i}": chance.choice([*"pqrs"], 20_000) for i in range(9)})
     y = 100 * (frame.f3 == "p") + chance.normal(size=len(frame))
-    table = Table()
+    table = TrainingSet()
     table.add(to_batch(frame, y))
     tree = table.build(size_limit=SIZE_LIMIT)
     assert SIZE_LIMIT / 2 < len(tree.to_json()) <= SIZE_LIMIT

@@ -1,13 +1,20 @@
 """A window's tree is that of the last rows, however they came and whatever was saved between."""
 
+import json
 import random
+from dataclasses import replace
 
+import msgspec
+import numpy as np
 import pytest
 
 from stream_app import build_tree
 from stream_app.errors import InputError, NewerFormatError
 from stream_app.id3.window import Window
+from stream_app.records.batch import Field, SparseTable
 from stream_app.records.frames import table_batch
+from stream_app.records.messages import MessageReader
+from stream_app.records.spec import RecordSpec
 
 
 def batch(rows):
@@ -52,8 +59,51 @@ def test_metrics_come_from_rows_that_the_previous_tree_never_saw():
     assert [(score.records, score.error_rate) for score in history] == [(50, 0.75), (55, 0)]
 
 
-def test_the_task_outlasts_the_rows_that_decided_it():
-    window = Window("m", 2)
+@pytest.mark.parametrize("stray", ["error", " 12", "12,5", True, "NA"])
+def test_a_stray_first_target_does_not_decide_the_task(stray):
+    window = Window("m", 100)
+    window.add(labelled(stray, 1))
+    window.rebuild(3)
+    window.add(labelled(2.5, 20))
+    tree = Window.load(window.save(), 100).rebuild(3)
+    assert (tree.task, tree.records, tree.predict_one({})) == ("regression", 20, 2.5)
+    assert tree.metrics.error_rate is None
+    assert repr(stray) in tree.warnings[0]
+
+
+def test_the_task_follows_the_rows_now_in_the_window():
+    window, tasks = Window("m", 10), []
+    for label, count in [(0, 1), ("bus", 5), (1.5, 8), ("bus", 6)]:
+        window.add(labelled(label, count))
+        tasks.append(window.rebuild(3).task)
+    assert tasks == ["regression", "classification"] * 2
+
+
+@pytest.mark.parametrize(("usual", "stray"), [(5, {"minutes": 3}), ({"minutes": 5}, 3)])
+def test_one_target_of_another_form_is_left_out_and_named(usual, stray):
+    values = [
+        json.dumps({"features": {"a": 1}, "target": y}).encode() for y in [stray] + [usual] * 4
+    ]
+    window = Window("m", 100)
+    window.add(MessageReader(RecordSpec()).read(values)[0].batch)
+    tree = window.rebuild(3)
+    assert (len(tree.targets), tree.records, tree.predict_one({})) == (1, 4, 5)
+    assert "'minutes'" in tree.warnings[0] and "most rows" in tree.warnings[0]
+
+
+def test_a_window_of_format_1_forgets_its_task_and_joins_text_to_booleans():
+    window = Window("m", 100)
+    text = SparseTable.from_matrix((Field("y", "category"),), ["true"], np.zeros((3, 1)))
+    window.add(replace(labelled(0, 3), targets=text))
+    header = {"format": 1, "name": "m", "task": "regression", "records": 3, "built_at": 0}
+    window = Window.load(window.save() | {"window": msgspec.msgpack.encode(header)}, 100)
+    window.add(labelled(True, 2))
+    tree = window.rebuild(3)
+    assert (tree.records, tree.nodes[0].value, tree.predict_one({})) == (5, [1], True)
+
+
+def test_rows_that_do_not_suit_a_given_task_take_no_room():
+    window = Window("m", 2, "regression")
     for label in ["NA", 1.0, "text", "text", None, 3.0]:
         window.add(labelled(label, 1))
     assert (window.records, window.rebuild(3).predict_one({})) == (2, 2.0)

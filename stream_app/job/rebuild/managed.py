@@ -34,7 +34,7 @@ class Windows:
 
     def load(self, parts: dict[str, bytes]) -> "ManagedWindow":
         pairing = Pairing.load(parts.pop(WAITING, b""), self.label_wait)
-        return ManagedWindow(Window.load(parts, self.size), pairing, self.max_depth)
+        return ManagedWindow(Window.load(parts, self.size, self.task), pairing, self.max_depth)
 
 
 class ManagedWindow:

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.garbage import uncollected
-from stream_app.id3.attributes import MISSING, Bins
-from stream_app.id3.columns import Column
-from stream_app.id3.growing import LEAF, Tree
+from stream_app.id3.attributes import MISSING, Attribute, Bins
+from stream_app.id3.growing import LEAF, GrownTree
 from stream_app.id3.splits import NO_CUT
 from stream_app.records.batch import starts_of
 from stream_app.records.raw_table import factorize
@@ -18,7 +17,7 @@ FEW_VALUES = 20
 """An attribute with more values than this shows no branch for those that a node never saw."""
 
 
-def splits_by_strength(tree: Tree) -> NDArray[np.intp]:
+def splits_by_strength(tree: GrownTree) -> NDArray[np.intp]:
     """The inner nodes, by the best gain at or below each, so that no child precedes its parent."""
     inner = np.flatnonzero(tree.attributes != LEAF)
     strengths, parents = tree.gains.tolist(), tree.parents.tolist()
@@ -29,29 +28,31 @@ def splits_by_strength(tree: Tree) -> NDArray[np.intp]:
 
 @uncollected()
 def describe(
-    tree: Tree, columns: list[Column], splits: NDArray[np.intp]
+    tree: GrownTree, attributes: list[Attribute], splits: NDArray[np.intp]
 ) -> tuple[list[Node], list[Input]]:
     """The tree in which only the nodes in `splits` are split, and the inputs that those read."""
     splits = np.sort(splits)
     used, inputs = np.unique(tree.attributes[splits], return_inverse=True)
-    read = [columns[index] for index in used.tolist()]
-    layout = _lay_out(tree, columns, splits)
+    read = [attributes[index] for index in used.tolist()]
+    layout = _lay_out(tree, attributes, splits)
     nodes = _leaves(tree, layout)
 
-    # Shared between nodes, like the leaves: a large tree is mostly the same few things.
-    groups = [_groups(column) for column in read]
+    # Nodes share these lists, as they do equal leaves, which saves memory in a large tree.
+    groups = [
+        [] if isinstance(each.values, Bins) else [[text] for text in each.values] for each in read
+    ]
     parents = layout.places[splits].tolist()
     spans = layout.starts[:-1].tolist(), layout.widths.tolist(), layout.starts[1:].tolist()
     for split, place, input_, start, width, stop in zip(
         splits.tolist(), parents, inputs.tolist(), *spans, strict=True
     ):
-        leaf, (field, attribute, meanings) = nodes[place], read[input_]
+        leaf, (field, _, size, values) = nodes[place], read[input_]
         node = nodes[place] = Node(leaf.records, leaf.value, leaf.margin, field.name, input_)
         node.children = list(range(start, start + width))
         node.missing = stop - 1 if stop > start + width else None
-        if isinstance(meanings, Bins):
-            node.cuts = [meanings.cut_after(cut) for cut in tree.cuts[split, : width - 1].tolist()]
-        elif width == attribute.size:
+        if isinstance(values, Bins):
+            node.cuts = [values.cut_after(cut) for cut in tree.cuts[split, : width - 1].tolist()]
+        elif width == size:
             node.groups = groups[input_]
         else:
             codes = tree.branches[layout.sources[start : start + width]].tolist()
@@ -60,8 +61,8 @@ def describe(
     gains = np.bincount(inputs, tree.gains[splits], len(used))
     shares = gains / gains.sum() if gains.any() else np.ones(len(used)) / max(len(used), 1)
     return nodes, [
-        Input(column.field.name, column.field.kind, importance=share)
-        for column, share in zip(read, shares.tolist(), strict=True)
+        Input(each.field.name, each.field.kind, importance=share)
+        for each, share in zip(read, shares.tolist(), strict=True)
     ]
 
 
@@ -75,10 +76,10 @@ class _Layout(NamedTuple):
     places: NDArray[np.intp]
     """By node of the tree, its place in the list."""
     sources: NDArray[np.intp]
-    """By place, the node that gives its answer: for an empty branch, the parent."""
+    """By place, the node that gives its value: for an empty branch, the parent."""
 
 
-def _lay_out(tree: Tree, columns: list[Column], splits: NDArray[np.intp]) -> _Layout:
+def _lay_out(tree: GrownTree, attributes: list[Attribute], splits: NDArray[np.intp]) -> _Layout:
     below = np.flatnonzero(np.isin(tree.parents[1:], splits)) + 1
     below = below[np.argsort(tree.parents[below], kind="stable")]
     owners, branches = np.searchsorted(splits, tree.parents[below]), tree.branches[below]
@@ -86,9 +87,8 @@ def _lay_out(tree: Tree, columns: list[Column], splits: NDArray[np.intp]) -> _La
     gaps = np.bincount(owners[is_missing], minlength=len(splits))
     reached = np.bincount(owners, minlength=len(splits))
 
-    attributes = tree.attributes[splits]
-    sizes = np.array([column.attribute.size for column in columns], np.intp)[attributes]
-    ordered = np.array([column.attribute.ordered for column in columns], bool)[attributes]
+    sizes = np.array([each.size for each in attributes], np.intp)[tree.attributes[splits]]
+    ordered = np.array([each.ordered for each in attributes], bool)[tree.attributes[splits]]
     shows_all = ordered | (sizes <= FEW_VALUES)
     intervals = np.count_nonzero(tree.cuts[splits] != NO_CUT, axis=1) + 1
     widths = np.where(ordered, intervals, np.where(shows_all, sizes, reached - gaps))
@@ -103,7 +103,7 @@ def _lay_out(tree: Tree, columns: list[Column], splits: NDArray[np.intp]) -> _La
     return _Layout(starts, widths, places, sources)
 
 
-def _leaves(tree: Tree, layout: _Layout) -> list[Node]:
+def _leaves(tree: GrownTree, layout: _Layout) -> list[Node]:
     """A leaf for every place. Equal ones are one object."""
     sources, width = layout.sources, tree.values.shape[1]
     is_empty = layout.places[sources] != np.arange(len(sources))
@@ -119,7 +119,3 @@ def _leaves(tree: Tree, layout: _Layout) -> list[Node]:
         for row in np.frombuffer(b"".join(distinct)).reshape(len(distinct), -1).tolist()
     ]
     return [leaves[pick] for pick in picks.tolist()]
-
-
-def _groups(column: Column) -> list[list[str]]:
-    return [] if isinstance(column.meanings, Bins) else [[label] for label in column.meanings]
