@@ -21,7 +21,7 @@ SECONDS_BEFORE_BAR = 1
 
 
 class FileInput(ExitStack):
-    """Iterates over `Rows`. What it has to say goes to standard error, when it is closed."""
+    """Iterates over `Rows`. Notes and refusals go to standard error when it is closed."""
 
     def __init__(self, path: str, spec: RecordSpec, layout: FileLayout, **options: bool) -> None:
         super().__init__()

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import count, pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -34,8 +33,8 @@ class SparseTable:
     """Rows of typed values, in compressed sparse row form.
 
     Row `r` holds `values[starts[r]:starts[r + 1]]`, and `columns` gives each one's field. NaN
-    means the same as an absent cell, so a dense matrix needs no copy. A row holds a field at most
-    once. The order of fields, categories and a row's cells means nothing, and some may be unused.
+    means the same as an absent value, so a dense matrix needs no copy. A row holds a field at most
+    once. The order of fields, categories and a row's values means nothing, and some may be unused.
     """
 
     fields: tuple[Field, ...]
@@ -63,10 +62,7 @@ class SparseTable:
     def slice(self, start: int, stop: int) -> "SparseTable":
         """Consecutive rows, sharing their values with these."""
         starts = self.starts[start : stop + 1]
-        span = slice(starts[0], starts[-1])
-        return SparseTable(
-            self.fields, self.categories, starts - starts[0], self.columns[span], self.values[span]
-        )
+        return self._gather(starts - starts[0], slice(starts[0], starts[-1]))
 
     def take(self, rows: NDArray[np.integer]) -> "SparseTable":
         """The rows at these indices, in their order."""
@@ -74,25 +70,14 @@ class SparseTable:
             return self.slice(rows[0], rows[-1] + 1)
         counts = self.starts[rows + 1] - self.starts[rows]
         starts = starts_of(counts)
-        if width := self._width:
-            columns = self.columns.reshape(-1, width).take(rows, axis=0).ravel()
-            values = self.values.reshape(-1, width).take(rows, axis=0).ravel()
-        else:
-            places = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
-            columns, values = self.columns[places], self.values[places]
-        return SparseTable(self.fields, self.categories, starts, columns, values)
+        places = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
+        return self._gather(starts, places)
 
     def take_or_empty(self, rows: NDArray[np.integer], wanted: NDArray[np.bool_]) -> "SparseTable":
         """As `take`, with an empty row wherever one is not wanted."""
         taken, counts = self.take(rows[wanted]), np.zeros(len(rows), np.int64)
         counts[wanted] = np.diff(taken.starts)
         return replace(taken, starts=starts_of(counts))
-
-    @cached_property
-    def _width(self) -> int:
-        """Of every row, or 0 if they differ. Such rows can be moved whole."""
-        width = len(self.values) // max(len(self), 1)
-        return width if np.array_equal(self.starts, np.arange(len(self) + 1) * width) else 0
 
     @classmethod
     def concatenate(cls, parts: Sequence["SparseTable"]) -> "SparseTable":
@@ -106,7 +91,7 @@ class SparseTable:
             codes = list(map(categories.__getitem__, part.categories))
             in_place = places == list(range(len(places)))
             columns.append(part.columns if in_place else np.array(places, np.int32)[part.columns])
-            values.append(part._relabelled(np.array(codes)) if codes else part.values)
+            values.append(part._recoded(np.array(codes)) if codes else part.values)
         starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
         return cls(
             tuple(fields), list(categories), starts, np.concatenate(columns), np.concatenate(values)
@@ -116,20 +101,17 @@ class SparseTable:
         """The same rows, without NaN and without unused fields and categories."""
         held = ~np.isnan(self.values)
         if not held.all():
-            starts = starts_of(self.counts())
-            return SparseTable(
-                self.fields, self.categories, starts, self.columns[held], self.values[held]
-            ).compact()
+            return self._gather(starts_of(self.counts()), held).compact()
         used = np.zeros(len(self.fields), bool)
         used[self.columns] = True
         named = np.zeros(len(self.categories), bool)
-        named[self.values[self.category_cells()].astype(np.intp)] = True
+        named[self.values[self._category_places()].astype(np.intp)] = True
         return SparseTable(
             tuple(self.fields[column] for column in np.flatnonzero(used).tolist()),
             [self.categories[code] for code in np.flatnonzero(named).tolist()],
             self.starts,
             self.columns if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[self.columns],
-            self.values if named.all() else self._relabelled(np.cumsum(named) - 1),
+            self.values if named.all() else self._recoded(np.cumsum(named) - 1),
         )
 
     def counts(self) -> NDArray[np.int64]:
@@ -137,7 +119,7 @@ class SparseTable:
         gaps = np.flatnonzero(np.isnan(self.values))
         return np.diff(self.starts - np.searchsorted(gaps, self.starts))
 
-    def category_cells(self) -> NDArray[np.intp]:
+    def _category_places(self) -> NDArray[np.intp]:
         """The places in `values` that hold an index into `categories`."""
         categories = np.array([field.kind == "category" for field in self.fields], bool)
         if not categories.any():
@@ -171,9 +153,12 @@ class SparseTable:
             if value == value
         }
 
-    def _relabelled(self, codes: NDArray[np.integer]) -> NDArray[np.float64]:
-        cells, values = self.category_cells(), self.values.copy()
-        values[cells] = codes[values[cells].astype(np.intp)]
+    def _gather(self, starts: NDArray[np.int64], at: Any) -> "SparseTable":
+        return SparseTable(self.fields, self.categories, starts, self.columns[at], self.values[at])
+
+    def _recoded(self, codes: NDArray[np.integer]) -> NDArray[np.float64]:
+        at, values = self._category_places(), self.values.copy()
+        values[at] = codes[values[at].astype(np.intp)]
         return values
 
 
@@ -207,8 +192,8 @@ class Batch:
     def copy(self) -> "Batch":
         """A slice would keep all the rows around it in memory."""
         features, targets = (
-            replace(cells, columns=cells.columns.copy(), values=cells.values.copy())
-            for cells in (self.features, self.targets)
+            replace(table, columns=table.columns.copy(), values=table.values.copy())
+            for table in (self.features, self.targets)
         )
         return Batch(features, targets, self.weights.copy())
 
@@ -221,7 +206,7 @@ class Batch:
 
 
 def are_dense(columns: NDArray[np.int32], rows: int, width: int) -> bool:
-    """Whether cells in these columns give every row every column, in order."""
+    """Whether values in these columns give every row every column, in order."""
     if len(columns) != rows * width:
         return False
     return bool((columns.reshape(rows, width) == np.arange(width, dtype=np.int32)).all())

@@ -1,7 +1,7 @@
 """Python's tables as batches: dicts, arrays, and pandas, Polars and Arrow frames."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,13 +22,10 @@ def feature_table(
     """Rows of features, or of `only` some. An array's columns are called x0, x1 and so on."""
     if only is not None and _library(X) == "pandas" and not _is_series(X):
         X = X.loc[:, [str(name) in only for name in X.columns]]
-    raw = _grid(X, "x")
+    raw = _raw_table(X, "x")
     if only is not None and any(name not in only for name in raw.names):
         raw = raw.select([name if name in only else None for name in raw.names])
-    faults: Faults = {}
-    cells = type_features(raw, faults, categorical)
-    _raise_first(faults)
-    return cells
+    return _typed(type_features, raw, categorical)
 
 
 def number_matrix(X: Any) -> tuple[list[str], NDArray] | None:
@@ -54,13 +51,8 @@ def target_table(y: Any) -> SparseTable:
     """One target as a sequence, called `target` unless it is a named series, or a table of them."""
     if _is_series(y):
         name = y.name if isinstance(getattr(y, "name", None), str) else None
-        raw = RawTable.from_columns({name or DEFAULT_TARGET: _column(y)}, len(y))
-    else:
-        raw = _grid(y, "y")
-    faults: Faults = {}
-    cells = type_targets(raw, faults)
-    _raise_first(faults)
-    return cells
+        return _typed(type_targets, _from_columns([(name or DEFAULT_TARGET, _column(y))], len(y)))
+    return _typed(type_targets, _raw_table(y, "y"))
 
 
 def to_batch(
@@ -75,22 +67,24 @@ def to_batch(
 
 def table_batch(rows: Any, targets: Sequence[str], categorical: Collection[str] = ()) -> Batch:
     """A table that holds its targets among its columns."""
-    raw = _grid(rows, "x")
+    raw = _raw_table(rows, "x")
     for target in targets:
         if raw.names and target not in raw.names:
             near = shown(nearest(target, raw.names))
             raise InputError(f"There is no column {shown(target)}; the nearest is {near}.")
     features = raw.select([None if name in targets else name for name in raw.names])
-    answers = raw.select([name if name in targets else None for name in raw.names])
+    labels = raw.select([name if name in targets else None for name in raw.names])
+    tables = _typed(type_features, features, categorical), _typed(type_targets, labels)
+    return Batch(*tables, np.ones(len(raw.starts) - 1))
+
+
+def _typed(apply: Callable[..., SparseTable], raw: RawTable, *options: Any) -> SparseTable:
+    """Raises for the first row that cannot be used."""
     faults: Faults = {}
-    cells = type_features(features, faults, categorical), type_targets(answers, faults)
-    _raise_first(faults)
-    return Batch(*cells, np.ones(len(raw.starts) - 1))
-
-
-def _raise_first(faults: Faults) -> None:
+    table = apply(raw, faults, *options)
     if faults:
         raise InputError(f"Row {min(faults)}: {faults[min(faults)]}")
+    return table
 
 
 def checked_weights(weights: Any, rows: int) -> NDArray[np.float64]:
@@ -104,7 +98,7 @@ def checked_weights(weights: Any, rows: int) -> NDArray[np.float64]:
 
 
 def _library(value: Any) -> str:
-    """Whose object this is, told without importing anything."""
+    """The library that this object is from, found without importing any."""
     packages = [base.__module__.partition(".")[0] for base in type(value).__mro__]
     return next((name for name in packages if name in ("pandas", "polars", "pyarrow", "scipy")), "")
 
@@ -119,7 +113,7 @@ def _is_series(y: Any) -> bool:
     )
 
 
-def _grid(table: Any, prefix: str) -> RawTable:
+def _raw_table(table: Any, prefix: str) -> RawTable:
     library = _library(table)
     if library == "scipy":
         table = table.toarray()

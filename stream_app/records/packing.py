@@ -1,4 +1,4 @@
-"""Cells as bytes, and back again with every index checked."""
+"""A sparse table as bytes, and back again with every index checked."""
 
 from typing import Any
 
@@ -24,28 +24,28 @@ class PackedTable(msgspec.Struct):
     names: list[str]
     kinds: list[list[Kind]]
     """Of each name. The fields are all of these pairs, in order."""
-    labels: list[str]
+    categories: list[str] = msgspec.field(name="labels")
     counts: bytes
-    """Cells in each row, as uint16."""
+    """Values in each row, as uint16."""
     columns: bytes
     """As the smallest unsigned type that holds the number of fields."""
     values: bytes
 
 
-def pack_table(cells: SparseTable) -> PackedTable:
-    """The cells must be compact, which keeps a row within what uint16 counts."""
+def pack_table(table: SparseTable) -> PackedTable:
+    """The table must be compact, which keeps a row within what uint16 counts."""
     places: dict[str, list[int]] = {}
-    for place, field in enumerate(cells.fields):
+    for place, field in enumerate(table.fields):
         places.setdefault(field.name, []).append(place)
     order = [place for group in places.values() for place in group]
     renumbered = np.argsort(order).astype(_column_type(len(order)))
     return PackedTable(
         list(places),
-        [[cells.fields[place].kind for place in group] for group in places.values()],
-        cells.categories,
-        np.diff(cells.starts).astype("<u2").tobytes(),
-        renumbered[cells.columns].tobytes(),
-        cells.values.astype("<f8", copy=False).tobytes(),
+        [[table.fields[place].kind for place in group] for group in places.values()],
+        table.categories,
+        np.diff(table.starts).astype("<u2").tobytes(),
+        renumbered[table.columns].tobytes(),
+        table.values.astype("<f8", copy=False).tobytes(),
     )
 
 
@@ -54,18 +54,18 @@ def unpack_table(packed: PackedTable, rows: int, *, targets: bool) -> SparseTabl
     named = zip(packed.names, packed.kinds, strict=True)
     fields = tuple(Field(name, kind) for name, kinds in named for kind in kinds)
     require(len(set(fields)) == len(fields), "a field is named twice")
-    require(len(set(packed.labels)) == len(packed.labels), "a label is given twice")
+    require(len(set(packed.categories)) == len(packed.categories), "a category is given twice")
     kinds = {field.kind for field in fields}
     allowed = kinds <= {"number", "category", "boolean"} if targets else "boolean" not in kinds
     require(allowed, "a field is of the wrong kind")
     starts = starts_of(unpack(packed.counts, "<u2", rows))
     columns = unpack(packed.columns, _column_type(len(fields)), starts[-1])
-    require(not len(columns) or int(columns.max()) < len(fields), "a cell has no field")
+    require(not len(columns) or int(columns.max()) < len(fields), "a value has no field")
     values = unpack(packed.values, "<f8", starts[-1])
-    cells = SparseTable(fields, packed.labels, starts, columns.astype(np.int32), values)
-    require(_in_range(cells, kinds), "a value is out of range")
-    require(_once_each(cells), "a row holds a field twice")
-    return cells
+    table = SparseTable(fields, packed.categories, starts, columns.astype(np.int32), values)
+    require(_in_range(table, kinds), "a value is out of range")
+    require(_once_each(table), "a row holds a field twice")
+    return table
 
 
 def unpack(raw: bytes, dtype: Any, length: int) -> Any:
@@ -83,25 +83,25 @@ def _column_type(fields: int) -> np.dtype:
     return np.min_scalar_type(fields).newbyteorder("<")
 
 
-def _in_range(cells: SparseTable, kinds: set[Kind]) -> bool:
-    if not (np.abs(cells.values) <= LARGEST_NUMBER).all():
+def _in_range(table: SparseTable, kinds: set[Kind]) -> bool:
+    if not (np.abs(table.values) <= LARGEST_NUMBER).all():
         return False
     if kinds <= {"number"}:
         return True
-    ranges = _RANGES | {"category": (0, len(cells.categories) - 1)}
-    low, high = np.array([ranges[field.kind] for field in cells.fields]).T
-    whole = np.array([field.kind not in ("number", "hour") for field in cells.fields])
-    at = np.flatnonzero((high < LARGEST_NUMBER)[cells.columns])
-    values, columns = cells.values[at], cells.columns[at]
+    ranges = _RANGES | {"category": (0, len(table.categories) - 1)}
+    low, high = np.array([ranges[field.kind] for field in table.fields]).T
+    whole = np.array([field.kind not in ("number", "hour") for field in table.fields])
+    at = np.flatnonzero((high < LARGEST_NUMBER)[table.columns])
+    values, columns = table.values[at], table.columns[at]
     inside = (values >= low[columns]) & (values <= high[columns])
     return bool((inside & ((values == np.floor(values)) | ~whole[columns])).all())
 
 
-def _once_each(cells: SparseTable) -> bool:
-    rising = np.ones(len(cells.columns) + 1, bool)
-    rising[1:-1] = cells.columns[1:] > cells.columns[:-1]
-    rising[cells.starts] = True
+def _once_each(table: SparseTable) -> bool:
+    rising = np.ones(len(table.columns) + 1, bool)
+    rising[1:-1] = table.columns[1:] > table.columns[:-1]
+    rising[table.starts] = True
     if rising.all():
         return True
-    rows = np.repeat(np.arange(len(cells)), np.diff(cells.starts))
-    return bool(np.diff(np.sort(rows * len(cells.fields) + cells.columns)).all())
+    rows = np.repeat(np.arange(len(table)), np.diff(table.starts))
+    return bool(np.diff(np.sort(rows * len(table.fields) + table.columns)).all())

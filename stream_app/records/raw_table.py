@@ -15,8 +15,8 @@ EXACT = 2**53
 
 _NOWHERE = np.empty(0, np.intp)
 _NUMBER, _TEXT, _BOOLEAN, _OTHER = range(4)
-_SORTS = {float: _NUMBER, np.float64: _NUMBER, int: _NUMBER, type(None): _NUMBER}
-_SORTS |= {str: _TEXT, bool: _BOOLEAN}
+_KINDS = {float: _NUMBER, np.float64: _NUMBER, int: _NUMBER, type(None): _NUMBER}
+_KINDS |= {str: _TEXT, bool: _BOOLEAN}
 
 
 def factorize(items: Iterable[Any], size: int) -> tuple[NDArray[np.intp], list[Any]]:
@@ -26,7 +26,7 @@ def factorize(items: Iterable[Any], size: int) -> tuple[NDArray[np.intp], list[A
 
 
 class Values(NamedTuple):
-    """A run of values: `numbers`, but that place `at[i]` holds `others[codes[i]]`."""
+    """A run of values. Place `at[i]` holds `others[codes[i]]`, and any other its number."""
 
     numbers: NDArray[np.float64]
     at: NDArray[np.intp] = _NOWHERE
@@ -35,7 +35,7 @@ class Values(NamedTuple):
 
     @classmethod
     def from_codes(cls, codes: NDArray[np.integer], others: Sequence[Any]) -> "Values":
-        """A negative code is a gap."""
+        """A negative code is a missing value."""
         at = np.flatnonzero(codes >= 0)
         return cls(np.full(len(codes), np.nan), at, codes[at].astype(np.intp), others)
 
@@ -52,18 +52,17 @@ class Values(NamedTuple):
     @classmethod
     def from_list(cls, items: Sequence[Any]) -> "Values":
         size = len(items)
-        sorts = np.frombuffer(bytes(map(_SORTS.get, map(type, items), repeat(_OTHER))), np.uint8)
+        kinds = np.frombuffer(bytes(map(_KINDS.get, map(type, items), repeat(_OTHER))), np.uint8)
         try:
-            if not sorts.any():
+            if not kinds.any():
                 return cls.from_numbers(np.fromiter(items, np.float64, size), items.__getitem__)
-            objects = np.fromiter(items, object, size)
-            numbers = np.full(size, np.nan)
-            numbers[sorts == _NUMBER] = objects[sorts == _NUMBER]
+            objects, numbers = np.fromiter(items, object, size), np.full(size, np.nan)
+            numbers[kinds == _NUMBER] = objects[kinds == _NUMBER]
         except OverflowError:  # an integer beyond any float
             return cls.from_codes(np.arange(size), items)
         huge = np.abs(numbers) >= EXACT
-        numbers[huge], sorts = np.nan, np.where(huge, _OTHER, sorts)
-        text, boolean, other = (np.flatnonzero(sorts == sort) for sort in (_TEXT, _BOOLEAN, _OTHER))
+        numbers[huge], kinds = np.nan, np.where(huge, _OTHER, kinds)
+        text, boolean, other = (np.flatnonzero(kinds == kind) for kind in (_TEXT, _BOOLEAN, _OTHER))
         text_codes, texts = factorize(objects[text].tolist(), len(text))
         boolean_codes = objects[boolean].astype(np.intp) + len(texts)
         codes = np.concatenate([text_codes, boolean_codes, np.arange(len(other)) + len(texts) + 2])
@@ -71,8 +70,6 @@ class Values(NamedTuple):
         return cls(numbers, np.concatenate([text, boolean, other]), codes, others)
 
     def where(self, keep: NDArray[np.bool_]) -> "Values":
-        if not len(self.at):
-            return Values(self.numbers[keep])
         kept = keep[self.at]
         at = (np.cumsum(keep) - 1)[self.at[kept]]
         return Values(self.numbers[keep], at, self.codes[kept], self.others)
@@ -80,16 +77,10 @@ class Values(NamedTuple):
     def tolist(self) -> list[Any]:
         """Whole numbers come back as integers, and gaps as None."""
         whole = (np.floor(self.numbers) == self.numbers) & (np.abs(self.numbers) < EXACT)
+        objects = np.where(whole, self.numbers, 0).astype(np.int64).astype(object)
         gaps = np.isnan(self.numbers)
-        # The more common sort is made first, and the rest put in its place.
-        if 2 * np.count_nonzero(whole | gaps) > len(whole):
-            objects = np.where(whole, self.numbers, 0).astype(np.int64).astype(object)
-            rest = np.flatnonzero(~(whole | gaps))
-            objects[rest] = self.numbers[rest]
-        else:
-            objects, rest = self.numbers.astype(object), np.flatnonzero(whole)
-            objects[rest] = self.numbers[rest].astype(np.int64)
-        objects[gaps] = None
+        fractional = np.flatnonzero(~(whole | gaps))
+        objects[fractional], objects[gaps] = self.numbers[fractional], None
         objects[self.at] = np.fromiter(self.others, object, len(self.others))[self.codes]
         return objects.tolist()
 

@@ -1,4 +1,4 @@
-"""A batch, with whose each row is and where it came from."""
+"""A batch with each row's model, id and origin, and the records that became no row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

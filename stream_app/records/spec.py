@@ -1,4 +1,4 @@
-"""How records are read: which fields are targets, features, or say whose record it is."""
+"""How records are read: which fields are targets, features, or give the model, id and weight."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass

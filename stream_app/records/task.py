@@ -1,4 +1,4 @@
-"""What a target's value asks of a model: a regression, a classification, or nothing yet."""
+"""The task and the class that a target's value stands for."""
 
 from typing import Literal
 

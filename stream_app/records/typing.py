@@ -1,4 +1,4 @@
-"""Types a whole grid by the rules of `values`, and finds the rows that break a limit."""
+"""Types a raw table by the rules of `values`, and finds the rows that break a limit."""
 
 from collections.abc import Callable, Collection
 from datetime import datetime
@@ -35,7 +35,7 @@ def type_features(raw: RawTable, faults: Faults, categorical: Collection[str] = 
     _, at, codes, _ = raw.values
     if categorical:
         forced = np.array([covers(categorical, name) for name in raw.names], bool)[raw.columns]
-        typing.label_numbers(np.flatnonzero(forced & ~np.isnan(typing.values)))
+        typing.numbers_as_categories(np.flatnonzero(forced & ~np.isnan(typing.values)))
         typing.apply(category_text, at[forced[at]], codes[forced[at]])
         at, codes = at[~forced[at]], codes[~forced[at]]
     typing.apply(type_value, at, codes)
@@ -49,7 +49,7 @@ def type_targets(raw: RawTable, faults: Faults) -> SparseTable:
 
 
 class _Typing:
-    """A grid on its way to cells. Each value starts as a number or a gap."""
+    """A raw table while it is typed. Each value starts as a number, or as NaN."""
 
     def __init__(self, raw: RawTable, faults: Faults) -> None:
         self.raw, self.faults = raw, faults
@@ -59,15 +59,15 @@ class _Typing:
             numbers = np.where(np.abs(numbers) > limits.LARGEST_NUMBER, np.nan, numbers)
         self.values = numbers
         self.kinds = np.zeros(len(self.values), np.int8)
-        self.labels: dict[str, int] = {}
+        self.categories: dict[str, int] = {}
         self.moments: tuple[NDArray[np.intp], NDArray[np.float64]] | None = None
         self.unusable: list[tuple[int, str, RecordError]] = []
 
-    def label_numbers(self, at: NDArray[np.intp]) -> None:
+    def numbers_as_categories(self, at: NDArray[np.intp]) -> None:
         self._own_values()
         numbers, codes = np.unique(self.values[at], return_inverse=True)
-        labels = [self._code(number_text(number)) for number in numbers.tolist()]
-        self.values[at], self.kinds[at] = np.array(labels)[codes], _CATEGORY
+        found = [self._code(number_text(number)) for number in numbers.tolist()]
+        self.values[at], self.kinds[at] = np.array(found)[codes], _CATEGORY
 
     def apply(
         self, rule: Callable[[Any], Any], at: NDArray[np.intp], codes: NDArray[np.intp]
@@ -116,7 +116,7 @@ class _Typing:
             return SparseTable(fields, [], starts, columns, self.values)
         ids, values = columns * len(_KINDS) + self.kinds, self.values
         if self.moments:
-            # A timestamp's cell becomes its hour, and its other parts go in after it.
+            # A timestamp's value becomes its hour, and its other parts go in after it.
             places, parts = self.moments
             values[places] = parts[:, 0]
             later = np.arange(1, len(TIME_KINDS))
@@ -129,15 +129,15 @@ class _Typing:
         pairs = (divmod(field, len(_KINDS)) for field in np.flatnonzero(used).tolist())
         fields = tuple(Field(names[name], _KINDS[kind]) for name, kind in pairs)
         columns = (np.cumsum(used, dtype=np.int32) - 1)[ids]
-        return SparseTable(fields, list(self.labels), starts, columns, values)
+        return SparseTable(fields, list(self.categories), starts, columns, values)
 
     def _own_values(self) -> None:
         """Before writing to them. A table of plain numbers is never copied."""
         if self.values is self.raw.values.numbers:
             self.values = self.values.copy()
 
-    def _code(self, label: str) -> int:
-        return self.labels.setdefault(label, len(self.labels))
+    def _code(self, text: str) -> int:
+        return self.categories.setdefault(text, len(self.categories))
 
     def _check_names(self) -> None:
         names = self.raw.names
@@ -159,12 +159,12 @@ class _Typing:
         if width > most:
             for row in np.flatnonzero(self._row_sums(1) > most).tolist():
                 self.faults.setdefault(row, too_many(what, most))
-        longest = max(map(len, names), default=0) + max(map(len, self.labels), default=0)
+        longest = max(map(len, names), default=0) + max(map(len, self.categories), default=0)
         if 4 * longest * width > limits.RECORD_BYTES:  # a character takes up to four bytes
             sizes = np.array([len(name.encode(errors="replace")) for name in names])[columns]
-            label_sizes = np.array([len(label.encode(errors="replace")) for label in self.labels])
+            lengths = np.array([len(text.encode(errors="replace")) for text in self.categories])
             at = np.flatnonzero((self.kinds == _CATEGORY) & ~np.isnan(self.values))
-            sizes[at] += label_sizes[self.values[at].astype(np.intp)].astype(sizes.dtype)
+            sizes[at] += lengths[self.values[at].astype(np.intp)].astype(sizes.dtype)
             message = f"The record has more than {limits.RECORD_BYTES:,} bytes of names and text."
             for row in np.flatnonzero(self._row_sums(sizes) > limits.RECORD_BYTES).tolist():
                 self.faults.setdefault(row, RecordError(message, "too_large"))

@@ -1,4 +1,4 @@
-"""Records whose fields have their roles, and the checks that make rows of them."""
+"""Records split into features, targets and metadata, and the checks that make rows of them."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass

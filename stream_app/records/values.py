@@ -1,4 +1,4 @@
-"""What one value means. Each is typed alone, so its neighbours can never change that."""
+"""What one value means. Each is typed alone, so batching cannot change a result."""
 
 import math
 import re
@@ -197,7 +197,7 @@ def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict
 def type_record(
     record: Mapping[Any, Any], categorical: Collection[str] = ()
 ) -> tuple[tuple[Field, ...], list[Any]]:
-    """One record's fields, and for each a number or a label. Missing values are left out."""
+    """One record's fields, and for each a number or a category. Missing values are left out."""
     values = list(record.values())
     if _PLAIN_NUMBERS.issuperset(map(type, values)) and not categorical:
         try:

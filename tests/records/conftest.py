@@ -5,8 +5,8 @@ import pytest
 def listed():
     """Rows as plain values, so that two readings can be compared whatever their layout."""
 
-    def named(cells, row):
-        return {(name, kind): value for (name, kind), value in cells.row(row).items()}
+    def named(table, row):
+        return {(name, kind): value for (name, kind), value in table.row(row).items()}
 
     def listed(rows):
         return [

@@ -80,13 +80,13 @@ records = st.dictionaries(st.sampled_from("abcd"), scalars | fields)
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(records, max_size=5), st.sampled_from([(), ("a", "a.a", "a.b", "a.c")]))
 def test_many_records_are_typed_as_each_alone_is(rows, categorical):
-    cells = feature_table(rows, categorical)
+    table = feature_table(rows, categorical)
     alone = [type_record(row, categorical) for row in rows]
     expected = [
         {f: v if isinstance(v, str) else float(v) for f, v in zip(*typed, strict=True)}
         for typed in alone
     ]
-    assert [cells.row(row) for row in range(len(rows))] == expected
+    assert [table.row(row) for row in range(len(rows))] == expected
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
@@ -108,9 +108,9 @@ def test_frames_give_what_their_records_give(frame):
         {"n": 3, "s": "12", "b": False, "t": dt.datetime(1960, 5, 6), "d": Decimal("2.0")},
     ]
     rows = [row | {"took": dt.timedelta(milliseconds=1500)} for row in rows]
-    cells, expected = feature_table(frame(rows)), feature_table(rows)
-    assert list(map(cells.row, range(3))) == list(map(expected.row, range(3)))
-    assert len(cells.row(0)) == 10
+    table, expected = feature_table(frame(rows)), feature_table(rows)
+    assert list(map(table.row, range(3))) == list(map(expected.row, range(3)))
+    assert len(table.row(0)) == 10
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])

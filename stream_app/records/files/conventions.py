@@ -1,4 +1,4 @@
-"""Settles how each column spells its numbers, dates and gaps, and makes that standard."""
+"""Infers how each column spells its numbers, dates and gaps, and makes that standard."""
 
 import re
 from collections import Counter, defaultdict
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from stream_app.errors import InputError
 from stream_app.records.envelopes import role_of
 from stream_app.records.files.layout import FileLayout
-from stream_app.records.files.spellings import Cell, Sort, interpret, loosely, tidy
+from stream_app.records.files.spellings import Cell, CellKind, interpret, loosely, tidy
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable, Values
@@ -20,7 +20,7 @@ from stream_app.records.spec import RecordSpec, covers
 from stream_app.records.typing import Faults
 from stream_app.records.values import NUMBER, type_value
 
-_CHOICES: dict[Sort, set[str]] = {
+_CHOICES: dict[CellKind, set[str]] = {
     "number": {"point", "comma"},
     "date": {"day-first", "month-first"},
 }
@@ -29,31 +29,31 @@ _OPTIONS = {"number": "--decimal point or comma", "date": "--date-order day-firs
 
 
 @dataclass
-class _Column:
-    """What has been seen of it so far."""
+class _ColumnStats:
+    """What has been seen of a column so far."""
 
-    counts: Counter[Sort] = field(default_factory=Counter)
+    counts: Counter[CellKind] = field(default_factory=Counter)
     proven: set[str] = field(default_factory=set)
-    """The conventions for which it holds a cell that no other fits."""
+    """The conventions that are the only reading of one of its cells."""
     spellings: dict[str, str] = field(default_factory=dict)
     """The first of its categories, by their loose form."""
-    remarked: bool = False
+    noted: bool = False
 
     @property
-    def sort(self) -> Sort:
-        """What most of it is. With nothing but markers so far, it counts as numbers."""
-        sorts: tuple[Sort, ...] = ("number", "date", "text")
-        return max(sorts, key=lambda sort: self.counts[sort])
+    def kind(self) -> CellKind:
+        """The kind of most of its cells. With nothing but markers so far, it counts as numbers."""
+        kinds: tuple[CellKind, ...] = ("number", "date", "text")
+        return max(kinds, key=lambda kind: self.counts[kind])
 
 
-class Studied(NamedTuple):
+class Scanned(NamedTuple):
     """Parsed rows, with each distinct cell of each column that is not yet a number."""
 
     parsed: Parsed
     columns: list[int]
     cells: list[Any]
     lines: list[int]
-    """Where each first stands."""
+    """The line on which each first occurs."""
     codes: NDArray[np.intp]
 
     @property
@@ -63,23 +63,23 @@ class Studied(NamedTuple):
 
 
 class AmbiguousError(InputError):
-    """More of the file may settle it."""
+    """A cell can be read in two ways. More of the file may show which is right."""
 
 
 class Conventions:
     def __init__(self, spec: RecordSpec, layout: FileLayout, note: Callable[[str], None]) -> None:
         self.spec, self.layout, self.note = spec, layout, note
-        self.columns: dict[Any, _Column] = defaultdict(_Column)
+        self.columns: dict[Any, _ColumnStats] = defaultdict(_ColumnStats)
         self.commas_group = False
         """Whether, with nothing else to go by, 1,234 is over a thousand."""
         self._first = True
 
-    def study(self, parsed: Parsed) -> Studied:
+    def scan(self, parsed: Parsed) -> Scanned:
         names, _, places, (numbers, at, codes, others) = parsed.raw
         columns = [self.columns[name] for name in names]
         held = np.bincount(places[~np.isnan(numbers)], minlength=len(names))
-        broken = np.bincount(places[np.floor(numbers) < numbers], minlength=len(names))
-        for name, count, fractions in zip(names, held.tolist(), broken.tolist(), strict=True):
+        fractional = np.bincount(places[np.floor(numbers) < numbers], minlength=len(names))
+        for name, count, fractions in zip(names, held.tolist(), fractional.tolist(), strict=True):
             self.columns[name].counts["number"] += count
             if name in parsed.decimal_commas:
                 self.columns[name].proven.add("comma")
@@ -87,80 +87,80 @@ class Conventions:
                 self.columns[name].proven.add("point")
         pairs = places[at].astype(np.int64) * len(others) + codes
         pairs, first, codes, counts = np.unique(pairs, True, True, True)
-        owners, cells = (pairs // max(len(others), 1)).tolist(), []
+        indices, cells = (pairs // max(len(others), 1)).tolist(), []
         verbatim = [role_of(name, self.spec)[0] in ("model", "id") for name in names]
-        for pair, owner, count in zip(pairs.tolist(), owners, counts.tolist(), strict=True):
+        for pair, index, count in zip(pairs.tolist(), indices, counts.tolist(), strict=True):
             cell = others[pair % len(others)]
             if type(cell) is str:
-                cell = Cell("text", tidy(cell)) if verbatim[owner] else interpret(cell)
+                cell = Cell("text", tidy(cell)) if verbatim[index] else interpret(cell)
                 if cell.text not in self.layout.missing:
-                    columns[owner].counts[cell.sort] += count
+                    columns[index].counts[cell.kind] += count
                 if cell.meanings and len(cell.meanings) == 1:
-                    columns[owner].proven.update(cell.meanings)
+                    columns[index].proven.update(cell.meanings)
             cells.append(cell)
-        return Studied(
-            parsed, owners, cells, parsed.positions[parsed.raw.rows_of(at[first])].tolist(), codes
+        return Scanned(
+            parsed, indices, cells, parsed.positions[parsed.raw.rows_of(at[first])].tolist(), codes
         )
 
-    def rewrite(self, studied: Studied, last_chance: bool) -> tuple[RawTable, Faults]:
-        """Raises AmbiguousError until enough has been studied."""
-        raw = studied.parsed.raw
-        sorts = [self.columns[name].sort for name in raw.names]
-        settled: dict[int, str] = {}
+    def rewrite(self, scanned: Scanned, final: bool) -> tuple[RawTable, Faults]:
+        """Raises AmbiguousError until enough has been scanned."""
+        raw = scanned.parsed.raw
+        kinds = [self.columns[name].kind for name in raw.names]
+        resolved: dict[int, str] = {}
         others, strays = [], []
-        for owner, cell, line in zip(studied.columns, studied.cells, studied.lines, strict=True):
-            sort = sorts[owner]
+        for index, cell, line in zip(scanned.columns, scanned.cells, scanned.lines, strict=True):
+            kind = kinds[index]
             if not isinstance(cell, Cell):
                 others.append(cell)
-            elif cell.text in self.layout.missing or (cell.sort == "marker" and sort != "text"):
+            elif cell.text in self.layout.missing or (cell.kind == "marker" and kind != "text"):
                 others.append(None)
-            elif cell.meanings and cell.sort == sort:
+            elif cell.meanings and cell.kind == kind:
                 meanings = set(cell.meanings.values())
-                if len(meanings) > 1 or (sort == "date" and len(cell.meanings) == 1):
-                    name = raw.names[owner]
-                    if owner not in settled:
-                        settled[owner] = self._settle(name, cell, line, last_chance)
-                    if settled[owner] not in cell.meanings:
-                        raise _doubt(InputError, name, cell, line, f"is not {settled[owner]}")
-                    meanings = {cell.meanings[settled[owner]]}
+                if len(meanings) > 1 or (kind == "date" and len(cell.meanings) == 1):
+                    name = raw.names[index]
+                    if index not in resolved:
+                        resolved[index] = self._resolve(name, cell, line, final)
+                    if resolved[index] not in cell.meanings:
+                        raise _ambiguity(InputError, name, cell, line, f"is not {resolved[index]}")
+                    meanings = {cell.meanings[resolved[index]]}
                 others.append(meanings.pop())
             else:
-                if sort == "number" and cell.sort in ("text", "date"):
+                if kind == "number" and cell.kind in ("text", "date"):
                     strays.append(len(others))
-                elif sort == "text":
-                    self._remark_on_likeness(raw.names[owner], cell.text, line)
+                elif kind == "text":
+                    self._note_similar_spelling(raw.names[index], cell.text, line)
                 others.append(cell.text)
-        values = self._without_sentinels(raw.values._replace(codes=studied.codes, others=others))
-        faults = self._judge_strays(studied, strays, sorts) if strays else {}
+        values = self._without_sentinels(raw.values._replace(codes=scanned.codes, others=others))
+        faults = self._check_text_among_numbers(scanned, strays, kinds) if strays else {}
         self._first = False
         return raw._replace(values=values), faults
 
-    def _settle(self, name: Any, cell: Cell, line: int, last_chance: bool) -> str:
+    def _resolve(self, name: Any, cell: Cell, line: int, final: bool) -> str:
         """By an option, else by the column's other cells, else by the file's other columns."""
-        if given := self.layout.decimal if cell.sort == "number" else self.layout.date_order:
+        if given := self.layout.decimal if cell.kind == "number" else self.layout.date_order:
             return given
-        choices = _CHOICES[cell.sort]
+        choices = _CHOICES[cell.kind]
         proven = self.columns[name].proven & choices
         if not proven:
-            alike = [column for column in self.columns.values() if column.sort == cell.sort]
+            alike = [column for column in self.columns.values() if column.kind == cell.kind]
             proven = choices & set().union(*(column.proven for column in alike))
-        if not proven and cell.sort == "date" and cell.text.count(".") >= 2:
+        if not proven and cell.kind == "date" and cell.text.count(".") >= 2:
             return "day-first"  # nobody puts the month first with points
-        if not proven and cell.sort == "number" and last_chance:
+        if not proven and cell.kind == "number" and final:
             proven = {"point"} if self.commas_group or "." in cell.text else set()
         if len(proven) != 1:
             trouble = "has neighbours written both ways" if proven else "can be read in two ways"
-            raise _doubt(AmbiguousError, name, cell, line, trouble)
+            raise _ambiguity(AmbiguousError, name, cell, line, trouble)
         return proven.pop()
 
-    def _remark_on_likeness(self, key: Any, text: str, line: int) -> None:
+    def _note_similar_spelling(self, key: Any, text: str, line: int) -> None:
         """Oslo and OSLO may be meant as one, but only the file's owner knows."""
         column = self.columns[key]
-        if column.remarked or len(column.spellings) > _CATEGORIES_COMPARED or len(text) < 3:
+        if column.noted or len(column.spellings) > _CATEGORIES_COMPARED or len(text) < 3:
             return
         first = column.spellings.setdefault(loosely(text).rstrip("."), text)
         if type_value(first) != type_value(text):
-            column.remarked = True
+            column.noted = True
             self.note(
                 f"{shown(getattr(key, 'name', key))} has both {shown(first)} and, on line {line}, "
                 f"{shown(text)}. They are different categories."
@@ -175,15 +175,17 @@ class Conventions:
         numbers = np.where(np.isin(values.numbers, sentinels), np.nan, values.numbers)
         return values._replace(numbers=numbers, others=others)
 
-    def _judge_strays(self, studied: Studied, strays: list[int], sorts: list[Sort]) -> Faults:
+    def _check_text_among_numbers(
+        self, scanned: Scanned, strays: list[int], kinds: list[CellKind]
+    ) -> Faults:
         """Text among numbers is a category in a feature, but not in a target or a row of units."""
-        raw, faults = studied.parsed.raw, {}
-        at = np.flatnonzero(np.isin(studied.codes, strays))
-        rows, codes = raw.rows_of(raw.values.at[at]), studied.codes[at]
-        if self._first and 1 < (rows == 0).sum() > sorts.count("number") / 2:
+        raw, faults = scanned.parsed.raw, {}
+        at = np.flatnonzero(np.isin(scanned.codes, strays))
+        rows, codes = raw.rows_of(raw.values.at[at]), scanned.codes[at]
+        if self._first and 1 < (rows == 0).sum() > kinds.count("number") / 2:
             faults[0] = RecordError("The row looks like units, not data.", "units")
         for row, code in sorted(zip(rows.tolist(), codes.tolist(), strict=True)):
-            key, text = raw.names[studied.columns[code]], studied.cells[code].text
+            key, text = raw.names[scanned.columns[code]], scanned.cells[code].text
             role, name = role_of(key, self.spec)
             column = self.columns[key]
             if row in faults or covers(self.spec.categorical, name):
@@ -194,19 +196,21 @@ class Conventions:
                     "classes, give --task classification.",
                     "text_target",
                 )
-            elif role == "feature" and not column.remarked:
-                column.remarked = True
+            elif role == "feature" and not column.noted:
+                column.noted = True
                 self.note(
                     f"{shown(name)} has text among its numbers, first {shown(text)} on line "
-                    f"{studied.parsed.positions[row]}. It is a category unless --missing names it."
+                    f"{scanned.parsed.positions[row]}. It is a category unless --missing names it."
                 )
         return faults
 
 
-def _doubt(error: type[InputError], key: Any, cell: Cell, line: int, trouble: str) -> InputError:
+def _ambiguity(
+    error: type[InputError], key: Any, cell: Cell, line: int, trouble: str
+) -> InputError:
     name = shown(getattr(key, "name", key))
     return error(
-        f"{shown(cell.text)} in {name} on line {line} {trouble}; give {_OPTIONS[cell.sort]}."
+        f"{shown(cell.text)} in {name} on line {line} {trouble}; give {_OPTIONS[cell.kind]}."
     )
 
 

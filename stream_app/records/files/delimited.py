@@ -1,4 +1,4 @@
-"""The rows of CSV and its kin. Arrow parses them; `csv` first mends an irregular chunk."""
+"""The rows of CSV and its kin. Arrow parses them; `csv` first repairs an irregular chunk."""
 
 import csv
 import io
@@ -72,8 +72,8 @@ class DelimitedParser:
         lines = np.arange(line + 1, line + count + 1)
         table = self._regular(chunk, count)
         if table is None:
-            mended, lines, count = self._mend(chunk, line, following, refusals)
-            table = self._table(mended)
+            repaired, lines, count = self._repair(chunk, line, following, refusals)
+            table = self._table(repaired)
         columns, decimal_commas = {}, set()
         for name in self.wanted:
             texts = table[name].combine_chunks()
@@ -125,13 +125,13 @@ class DelimitedParser:
             ),
         )
 
-    def _mend(
+    def _repair(
         self, chunk: str, line: int, following: Iterator[str], refusals: list[Refusal]
     ) -> tuple[str, NDArray[np.int64], int]:
         """The chunk's usable rows written regularly, the line of each, and the lines read."""
         delimiter, names, titles, needed, _ = self.header
-        mended, lines, taken = io.StringIO(), [], 0
-        writer = csv.writer(mended, delimiter=delimiter, lineterminator="\n")
+        repaired, lines, taken = io.StringIO(), [], 0
+        writer = csv.writer(repaired, delimiter=delimiter, lineterminator="\n")
         for start, taken, cells in self._rows(chunk, line, following):  # noqa: B007
             if len(cells) < needed or "".join(cells[len(names) :]).strip():
                 message = f"The row has {len(cells)} cells, but the table has {needed} columns."
@@ -141,7 +141,7 @@ class DelimitedParser:
             else:
                 writer.writerow((cells + [""] * (len(names) - len(cells)))[: len(names)])
                 lines.append(start)
-        return mended.getvalue(), np.array(lines, np.int64), max(taken, chunk.count("\n"))
+        return repaired.getvalue(), np.array(lines, np.int64), max(taken, chunk.count("\n"))
 
     def _rows(
         self, chunk: str, line: int, following: Iterator[str]

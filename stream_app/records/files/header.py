@@ -102,18 +102,18 @@ def _table_start(rows: list[_Row], expected: Collection[str]) -> int:
     usual = sorted(row.filled for row in rows)[len(rows) // 2]
     full = [n for n, row in enumerate(rows) if 2 * row.filled > usual]
     named = [n for n in full if _holds_any(rows[n], expected)]
-    named = [n for n in named if n == full[0] or _stands_out(rows[n], rows[n + 1 :])]
+    named = [n for n in named if n == full[0] or _looks_like_names(rows[n], rows[n + 1 :])]
     if named:
         return max(named, key=lambda n: (_holds_any(rows[n], expected), -n))
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     return next((n for n in full if len(rows[n].cells) >= width - 1), 0)
 
 
-def _stands_out(row: _Row, below: list[_Row]) -> bool:
-    """Unlike a row of data that happens to hold a name, as a column of y and n does."""
+def _looks_like_names(row: _Row, below: list[_Row]) -> bool:
+    """False for a row of data that happens to hold a name, such as y in a column of y and n."""
     cells = {(place, cell) for place, cell in enumerate(row.cells) if cell}
     recurs = any(cells & set(enumerate(other.cells)) for other in below)
-    return not recurs and 2 * sum(interpret(cell).sort == "text" for _, cell in cells) > len(cells)
+    return not recurs and 2 * sum(interpret(cell).kind == "text" for _, cell in cells) > len(cells)
 
 
 def _is_header(top: _Row, below: list[_Row], expected: Collection[str]) -> bool:
@@ -123,9 +123,9 @@ def _is_header(top: _Row, below: list[_Row], expected: Collection[str]) -> bool:
         return False
     # A header has text above a column of numbers or dates, and a row of data has not.
     measured = [
-        interpret(cell).sort
+        interpret(cell).kind
         for place, cell in enumerate(top.cells)
-        if any(interpret(c).sort in ("number", "date") for r in below for c in r.cells[place:][:1])
+        if any(interpret(c).kind in ("number", "date") for r in below for c in r.cells[place:][:1])
     ]
     if measured and "text" not in measured:
         raise InputError(

@@ -8,7 +8,7 @@ from stream_app.errors import InputError
 
 @dataclass(frozen=True)
 class FileLayout:
-    """None leaves a matter to the reader."""
+    """None means that the reader infers it."""
 
     format: Literal["csv", "jsonl", "parquet"] | None = None
     encoding: str | None = None

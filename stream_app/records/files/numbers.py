@@ -9,7 +9,7 @@ from stream_app.records.arrow import arrow_values, to_numpy
 from stream_app.records.raw_table import Values
 from stream_app.records.values import NUMBER
 
-_GLANCE = 2_000
+_SAMPLE = 2_000
 
 
 def column_values(texts: pa.Array) -> Values:
@@ -18,7 +18,7 @@ def column_values(texts: pa.Array) -> Values:
         return arrow_values(texts)
     if (numbers := _only_numbers(texts)) is not None:
         return Values.from_numbers(numbers, lambda place: texts[place].as_py())
-    if len(texts[:_GLANCE].unique()) < _GLANCE // 4:  # repeats are looked at only once
+    if len(texts[:_SAMPLE].unique()) < _SAMPLE // 4:  # repeats are looked at only once
         return arrow_values(texts)
     return _numbers_among_text(texts)
 

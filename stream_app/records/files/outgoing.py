@@ -45,11 +45,9 @@ def records_by_model(
 
 
 def _envelopes(unchecked: UncheckedBatch, model: str | None) -> list[Any]:
-    models = repeat(model) if model else unchecked.metadata.get("model", repeat(None))
-    ids, weights = (
-        unchecked.metadata.get("id", repeat(None)),
-        unchecked.metadata.get("weight", repeat(None)),
-    )
+    given, absent = unchecked.metadata, repeat(None)
+    models = repeat(model) if model else given.get("model", absent)
+    ids, weights = given.get("id", absent), given.get("weight", absent)
     parts = _objects(unchecked.features), _objects(unchecked.targets), models, ids, weights
     return list(map(_Envelope, *parts))
 

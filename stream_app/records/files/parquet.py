@@ -12,18 +12,20 @@ import pyarrow.parquet
 from stream_app.errors import InputError
 from stream_app.records import limits
 from stream_app.records.arrow import arrow_values, flat_columns
-from stream_app.records.files.source import Source
+from stream_app.records.files.source import FileSource
 from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable
 
 _PANDAS_INDEX = "__index_level_0__"
 
 
-def parquet_chunks(source: Source, choose: Callable[[list[str]], list[str]]) -> Iterator[Parsed]:
+def parquet_chunks(
+    source: FileSource, choose: Callable[[list[str]], list[str]]
+) -> Iterator[Parsed]:
     """`choose` is given the names of all columns, and returns those to read."""
     with ExitStack() as stack:
         file = source.file
-        if source.packed or source.size is None:  # the index is at the end, so it must seek
+        if source.compressed or source.size is None:  # the index is at the end, so it must seek
             file = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(source.stream, file)
         try:

@@ -12,11 +12,11 @@ from typing import NamedTuple
 from stream_app.errors import InputError
 from stream_app.records import limits
 from stream_app.records.envelopes import role_of
-from stream_app.records.files.conventions import AmbiguousError, Conventions, Studied
+from stream_app.records.files.conventions import AmbiguousError, Conventions, Scanned
 from stream_app.records.files.header import find_header
 from stream_app.records.files.json_lines import document_lines, is_document, json_chunks
 from stream_app.records.files.layout import FileLayout
-from stream_app.records.files.source import Source
+from stream_app.records.files.source import FileSource
 from stream_app.records.limits import shown
 from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable
@@ -38,7 +38,7 @@ class Chunk(NamedTuple):
     raw: RawTable
     """The same records before typing, for sending on. It still holds those in `faults`."""
     unchecked: UncheckedBatch
-    """And with their fields' roles."""
+    """The same again, split into features, targets and metadata."""
     faults: Faults
 
 
@@ -63,7 +63,7 @@ class FileReader:
         """The columns or fields seen so far, wanted or not."""
         self.unit = "line"
         """What a position counts."""
-        self.source = Source(path)
+        self.source = FileSource(path)
         self._conventions = Conventions(spec, layout, self.notes.append)
 
     def __iter__(self) -> Iterator[Chunk]:
@@ -83,19 +83,19 @@ class FileReader:
         raise InputError(f"Cannot read {self.source.name}: {cause}")
 
     def _chunks(self) -> Iterator[Chunk]:
-        waiting: deque[Studied] = deque()
+        waiting: deque[Scanned] = deque()
         for parsed in self._parse():
-            waiting.append(self._conventions.study(parsed))
-            held = sum(studied.size for studied in waiting)
-            yield from self._release(waiting, last_chance=held > LOOK_AHEAD)
-        yield from self._release(waiting, last_chance=True)
+            waiting.append(self._conventions.scan(parsed))
+            held = sum(scanned.size for scanned in waiting)
+            yield from self._release(waiting, final=held > LOOK_AHEAD)
+        yield from self._release(waiting, final=True)
 
-    def _release(self, waiting: deque[Studied], last_chance: bool) -> Iterator[Chunk]:
+    def _release(self, waiting: deque[Scanned], final: bool) -> Iterator[Chunk]:
         while waiting:
             try:
-                raw, faults = self._conventions.rewrite(waiting[0], last_chance)
+                raw, faults = self._conventions.rewrite(waiting[0], final)
             except AmbiguousError:
-                if last_chance:
+                if final:
                     raise
                 return
             parsed = waiting.popleft().parsed._replace(raw=raw)
@@ -108,7 +108,7 @@ class FileReader:
     def _parse(self) -> Iterator[Parsed]:
         # Arrow is imported only for the formats that need it.
         source, layout = self.source, self.layout
-        source.unpack()
+        source.decompress()
         if layout.format == "parquet" or (not layout.format and source.head.startswith(b"PAR1")):
             from stream_app.records.files.parquet import parquet_chunks
 

@@ -1,4 +1,4 @@
-"""A file or standard input, unpacked and decoded."""
+"""A file or standard input, decompressed and decoded."""
 
 import bz2
 import codecs
@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, TextIO
 from stream_app.errors import InputError
 
 HEAD_BYTES = 1 << 20
-_UNPACKERS: dict[bytes, Callable[..., Any]] = {
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh91AY&SY": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
@@ -22,13 +22,13 @@ _UNPACKERS: dict[bytes, Callable[..., Any]] = {
 _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
-class Source:
+class FileSource:
     def __init__(self, path: str) -> None:
         self.name = "standard input" if path == "-" else path
         self.file: BinaryIO = sys.stdin.buffer if path == "-" else Path(path).open("rb")  # noqa: SIM115
         self.size = Path(path).stat().st_size if path != "-" and self.file.seekable() else None
         self.head, self.stream = _peek(self.file)
-        self.packed = False
+        self.compressed = False
 
     def close(self) -> None:
         if self.file is not sys.stdin.buffer:
@@ -38,11 +38,11 @@ class Source:
         """How much of `size` has been read."""
         return self.file.tell() if self.size and not self.file.closed else self.size or 0
 
-    def unpack(self) -> None:
-        for start, unpacker in _UNPACKERS.items():
+    def decompress(self) -> None:
+        for start, opener in _DECOMPRESSORS.items():
             if self.head.startswith(start):
-                self.head, self.stream = _peek(unpacker(self.stream))
-                self.packed = True
+                self.head, self.stream = _peek(opener(self.stream))
+                self.compressed = True
         if self.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             raise InputError("it is a ZIP archive or a workbook; save its table as CSV.")
 
@@ -55,10 +55,9 @@ class Source:
 
     def _encoding(self, note: Callable[[str], None]) -> str:
         # UTF-8 is the standard. The head may end inside a character, and UTF-16 is full of zeros.
-        marks = self.head.decode(errors="replace").count("\ufffd") - self.head.count(
-            b"\xef\xbf\xbd"
-        )
-        if marks <= (len(self.head) == HEAD_BYTES) and self.head.count(0) * 4 <= len(self.head):
+        head = self.head
+        errors = head.decode(errors="replace").count("\ufffd") - head.count("\ufffd".encode())
+        if errors <= (len(head) == HEAD_BYTES) and head.count(0) * 4 <= len(head):
             return "utf-8-sig"
         from charset_normalizer import from_bytes
 
@@ -70,7 +69,7 @@ class Source:
         return found.encoding
 
 
-class _Rejoined(io.RawIOBase):
+class _PeekedStream(io.RawIOBase):
     """Bytes already read from a stream that may be a pipe, then the rest of it."""
 
     def __init__(self, head: bytes, rest: Any) -> None:
@@ -85,4 +84,4 @@ class _Rejoined(io.RawIOBase):
 
 def _peek(stream: Any) -> tuple[bytes, BinaryIO]:
     head = stream.read(HEAD_BYTES)
-    return head, io.BufferedReader(_Rejoined(head, stream), HEAD_BYTES)
+    return head, io.BufferedReader(_PeekedStream(head, stream), HEAD_BYTES)

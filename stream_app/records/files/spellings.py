@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from stream_app.records.values import MISSING_MARKERS, type_value
 
-Sort = Literal["gap", "marker", "number", "date", "text"]
+CellKind = Literal["gap", "marker", "number", "date", "text"]
 
 _LONGEST = 60
 _AMOUNT = re.compile(r"([+-]?)[$€£¥]? ?([+-]?[\d.,' ]*\d(?:[eE][+-]?\d+)?) ?[%$€£]?", re.ASCII)
@@ -34,7 +34,7 @@ _DATE = re.compile(
 
 
 class Cell(NamedTuple):
-    sort: Sort
+    kind: CellKind
     text: str
     meanings: dict[str, Any] | None = None
     """For a number or date in a local spelling, its value under each convention that fits it."""
