@@ -11,7 +11,6 @@ from stream_app.id3.node_values import NodeValues, is_mixed, node_values
 from stream_app.id3.splits import (
     MOMENTS,
     MOST_CUTS,
-    NO_CLASS,
     NO_CUT,
     TOLERANCE,
     Codes,
@@ -90,9 +89,6 @@ def _root_level(targets: Floats, classes: Sequence[int] | None, weights: Floats)
         spans=np.cumsum([0, *(classes or [MOMENTS] * len(targets))]),
         regression=classes is None,
         weighted=bool((weights != 1).any()),
-        classes=np.empty((0, count), np.uint16)
-        if classes is None
-        else np.fmin(targets, NO_CLASS).astype(np.uint16),
     )
 
 
@@ -171,6 +167,5 @@ def _partition(
         rows=level.rows[places],
         weights=level.weights[places] if level.weighted else level.weights[: len(places)],
         targets=level.targets.take(places, axis=1),
-        classes=level.classes.take(places, axis=1),
     )
     return below, parents[firsts].astype(np.intp), branches[firsts]

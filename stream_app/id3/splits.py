@@ -23,7 +23,6 @@ MANY_ROWS = 100
 TOLERANCE = 1e-10
 """Gains tie when they differ by less than this share of the node's impurity."""
 
-NO_CLASS = 2**16 - 1
 WEIGHT, SUM, SQUARES = range(3)
 MOMENTS = 3
 
@@ -42,11 +41,8 @@ class Level(NamedTuple):
     spans: NDArray[np.int64]
     """Target `t` has columns `spans[t]` to `spans[t + 1]` of a histogram: classes or moments."""
     regression: bool
-    # Filling a histogram is bound by memory. With these two it reads a quarter of the bytes.
     weighted: bool
-    """Whether any weight is not 1."""
-    classes: Codes
-    """`targets` again, with NO_CLASS for NaN. Empty in a regression."""
+    """Whether any weight is not 1. Not reading them makes a large classification 10% faster."""
 
 
 class Splits(NamedTuple):
@@ -148,21 +144,18 @@ def _find_codes(codes: Codes, rows: NDArray[np.uint32], ordered: bool, work: _Wo
 def _fill_histogram(codes: Codes, level: Level, start: int, stop: int, histogram: Floats) -> None:
     rows, weights = level.rows[start:stop], level.weights[start:stop]
     for target in range(len(level.targets)):
-        first = np.uint32(level.spans[target])
-        if level.regression:
-            values = level.targets[target][start:stop]
-            for place in range(len(rows)):
-                code, value, weight = codes[rows[place]], values[place], weights[place]
-                if not math.isnan(value):
-                    histogram[code, first + WEIGHT] += weight
-                    histogram[code, first + SUM] += weight * value
-                    histogram[code, first + SQUARES] += weight * value * value
-        else:
-            classes = level.classes[target][start:stop]
-            for place in range(len(rows)):
-                if classes[place] != NO_CLASS:
-                    weight = weights[place] if level.weighted else 1.0
-                    histogram[codes[rows[place]], first + classes[place]] += weight
+        first, values = np.uint32(level.spans[target]), level.targets[target][start:stop]
+        for place in range(len(rows)):
+            code, value = codes[rows[place]], values[place]
+            if math.isnan(value):
+                continue
+            weight = weights[place] if level.weighted else 1.0
+            if level.regression:
+                histogram[code, first + WEIGHT] += weight
+                histogram[code, first + SUM] += weight * value
+                histogram[code, first + SQUARES] += weight * value * value
+            else:
+                histogram[code, first + np.uint32(value)] += weight
 
 
 @step
