@@ -38,6 +38,20 @@ class Input(Struct, omit_defaults=True):
     effects: dict[str, list[float]] | None = None
     importance: float = 0.0
     """Its share of what the model explains; the shares add up to 1."""
+    margin: list[float] | None = None
+    """What a record that lacks this input adds to each side of its interval, in quadrature."""
+
+
+class Calibration(Struct, omit_defaults=True):
+    """Curves over the score: straight between the knots, and flat beyond the outer ones."""
+
+    knots: list[float]
+    """Strictly rising scores."""
+    shifts: list[float]
+    """Added to the score."""
+    below: list[float] | None = None
+    above: list[float] | None = None
+    """How far a regression's interval reaches from the prediction, in margins of its node."""
 
 
 class Output(Struct, omit_defaults=True):
@@ -46,6 +60,7 @@ class Output(Struct, omit_defaults=True):
     offset: float = 0.0
     low: float | None = None
     high: float | None = None
+    calibration: Calibration | None = None
 
 
 def limits(bounded: Input | Output) -> tuple[float, float]:
@@ -114,17 +129,29 @@ class Node(Struct, omit_defaults=True):
 
 
 class Score(Struct, omit_defaults=True):
-    """Error on records that were predicted before they were learned, averaged over targets."""
+    """Weighted error on records that were predicted before they were learned."""
 
     records: int = 0
     mae: float | None = None
     error_rate: float | None = None
     baseline: float | None = None
-    """The same error for the running mean, or for the most frequent class."""
+    """The same error for the running median, or for the most frequent class."""
     last_value_baseline: float | None = None
     """The same error for repeating the previous target."""
+    rmse: float | None = None
+    rmse_baseline: float | None = None
+    """For the running mean."""
+    bias: float | None = None
+    """The mean of the prediction less the target."""
     coverage: float | None = None
     """The share of targets inside the 90% interval."""
+    log_loss: float | None = None
+    log_loss_baseline: float | None = None
+    """For the classes' running shares."""
+    auc: float | None = None
+    """With more than two classes, the mean of each one's against the rest."""
+    targets: "dict[str, Score] | None" = None
+    """Each target's own score. The figures above are their average."""
 
 
 class Metrics(Score, omit_defaults=True):
@@ -160,6 +187,8 @@ class Document(Struct, kw_only=True):
     metrics: Metrics
     warnings: list[str] = []
     drifts: list[Drift] = []
+    quantile: float | None = None
+    """What a regression predicts, if not the mean."""
     sharpness: float | None = None
     inputs: list[Input]
     outputs: list[Output]
