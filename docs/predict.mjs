@@ -1,4 +1,4 @@
-// Predicts from a Treewire snapshot of format 1, by the rules in snapshots.md.
+// Predicts from a Treewire snapshot of format 1 or 2, by the rules in snapshots.md.
 //
 //   import { predictor } from "./predict.mjs";
 //   const predict = predictor(JSON.parse(message.value));
@@ -30,8 +30,8 @@ function timestamp(text) {
   return { hour, weekday: (at.getUTCDay() + 6) % 7, day, month, date: at / 86_400_000 };
 }
 
-/** The label of a value whose feature is categorical. */
-function label(value) {
+/** The category of a value whose feature is categorical. */
+function categoryOf(value) {
   const { number, category, date } = read(value);
   if (number === undefined) return date === undefined ? category : value;
   const isTiny = number !== 0 && Math.abs(number) < 1e-4;
@@ -43,7 +43,19 @@ const flatten = (record, prefix = "") =>
     value && typeof value === "object" ? flatten(value, `${prefix}${key}.`) : [[prefix + key, value]],
   );
 
-const hold = (x, low, high) => Math.min(Math.max(x, low ?? -Infinity), high ?? Infinity);
+const clip = (x, low, high) => Math.min(Math.max(x, low ?? -Infinity), high ?? Infinity);
+
+/** A curve's height at x: straight between the knots, and flat beyond the outer ones. */
+function interpolate(x, knots, heights) {
+  const k = knots.findLastIndex((knot) => knot <= x);
+  if (k < 0 || k === knots.length - 1) return heights[Math.max(k, 0)];
+  return heights[k] + ((heights[k + 1] - heights[k]) / (knots[k + 1] - knots[k])) * (x - knots[k]);
+}
+
+function calibrate(score, { calibration, low, high }) {
+  if (!calibration) return score;
+  return clip(score + interpolate(score, calibration.knots, calibration.shifts), low, high);
+}
 
 function next(node, x) {
   if (x === undefined) return node.missing;
@@ -52,10 +64,10 @@ function next(node, x) {
 }
 
 export function predictor({ format, task, targets, sharpness, inputs, outputs, nodes }) {
-  if (format !== 1) throw new Error(`Unknown snapshot format ${format}`);
+  if (format !== 1 && format !== 2) throw new Error(`Unknown snapshot format ${format}`);
   const categorical = new Set();
-  const notice = (name, labels) => {
-    if (labels.map(read).some((x) => "number" in x || "date" in x)) categorical.add(name);
+  const notice = (name, categories) => {
+    if (categories.map(read).some((x) => "number" in x || "date" in x)) categorical.add(name);
   };
   for (const input of inputs) notice(input.name, Object.keys(input.effects ?? {}));
   for (const node of nodes) notice(node.feature, node.groups?.flat() ?? []);
@@ -64,22 +76,34 @@ export function predictor({ format, task, targets, sharpness, inputs, outputs, n
     let sum = node.value[o];
     node.terms?.forEach((i, t) => {
       if (x[i] === undefined) return;
-      sum += node.slopes[o][t] * (hold(x[i], inputs[i].low, inputs[i].high) - node.centers[t]);
+      sum += node.slopes[o][t] * (clip(x[i], inputs[i].low, inputs[i].high) - node.centers[t]);
     });
-    sum = hold(sum, node.low?.[o], node.high?.[o]);
+    sum = clip(sum, node.low?.[o], node.high?.[o]);
     inputs.forEach(({ effects }, i) => {
       if (x[i] !== undefined && Object.hasOwn(effects ?? {}, x[i])) sum += effects[x[i]][o];
     });
-    return hold(sum + (output.offset ?? 0), output.low, output.high);
+    return clip(sum + (output.offset ?? 0), output.low, output.high);
+  }
+
+  function interval(node, x, o, uncalibrated, prediction) {
+    const { calibration, low, high } = outputs[o];
+    const lacking = inputs.filter((input, i) => input.margin && x[i] === undefined);
+    const reach = (factors) => {
+      const factor = factors ? interpolate(uncalibrated, calibration.knots, factors) : 1;
+      return Math.hypot(node.margin[o] * factor, ...lacking.map((input) => input.margin[o]));
+    };
+    const ends = [prediction - reach(calibration?.below), prediction + reach(calibration?.above)];
+    return format === 1 ? ends : ends.map((end) => clip(end, low, high));
   }
 
   function answer(node, x, target) {
     const own = [...outputs.keys()].filter((o) => outputs[o].target === target);
-    const scores = own.map((o) => score(node, x, outputs[o], o));
     if (!own.length) return { prediction: null };
+    const uncalibrated = own.map((o) => score(node, x, outputs[o], o));
+    const scores = own.map((o, place) => calibrate(uncalibrated[place], outputs[o]));
     if (task === "regression") {
-      const [prediction, margin] = [scores[0], node.margin?.[own[0]]];
-      return { prediction, interval: margin == null ? null : [prediction - margin, prediction + margin] };
+      const ends = node.margin ? interval(node, x, own[0], uncalibrated[0], scores[0]) : null;
+      return { prediction: scores[0], interval: ends };
     }
     const best = Math.max(...scores);
     const weights = scores.map((s) => Math.exp(sharpness * (s - best)));
@@ -92,7 +116,7 @@ export function predictor({ format, task, targets, sharpness, inputs, outputs, n
     const fields = new Map(flatten(record));
     const x = inputs.map(({ name, kind }) => {
       const value = fields.get(name);
-      return (categorical.has(name) ? { category: label(value) } : read(value))[kind];
+      return (categorical.has(name) ? { category: categoryOf(value) } : read(value))[kind];
     });
     let node = nodes[0];
     while (node.feature != null && next(node, x[node.input]) != null) {

@@ -68,7 +68,9 @@ def _answers(snapshot: "Snapshot", stretch: "Chunk") -> list[list[Any]]:
 
     rows, refusals = stretch.rows, stretch.refusals
     predicted = snapshot.predict_cells(rows.batch.features)
-    columns = [predicted[target].tolist() + [None] * len(refusals) for target in snapshot.targets]
+    columns = [
+        predicted[target].predictions + [None] * len(refusals) for target in snapshot.targets
+    ]
     if not refusals:
         return columns
     lines = np.append(rows.positions, [refusal.position for refusal in refusals])

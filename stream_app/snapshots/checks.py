@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from stream_app.errors import InputError
-from stream_app.snapshots.format import FORMAT, Document, Input, Node
+from stream_app.errors import InputError, NewerFormatError
+from stream_app.snapshots.format import FORMAT, Document, Input, Node, Output
 
 
 class _Versioned(msgspec.Struct):
@@ -21,13 +21,11 @@ def decode(value: bytes | str | Mapping[str, Any]) -> Document:
             value = msgspec.json.encode(value)
         # Read apart, since a later format may not fit today's structure at all.
         version = msgspec.json.decode(value, type=_Versioned).format
-        document = msgspec.json.decode(value, type=Document) if version == FORMAT else None
+        NewerFormatError.check("The snapshot", version, FORMAT)
+        document = msgspec.json.decode(value, type=Document)
     except (msgspec.DecodeError, TypeError, UnicodeError, RecursionError) as error:
         raise InputError(f"This is not a snapshot: {error}.") from None
-    if document is None:
-        raise InputError(
-            f"The snapshot has format {version}, but this release reads format {FORMAT}."
-        )
+    _require(1 <= version == document.format, f"format {version} does not have its fields")
     check(document)
     return document
 
@@ -66,12 +64,23 @@ def _check_outputs(document: Document) -> None:
     _require(len(distinct) == len(outputs), "an output is listed twice")
     _require(all(_ordered(o.low, o.high) for o in outputs), "an output's low is above its high")
     _require(document.sharpness is None or document.sharpness >= 0, "its sharpness is negative")
+    for output in outputs:
+        _check_calibration(output)
+
+
+def _check_calibration(output: Output) -> None:
+    if curves := output.calibration:
+        name = f"the calibration of {output.target!r}"
+        _require(bool(curves.knots) and _rises(curves.knots), f"{name} lacks rising knots")
+        sized = _all_sized(len(curves.knots), curves.shifts, curves.below, curves.above)
+        _require(sized, f"{name} lacks a number per knot")
 
 
 def _check_input(source: Input, width: int) -> None:
     name = f"input {source.name!r}"
     _require(source.kind != "boolean", f"{name} has a kind that only targets have")
     _require(_ordered(source.low, source.high), f"{name} has its low above its high")
+    _require(_all_sized(width, source.margin), f"{name} lacks a margin per output")
     if source.effects:
         _require(source.kind == "category", f"{name} has effects but no categories")
         _require(_all_sized(width, *source.effects.values()), f"{name} lacks an effect per output")
@@ -112,25 +121,29 @@ def _check_split(document: Document, node: Node, name: str) -> None:
     if source.kind == "category":
         fits = node.groups is not None and len(node.groups) == len(children) and not node.cuts
         _require(fits, f"{name} lacks a group per child")
-        labels = list(chain.from_iterable(node.groups or []))
-        _require(len(set(labels)) == len(labels), f"{name} has a category in two groups")
+        categories = list(chain.from_iterable(node.groups or []))
+        _require(len(set(categories)) == len(categories), f"{name} has a category in two groups")
     else:
         cuts = node.cuts or []
         fits = len(children) == len(cuts) + 1 and node.groups is None and node.other is None
         _require(fits, f"{name} lacks a cut between each two children")
-        _require(all(a < b for a, b in pairwise(cuts)), f"{name} has cuts that do not rise")
+        _require(_rises(cuts), f"{name} has cuts that do not rise")
 
 
 def _all_sized(length: int, *lists: Sized | None) -> bool:
     return all(entries is None or len(entries) == length for entries in lists)
 
 
+def _rises(numbers: list[float]) -> bool:
+    return all(a < b for a, b in pairwise(numbers))
+
+
 def _ordered(low: float | None, high: float | None) -> bool:
     return low is None or high is None or low <= high
 
 
-def _require(holds: bool, fault: str) -> None:
-    if not holds:
+def _require(condition: bool, fault: str) -> None:
+    if not condition:
         raise _damage(fault)
 
 

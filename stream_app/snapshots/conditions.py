@@ -17,12 +17,12 @@ _WHOLE_RANGES = {
     "month": (1, 12),
     "date": ((date.min - _EPOCH).days, (date.max - _EPOCH).days),
 }
-LABELS_SHOWN = 5
+CATEGORIES_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Condition:
-    """The values of one input that pass. With no bound and no labels, none that is present."""
+    """The values of one input that pass. With no bound and no categories, none that is present."""
 
     feature: str
     kind: Kind
@@ -54,16 +54,16 @@ class Condition:
         allowed = set(lists[-1]).difference(barred)
         return replace(both, among=tuple(x for x in lists[0] if x in allowed), except_for=None)
 
-    def words(self, labels_shown: int | None = LABELS_SHOWN) -> str:
+    def words(self, categories_shown: int | None = CATEGORIES_SHOWN) -> str:
         subject = input_name(self.feature, self.kind)
         if self._passes_none:
             return f"{subject} is missing" if self.missing else "no record"
         if self.except_for == () or (self.above == -math.inf and self.up_to is None):
             return "any record" if self.missing else f"{subject} is present"
         if self.among is not None:
-            test = f"is {_list_labels(self.among, labels_shown, 'one of ')}"
+            test = f"is {_list_categories(self.among, categories_shown, 'one of ')}"
         elif self.except_for is not None:
-            test = f"is not {_list_labels(self.except_for, labels_shown, 'one of ')}"
+            test = f"is not {_list_categories(self.except_for, categories_shown, 'one of ')}"
         else:
             test = self._calendar_words() if self.kind in _WHOLE_RANGES else self._range_words()
         return f"{subject} {test}{' or missing' if self.missing else ''}"
@@ -132,11 +132,11 @@ def branches(document: Document, node: Node) -> dict[int, Condition]:
     return found
 
 
-def _list_labels(labels: tuple[str, ...], shown: int | None, lead: str) -> str:
-    quoted = [f'"{label}"' for label in labels[:shown]]
-    if len(labels) == 1:
+def _list_categories(categories: tuple[str, ...], shown: int | None, lead: str) -> str:
+    quoted = [f'"{category}"' for category in categories[:shown]]
+    if len(categories) == 1:
         return quoted[0]
-    more = f", and {len(labels) - len(quoted):,} more" if len(quoted) < len(labels) else ""
+    more = f", and {len(categories) - len(quoted):,} more" if len(quoted) < len(categories) else ""
     return f"{lead}[{', '.join(quoted)}{more}]"
 
 

@@ -1,14 +1,17 @@
 """Why a record gets its prediction."""
 
+import math
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
 
+from stream_app.snapshots.answers import Answerer, probabilities
 from stream_app.snapshots.conditions import Condition, branches, merge
-from stream_app.snapshots.format import Document, limits
+from stream_app.snapshots.format import Document, Node, limits
 from stream_app.snapshots.outline import printable, spell_class
-from stream_app.snapshots.walk import Inputs, Walker, probabilities
+from stream_app.snapshots.walk import Inputs, Walker
 
 Parts = dict[str, float]
 
@@ -49,74 +52,93 @@ def _table(heading: str, base: float, parts: Parts) -> list[str]:
     return [heading, f"{base:12.4g}  base", *(f"{x:+12.4g}  {name}" for name, x in parts.items())]
 
 
-class Trace:
-    """One record's way through a tree."""
-
-    def __init__(self, document: Document, walker: Walker, inputs: Inputs) -> None:
-        self._document, self._walker, self._inputs = document, walker, inputs
-        end = walker.descend(inputs)
-        self.scores = walker.score(inputs, end)
-        self.path = [end]
-        for index in reversed(range(end)):
-            if self.path[0] in document.nodes[index].below():
-                self.path.insert(0, index)
-
-    def conditions(self) -> list[str]:
-        nodes = self._document.nodes
-        met: list[Condition] = []
-        for index, child in zip(self.path, [*self.path[1:], None], strict=True):
-            if (slot := nodes[index].input) is None:
-                break
-            source, value = self._document.inputs[slot], self._inputs[slot]
-            if value is None:
-                met.append(Condition(source.name, source.kind, missing=True))
-            elif isinstance(value, str):
-                met.append(Condition(source.name, source.kind, among=(value,)))
-            elif child is not None:
-                branch = branches(self._document, nodes[index])[child]
-                met.append(Condition(source.name, source.kind, branch.above, branch.up_to))
-        return [str(condition) for condition in merge(met)]
-
-    def account(self, outputs: list[int]) -> tuple[float, Parts]:
-        """The base and the contributions for the target that has these outputs."""
-        bases, parts = zip(*map(self._split_score, outputs), strict=True)
-        best = max(range(len(outputs)), key=lambda position: self.scores[outputs[position]])
-        # Softmax is not a sum, so each feature gets the change that it makes in its turn.
-        sharpness = self._document.sharpness if self._document.task == "classification" else None
-        scores, contributions = list(bases), {}
-        before = base = probabilities(scores, sharpness)[best]
-        for name in parts[best]:
-            scores = [score + part[name] for score, part in zip(scores, parts, strict=True)]
-            after = probabilities(scores, sharpness)[best]
-            contributions[name] = parts[best][name] if sharpness is None else after - before
-            before = after
-        return base, dict(sorted(contributions.items(), key=lambda item: -abs(item[1])))
-
-    def _split_score(self, output: int) -> tuple[float, Parts]:
-        document, inputs = self._document, self._inputs
-        parts: Parts = defaultdict(float)
-        node = document.nodes[0]
-        for child in (document.nodes[index] for index in self.path[1:]):
-            parts[str(node.feature)] += child.value[output] - node.value[output]
-            node = child
-        linear: Parts = defaultdict(float)
-        for term, slope, center in node.line(output):
-            if inputs[term] is not None:
-                low, high = self._walker.ranges[term]
-                held = min(max(inputs[term], low), high)
-                linear[document.inputs[term].name] += slope * (held - center)
-        _hold(node.value[output], linear, *node.limits(output))
-        for name, part in linear.items():
-            parts[name] += part
-        for source, effects in self._walker.effects:
-            if inputs[source] in effects:
-                parts[document.inputs[source].name] += effects[inputs[source]][output]
-        start = document.nodes[0].value[output] + document.outputs[output].offset
-        _hold(start, parts, *limits(document.outputs[output]))
-        return self.scores[output] - sum(parts.values()), parts
+def explain(document: Document, walker: Walker, answerer: Answerer, inputs: Inputs) -> Explanation:
+    end = walker.descend(inputs)
+    path, scores = _path_to(document.nodes, end), walker.score(inputs, end)
+    final = answerer.calibrate(scores)
+    parts = [_split_score(document, inputs, path, output) for output in range(len(scores))]
+    for calibrate, score, own in zip(answerer.calibrators, scores, parts, strict=True):
+        _calibrate(score, own, calibrate)
+    sharpness = document.sharpness if document.task == "classification" else None
+    accounts = {
+        target: _account([final[o] for o in outputs], [parts[o] for o in outputs], sharpness)
+        for target, outputs in answerer.outputs.items()
+    }
+    return Explanation(
+        prediction=answerer.prediction(final),
+        conditions=_conditions(document, inputs, path),
+        path=path,
+        base=answerer.by_target(lambda target: accounts[target][0]),
+        contributions=answerer.by_target(lambda target: accounts[target][1]) or {},
+    )
 
 
-def _hold(start: float, parts: Parts, low: float, high: float) -> None:
+def _path_to(nodes: list[Node], end: int) -> list[int]:
+    path = [end]
+    for index in reversed(range(end)):
+        if path[0] in nodes[index].below():
+            path.insert(0, index)
+    return path
+
+
+def _conditions(document: Document, inputs: Inputs, path: list[int]) -> list[str]:
+    met: list[Condition] = []
+    for index, child in zip(path, [*path[1:], None], strict=True):
+        node = document.nodes[index]
+        if node.input is None:
+            break
+        source, value = document.inputs[node.input], inputs[node.input]
+        if value is None:
+            met.append(Condition(source.name, source.kind, missing=True))
+        elif isinstance(value, str):
+            met.append(Condition(source.name, source.kind, among=(value,)))
+        elif child is not None:
+            branch = branches(document, node)[child]
+            met.append(Condition(source.name, source.kind, branch.above, branch.up_to))
+    return [str(condition) for condition in merge(met)]
+
+
+def _account(
+    final: list[float], parts: list[Parts], sharpness: float | None
+) -> tuple[float, Parts]:
+    """One target's base and contributions, from its outputs' final scores and their parts."""
+    best = final.index(max(final))
+    scores = [score - sum(own.values()) for score, own in zip(final, parts, strict=True)]
+    before = base = probabilities(scores, sharpness)[best]
+    contributions = {}
+    # Softmax is not a sum, so each feature gets the change that it makes in its turn.
+    for name in parts[best]:
+        scores = [score + own[name] for score, own in zip(scores, parts, strict=True)]
+        after = probabilities(scores, sharpness)[best]
+        contributions[name] = parts[best][name] if sharpness is None else after - before
+        before = after
+    return base, dict(sorted(contributions.items(), key=lambda item: -abs(item[1])))
+
+
+def _split_score(document: Document, inputs: Inputs, path: list[int], output: int) -> Parts:
+    """How far each feature moves an output's uncalibrated score from the root's."""
+    parts: Parts = defaultdict(float)
+    node = document.nodes[0]
+    for child in (document.nodes[index] for index in path[1:]):
+        parts[str(node.feature)] += child.value[output] - node.value[output]
+        node = child
+    linear: Parts = defaultdict(float)
+    for term, slope, center in node.linear_terms(output):
+        if inputs[term] is not None:
+            low, high = limits(source := document.inputs[term])
+            linear[source.name] += slope * (min(max(inputs[term], low), high) - center)
+    _clip(node.value[output], linear, *node.limits(output))
+    for name, part in linear.items():
+        parts[name] += part
+    for source, value in zip(document.inputs, inputs, strict=True):
+        if source.effects and value in source.effects:
+            parts[source.name] += source.effects[value][output]
+    start = document.nodes[0].value[output] + document.outputs[output].offset
+    _clip(start, parts, *limits(document.outputs[output]))
+    return parts
+
+
+def _clip(start: float, parts: Parts, low: float, high: float) -> None:
     """Takes whatever passes a limit out of the parts that push towards it, in proportion."""
     total = start + sum(parts.values())
     excess = total - min(max(total, low), high)
@@ -124,3 +146,12 @@ def _hold(start: float, parts: Parts, low: float, high: float) -> None:
     push = sum(parts[name] for name in pushing)
     for name in pushing:
         parts[name] *= max(0.0, 1 - excess / push)
+
+
+def _calibrate(score: float, parts: Parts, calibrate: Callable[[float], float]) -> None:
+    """Scales the parts of a score by the calibration's mean slope between the base and it."""
+    base = score - sum(parts.values())
+    if not math.isclose(base, score):  # or else the slope would be rounding error
+        slope = (calibrate(score) - calibrate(base)) / (score - base)
+        for name in parts:
+            parts[name] *= slope

@@ -6,11 +6,15 @@ per output. For a record:
 
 1. Walk from the root until a leaf, or until an inner node has no branch for the record.
 2. That node's score is `value` plus, for each term whose input is present, `slope * (x - center)`
-   with x held to the input's `low` and `high`. Hold the sum to the node's `low` and `high`.
+   with x clipped to the input's `low` and `high`. Clip the sum to the node's `low` and `high`.
 3. Add the `effects` of the record's categories, and the output's `offset`.
-   Hold that to the output's `low` and `high`.
-4. Regression: the score is the answer, and the 90% interval is the node's `margin` either side.
-   Classification: each target's class is its first highest score. The probabilities are
+   Clip that to the output's `low` and `high`.
+4. Add the shift that the output's `calibration` has at that score, and clip again. This is the
+   final score.
+5. Regression: the final score is the prediction. The 90% interval reaches the node's `margin`,
+   times the calibration's `below` or `above`, to each side; the inputs that the record lacks
+   widen it by their `margin`. From format 2 on, its ends are clipped to the output's limits.
+   Classification: each target's class is its first highest final score. The probabilities are
    softmax(`sharpness` * scores) over its classes or, without `sharpness`, the scores themselves.
 """
 
@@ -23,7 +27,8 @@ from stream_app.records.batch import Kind
 from stream_app.records.task import Class as Class
 from stream_app.records.task import Task as Task
 
-FORMAT = 1
+FORMAT = 2
+"""The newest format that this release reads."""
 SIZE_LIMIT = 950_000
 """Bytes of JSON in a published snapshot. Kafka's clients stop at a million by default."""
 
@@ -102,6 +107,7 @@ class Node(Struct, omit_defaults=True):
     """Its records' mean target, or their share of each class, if that is not `value`."""
 
     def typical(self) -> list[float]:
+        """What drawings show of its records."""
         return self.mean or self.value
 
     def below(self) -> list[int]:
@@ -116,9 +122,9 @@ class Node(Struct, omit_defaults=True):
     def routes(self) -> dict[str, int]:
         """The child for each category that is in a group."""
         groups = zip(self.groups or [], self.children or [], strict=False)
-        return {label: child for group, child in groups for label in group}
+        return {category: child for group, child in groups for category in group}
 
-    def line(self, output: int) -> list[tuple[int, float, float]]:
+    def linear_terms(self, output: int) -> list[tuple[int, float, float]]:
         """Each term's input, slope and center, for one output."""
         slopes = self.slopes[output] if self.slopes and self.terms else []
         return list(zip(self.terms or [], slopes, self.centers or [], strict=True))
@@ -177,7 +183,8 @@ class Drift(Struct):
 
 
 class Document(Struct, kw_only=True):
-    format: int = FORMAT
+    format: int = 1
+    """The lowest that predicts rightly from this document. It follows from the other fields."""
     model: str
     learner: Literal["stream", "id3"]
     task: Task
@@ -194,6 +201,10 @@ class Document(Struct, kw_only=True):
     outputs: list[Output]
     nodes: list[Node]
 
+    def __post_init__(self) -> None:
+        if any(o.calibration for o in self.outputs) or any(x.margin for x in self.inputs):
+            self.format = max(self.format, 2)
+
     def outputs_by_target(self) -> dict[str, list[int]]:
         """The indices of each target's outputs, for the targets that have any."""
         found: dict[str, list[int]] = {target: [] for target in self.targets}
@@ -207,9 +218,10 @@ class Document(Struct, kw_only=True):
             any(node.terms or node.low or node.high for node in self.nodes)
             or any(source.effects for source in self.inputs)
             or any(o.offset or o.low is not None or o.high is not None for o in self.outputs)
+            or any(output.calibration for output in self.outputs)
         )
 
-    def labels(self) -> dict[str, set[str]]:
+    def categories(self) -> dict[str, set[str]]:
         """The categories that the tree knows, by feature."""
         found = {x.name: set(x.effects or ()) for x in self.inputs if x.kind == "category"}
         for node in self.nodes:

@@ -1,4 +1,4 @@
-"""Steps 1 to 3 of the format's rules for many records at once, compiled. `walk` is its twin."""
+"""Steps 1 to 4 of the format's rules for many records at once, compiled. `walk` is its twin."""
 
 from typing import Any, NamedTuple
 
@@ -10,10 +10,10 @@ from stream_app.records.limits import LARGEST_NUMBER
 
 STOP = 0
 """In place of a child, which the root never is: the record stays at this node."""
-ONE_CUT, CUTS, LABELS = range(3)
-UNKNOWN_LABEL = -1.0
+ONE_CUT, CUTS, GROUPS = range(3)
+UNKNOWN_CATEGORY = -1.0
 BLOCK = 248
-"""Rows at a time. A power of two would map every input to the same cache lines."""
+"""InputRows at a time. A power of two would map every input to the same cache lines."""
 
 INDEX = np.uint32
 _KEYS = [("first_key", INDEX), ("last_key", INDEX)]
@@ -30,15 +30,16 @@ NODE = np.dtype(
 )
 TERM = np.dtype([("input", np.uint64), ("low", float), ("high", float), ("center", float)])
 OUTPUT = np.dtype([("offset", float), ("low", float), ("high", float)])
+KNOT = np.dtype([("shift", float), ("slope", float)])
 EFFECTS = np.dtype([("input", INDEX), *_KEYS])
 
 
-class Tree(NamedTuple):
+class TreeArrays(NamedTuple):
     """A snapshot in flat arrays. Ranges exclude their `last_` end."""
 
     nodes: NDArray
     keys: NDArray[np.float64]
-    """A node's cuts or label codes, rising, and then an infinity."""
+    """A node's cuts or category codes, rising, and then an infinity."""
     children: NDArray[np.uint32]
     """Beside each key. The entry at `last_key` takes what no key does."""
     values: NDArray[np.float64]
@@ -53,12 +54,15 @@ class Tree(NamedTuple):
     effects: NDArray[np.float64]
     """(effect keys, outputs)"""
     outputs: NDArray
+    inputs_with_margins: NDArray[np.uint32]
+    variances: NDArray[np.float64]
+    """(inputs with margins, outputs): their squared margins."""
 
 
-class Rows(NamedTuple):
-    """`SparseTable`, with what their fields and labels are to the tree.
+class InputRows(NamedTuple):
+    """A `SparseTable`, with its fields and categories mapped to the tree's inputs and codes.
 
-    Or a matrix of numbers, read where it lies: then `starts` is empty, and a row's value of a
+    Or a matrix of numbers, read in place: then `starts` is empty, and a row's value of a
     field is `values[row * row_step + field * field_step]`.
     """
 
@@ -68,18 +72,25 @@ class Rows(NamedTuple):
     starts: NDArray[np.int64] = np.empty(0, np.int64)
     columns: NDArray[np.int32] = np.empty(0, np.int32)
     is_category: NDArray[np.bool_] = np.empty(0, np.bool_)
-    label_codes: NDArray[np.float64] = np.empty(0)
+    category_codes: NDArray[np.float64] = np.empty(0)
     row_step: int = 0
     field_step: int = 0
 
 
 @kernel
 def score_rows(
-    tree: Tree, rows: Rows, block: NDArray, moving: NDArray, reached: NDArray, scores: NDArray
+    tree: TreeArrays,
+    rows: InputRows,
+    block: NDArray,
+    moving: NDArray,
+    reached: NDArray,
+    scores: NDArray,
+    missing_variance: NDArray,
 ) -> None:
-    """Fills `reached` (rows,) and `scores` (rows, outputs).
+    """Fills `reached` (rows,) and the uncalibrated `scores` (rows, outputs).
 
-    `block` is (inputs + 1, BLOCK) and starts as NaN. `moving` is (BLOCK,).
+    Adds to `missing_variance` (rows, outputs), which has no rows if it is not wanted.
+    `block` (inputs + 1, BLOCK), which starts as NaN, and `moving` (BLOCK,) are workspace.
     """
     for first in range(0, len(reached), BLOCK):
         nodes, sums = reached[first : first + BLOCK], scores[first : first + BLOCK]
@@ -89,11 +100,25 @@ def score_rows(
             _spread_matrix(rows, first, len(nodes), block)
         _descend(tree, block, moving, nodes)
         _apply_models(tree, block, nodes, sums)
-        _adjust(tree, block, sums)
+        _add_effects(tree, block, sums)
+        _add_variances(tree, block, missing_variance[first : first + BLOCK])
+
+
+@kernel
+def calibrate(
+    knots: NDArray, curve: NDArray, low: float, high: float, output: int, scores: NDArray
+) -> None:
+    """Shifts and clips one output's scores in place. `curve` has a KNOT for each of `knots`."""
+    for row in range(len(scores)):
+        score = scores[row, output]
+        inside = _clip(score, knots[0], knots[-1])
+        at = _last_at_most(knots, 0, len(knots), inside)
+        shift = curve[at].shift + curve[at].slope * (inside - knots[at])
+        scores[row, output] = _clip(score + shift, low, high)
 
 
 @step
-def _spread_cells(rows: Rows, first: int, size: int, block: NDArray) -> None:
+def _spread_cells(rows: InputRows, first: int, size: int, block: NDArray) -> None:
     for source in range(len(block)):
         for row in range(size):
             block[source, row] = np.nan
@@ -101,12 +126,12 @@ def _spread_cells(rows: Rows, first: int, size: int, block: NDArray) -> None:
         for cell in range(rows.starts[first + row], rows.starts[first + row + 1]):
             field, value = rows.columns[cell], rows.values[cell]
             if not np.isnan(value):
-                typed = rows.label_codes[int(value)] if rows.is_category[field] else value
+                typed = rows.category_codes[int(value)] if rows.is_category[field] else value
                 block[rows.inputs[field], row] = typed
 
 
 @step
-def _spread_matrix(rows: Rows, first: int, size: int, block: NDArray) -> None:
+def _spread_matrix(rows: InputRows, first: int, size: int, block: NDArray) -> None:
     for field, column in enumerate(rows.inputs):
         start = first * rows.row_step + field * rows.field_step
         for row in range(size):
@@ -115,9 +140,9 @@ def _spread_matrix(rows: Rows, first: int, size: int, block: NDArray) -> None:
 
 
 @step
-def _descend(tree: Tree, block: NDArray, moving: NDArray, reached: NDArray) -> None:
-    # A level at a time, with no jump that hangs on a comparison: one row's walk would stall the
-    # processor at every wrong guess, where this keeps many rows in flight.
+def _descend(tree: TreeArrays, block: NDArray, moving: NDArray, reached: NDArray) -> None:
+    # All rows go down one level at a time, without branching on the comparison. Walking each row
+    # to its leaf in turn would stall the processor at every mispredicted branch.
     count = len(reached)
     for row in range(count):
         moving[row], reached[row] = row, 0
@@ -139,10 +164,10 @@ def _descend(tree: Tree, block: NDArray, moving: NDArray, reached: NDArray) -> N
 
 
 @inlined
-def _child(tree: Tree, node: Any, value: float) -> int:
+def _child(tree: TreeArrays, node: Any, value: float) -> int:
     if np.isnan(value):
         return node.missing
-    if node.test == LABELS:
+    if node.test == GROUPS:
         return tree.children[_find(tree.keys, node.first_key, node.last_key, value)]
     key = np.int64(node.first_key)
     while value > tree.keys[key]:
@@ -151,7 +176,7 @@ def _child(tree: Tree, node: Any, value: float) -> int:
 
 
 @step
-def _apply_models(tree: Tree, block: NDArray, reached: NDArray, scores: NDArray) -> None:
+def _apply_models(tree: TreeArrays, block: NDArray, reached: NDArray, scores: NDArray) -> None:
     for output in range(scores.shape[1]):
         slopes = tree.slopes[output]
         for row in range(len(reached)):
@@ -161,26 +186,36 @@ def _apply_models(tree: Tree, block: NDArray, reached: NDArray, scores: NDArray)
                 term = tree.terms[position]
                 value = block[term.input, row]
                 if not np.isnan(value):
-                    score += slopes[position] * (_hold(value, term.low, term.high) - term.center)
-            scores[row, output] = _hold(score, tree.lows[index, output], tree.highs[index, output])
+                    score += slopes[position] * (_clip(value, term.low, term.high) - term.center)
+            scores[row, output] = _clip(score, tree.lows[index, output], tree.highs[index, output])
 
 
 @step
-def _adjust(tree: Tree, block: NDArray, scores: NDArray) -> None:
+def _add_effects(tree: TreeArrays, block: NDArray, scores: NDArray) -> None:
     for source in tree.inputs_with_effects:
         for row in range(len(scores)):
-            label = block[source.input, row]
-            key = _find(tree.effect_keys, source.first_key, source.last_key, label)
+            category = block[source.input, row]
+            key = _find(tree.effect_keys, source.first_key, source.last_key, category)
             if key != source.last_key:
                 for output in range(scores.shape[1]):
                     scores[row, output] += tree.effects[key, output]
     for output, last in enumerate(tree.outputs):
         for row in range(len(scores)):
-            scores[row, output] = _hold(scores[row, output] + last.offset, last.low, last.high)
+            scores[row, output] = _clip(scores[row, output] + last.offset, last.low, last.high)
 
 
 @step
-def _hold(value: float, low: float, high: float) -> float:
+def _add_variances(tree: TreeArrays, block: NDArray, variance: NDArray) -> None:
+    for place, source in enumerate(tree.inputs_with_margins):
+        for output in range(variance.shape[1]):
+            for row in range(len(variance)):
+                variance[row, output] += (
+                    np.isnan(block[source, row]) * tree.variances[place, output]
+                )
+
+
+@step
+def _clip(value: float, low: float, high: float) -> float:
     raised = low if value < low else value
     return high if raised > high else raised
 
@@ -188,9 +223,16 @@ def _hold(value: float, low: float, high: float) -> float:
 @step
 def _find(keys: NDArray[np.float64], first: int, last: int, wanted: float) -> np.uint32:
     """The position of `wanted` among the rising keys[first:last], or else `last`."""
+    at = _last_at_most(keys, first, last, wanted)
+    return INDEX(at) if last > first and keys[at] == wanted else INDEX(last)
+
+
+@step
+def _last_at_most(keys: NDArray[np.float64], first: int, last: int, value: float) -> np.int64:
+    """The position of the last of the rising keys[first:last] up to `value`, or else `first`."""
     low, size = np.int64(first), np.int64(last - first)
     while size > 1:
         half = size // 2
-        low += half * (keys[low + half] <= wanted)
+        low += half * (keys[low + half] <= value)
         size -= half
-    return INDEX(low) if size == 1 and keys[low] == wanted else INDEX(last)
+    return low

@@ -4,9 +4,9 @@ import heapq
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from stream_app.snapshots.answers import probabilities
 from stream_app.snapshots.conditions import Condition, branches, input_name
 from stream_app.snapshots.format import Class, Document
-from stream_app.snapshots.walk import probabilities
 
 
 @dataclass(eq=False)
@@ -97,7 +97,7 @@ class Outline:
         """A node's linear model for one output."""
         node = self.document.nodes[index]
         text = f"{node.value[output]:.6g}"
-        for term, slope, center in node.line(output):
+        for term, slope, center in node.linear_terms(output):
             source = self.document.inputs[term]
             name = input_name(source.name, source.kind)
             if slope:

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from stream_app.records.batch import Batch, SparseTable
-from stream_app.snapshots.column import Column
+from stream_app.snapshots.answers import TargetAnswers
 from stream_app.snapshots.format import Class, Document, Score
 from stream_app.snapshots.snapshot import Snapshot
 
@@ -74,7 +74,7 @@ def _root_scores(document: Document, target: str) -> list[float]:
 
 
 def _add_numbers(
-    sums: _TargetTally, column: Column, root: list[float], target: str, batch: Batch
+    sums: _TargetTally, column: TargetAnswers, root: list[float], target: str, batch: Batch
 ) -> NDArray[np.bool_]:
     truth = np.full(len(batch), np.nan)
     for kind, rows, values in _target_cells(batch.targets, target):
@@ -82,20 +82,20 @@ def _add_numbers(
             truth[rows] = values
     known = ~np.isnan(truth)
     truth, weights = truth[known], batch.weights[known]
-    sums.error.add(np.abs(column.values[known] - truth), weights)
+    sums.error.add(np.abs(column.prediction_array[known] - truth), weights)
     sums.baseline.add(np.abs(root[0] - truth), weights)
     sums.last_value.add(np.abs(np.diff(truth)), weights[1:])
-    if column.intervals is not None:
-        low, high = column.intervals[known].T
+    if column.interval_array is not None:
+        low, high = column.interval_array[known].T
         given = ~np.isnan(low)
         sums.coverage.add(((low <= truth) & (truth <= high))[given], weights[given])
     return known
 
 
 def _add_classes(
-    sums: _TargetTally, column: Column, root: list[float], target: str, batch: Batch
+    sums: _TargetTally, column: TargetAnswers, root: list[float], target: str, batch: Batch
 ) -> NDArray[np.bool_]:
-    codes = {_class_key(label): code for code, label in enumerate(column.classes)}
+    codes = {_class_key(label): code for code, label in enumerate(column.classes or ())}
     truth = np.full(len(batch), -1)
     for kind, rows, values in _target_cells(batch.targets, target):
         distinct, positions = np.unique(values, return_inverse=True)

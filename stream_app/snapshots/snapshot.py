@@ -1,10 +1,10 @@
-"""The tree that users hold: read it, predict with it, ask it why."""
+"""A published model, to predict with, explain and export."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -15,28 +15,20 @@ from stream_app.records.batch import SparseTable
 from stream_app.records.frames import feature_table, number_matrix
 from stream_app.records.values import type_value
 from stream_app.snapshots import checks
-from stream_app.snapshots.column import Column
-from stream_app.snapshots.explanation import Explanation, Trace
+from stream_app.snapshots.answers import Answer, Answerer, Scored, TargetAnswers
+from stream_app.snapshots.explanation import Explanation, explain
 from stream_app.snapshots.exports.dot import to_dot
 from stream_app.snapshots.exports.rules import to_rules
 from stream_app.snapshots.exports.sql import to_sql
 from stream_app.snapshots.exports.svg import to_svg
-from stream_app.snapshots.format import Class, Document
-from stream_app.snapshots.walk import Walker, probabilities
+from stream_app.snapshots.format import Document
+from stream_app.snapshots.walk import Walker
 
 if TYPE_CHECKING:
-    from stream_app.snapshots.packed import PackedTree, Scored
+    from stream_app.snapshots.packed import PackedTree
 
 Record = Mapping[Any, Any]
 NOTEBOOK_NODES = 31
-
-
-class Answer(NamedTuple):
-    prediction: Any
-    interval: Any
-    """For a regression, the (low, high) that holds 90% of targets."""
-    probabilities: Any
-    """For a classification, a dict by class."""
 
 
 class Snapshot:
@@ -54,7 +46,7 @@ class Snapshot:
         self.records, self.metrics = document.records, document.metrics
         self.warnings, self.drifts = document.warnings, document.drifts
         self.inputs, self.outputs, self.nodes = document.inputs, document.outputs, document.nodes
-        self.sharpness = document.sharpness
+        self.sharpness, self.quantile = document.sharpness, document.quantile
 
     @classmethod
     def from_json(cls, value: bytes | str | Mapping[str, Any]) -> "Snapshot":
@@ -88,36 +80,25 @@ class Snapshot:
     def categorical(self) -> frozenset[str]:
         """Features whose every value is a category, as after `--categorical`.
 
-        Only such a feature can have a label that spells a number or a timestamp.
+        Only such a feature can have a category that spells a number or a timestamp.
         """
-        labels = self.document.labels()
-        return frozenset(name for name in labels if any(map(_spells_a_value, labels[name])))
+        known = self.document.categories()
+        return frozenset(name for name in known if any(map(_spells_a_value, known[name])))
 
     def predict_one(self, x: Record) -> Any:
         """A number or a class."""
         walker = self._walker
         inputs = walker.read(x)
         scores = walker.score(inputs, walker.descend(inputs))
-        return scores[0] if self._is_one_number else self._predictions(scores)
+        if calibrate := self._only_number:
+            return calibrate(scores[0])
+        return self._answerer.prediction(self._answerer.calibrate(scores))
 
     def answer_one(self, x: Record) -> Answer:
         """The prediction with its interval or its probabilities."""
         inputs = self._walker.read(x)
         end = self._walker.descend(inputs)
-        scores, margin = self._walker.score(inputs, end), self.nodes[end].margin or []
-
-        def interval(outputs: list[int]) -> tuple[float, float]:
-            return scores[outputs[0]] - margin[outputs[0]], scores[outputs[0]] + margin[outputs[0]]
-
-        def by_class(outputs: list[int]) -> dict[Class | None, float]:
-            shares = probabilities([scores[output] for output in outputs], self.sharpness)
-            return {self.outputs[o].label: share for o, share in zip(outputs, shares, strict=True)}
-
-        if self.task == "classification":
-            return Answer(self._predictions(scores), None, self._by_target(by_class))
-        return Answer(
-            self._predictions(scores), self._by_target(interval) if margin else None, None
-        )
+        return self._answerer.answer(inputs, end, self._walker.score(inputs, end))
 
     def interval_one(self, x: Record) -> Any:
         return self.answer_one(x).interval
@@ -126,22 +107,14 @@ class Snapshot:
         return self.answer_one(x).probabilities
 
     def explain(self, x: Record) -> Explanation:
-        trace = Trace(self.document, self._walker, self._walker.read(x))
-        accounts = {outputs[0]: trace.account(outputs) for outputs in self._outputs.values()}
-        return Explanation(
-            prediction=self._predictions(trace.scores),
-            conditions=trace.conditions(),
-            path=trace.path,
-            base=self._by_target(lambda outputs: accounts[outputs[0]][0]),
-            contributions=self._by_target(lambda outputs: accounts[outputs[0]][1]) or {},
-        )
+        return explain(self.document, self._walker, self._answerer, self._walker.read(x))
 
     def predict(self, X: Any) -> NDArray:
         """An answer per row of a frame, array or list of dicts; (rows, targets) for several."""
         scored = self._score_table(X)
-        columns = [column.values for column in self._columns(scored).values()]
+        columns = [each.prediction_array for each in self._answerer.answers(scored).values()]
         if not columns:
-            return np.full(len(scored[0]), np.nan if self.task == "regression" else None)
+            return np.full(len(scored.reached), np.nan if self.task == "regression" else None)
         if len(columns) == 1:
             return columns[0]
         mixed = len({column.dtype for column in columns}) > 1
@@ -149,23 +122,22 @@ class Snapshot:
 
     def intervals(self, X: Any) -> Any:
         """(rows, 2): each row's low and high."""
-        columns = self._columns(self._score_table(X))
-        return self._by_target(lambda o: columns[self.outputs[o[0]].target].intervals)
+        answers = self._answerer.answers(self._score_table(X, intervals=True))
+        return self._answerer.by_target(lambda target: answers[target].interval_array)
 
     def probabilities(self, X: Any) -> Any:
         """(rows, classes), in the order of `classes`."""
-        columns = self._columns(self._score_table(X))
-        return self._by_target(lambda o: columns[self.outputs[o[0]].target].probabilities)
+        answers = self._answerer.answers(self._score_table(X))
+        return self._answerer.by_target(lambda target: answers[target].probability_array)
 
     @property
     def classes(self) -> Any:
-        if self.task == "regression":
-            return None
-        return self._by_target(lambda outputs: [self.outputs[o].label for o in outputs])
+        regresses = self.task == "regression"
+        return None if regresses else self._answerer.by_target(self._answerer.classes)
 
-    def predict_cells(self, cells: SparseTable) -> dict[str, Column]:
-        """Everything about each target, for rows that are already typed."""
-        return self._columns(self._packed.score_cells(cells))
+    def predict_cells(self, cells: SparseTable, intervals: bool = True) -> dict[str, TargetAnswers]:
+        """Each target's answers, for rows that are already typed."""
+        return self._answerer.answers(self._packed.score_cells(cells, intervals))
 
     def export(
         self,
@@ -214,39 +186,24 @@ class Snapshot:
         return PackedTree(self.document)
 
     @cached_property
-    def _outputs(self) -> dict[str, list[int]]:
-        return self.document.outputs_by_target()
+    def _answerer(self) -> Answerer:
+        return Answerer(self.document)
 
     @cached_property
-    def _is_one_number(self) -> bool:
-        return self.task == "regression" and len(self.targets) == len(self.outputs) == 1
+    def _only_number(self) -> Callable[[float], float] | None:
+        """The calibrator of a regression of one target, which needs no other step."""
+        is_one = self.task == "regression" and len(self.targets) == len(self.outputs) == 1
+        return self._answerer.calibrators[0] if is_one else None
 
-    def _score_table(self, X: Any) -> "Scored":
+    def _score_table(self, X: Any, intervals: bool = False) -> Scored:
         if not self.categorical and (numbers := number_matrix(X)):
-            return self._packed.score_numbers(*numbers)
-        return self._packed.score_cells(feature_table(X, self.categorical, set(self.features)))
-
-    def _columns(self, scored: "Scored") -> dict[str, Column]:
-        return {
-            target: Column(self.document, self._outputs.get(target, []), *scored)
-            for target in self.targets
-        }
-
-    def _predictions(self, scores: list[float]) -> Any:
-        if self.task == "regression":
-            return self._by_target(lambda outputs: scores[outputs[0]])
-        return self._by_target(lambda o: self.outputs[max(o, key=scores.__getitem__)].label)
-
-    def _by_target(self, answer: Callable[[list[int]], Any]) -> Any:
-        """Calls `answer` with each target's outputs."""
-        answers = {target: answer(outputs) for target, outputs in self._outputs.items()}
-        if len(self.targets) > 1 and answers:
-            return {target: answers.get(target) for target in self.targets}
-        return next(iter(answers.values()), None)
+            return self._packed.score_numbers(*numbers, intervals)
+        cells = feature_table(X, self.categorical, set(self.features))
+        return self._packed.score_cells(cells, intervals)
 
 
-def _spells_a_value(label: str) -> bool:
+def _spells_a_value(text: str) -> bool:
     try:
-        return label[:1] in "+-.0123456789" and not isinstance(type_value(label), str | None)
+        return text[:1] in "+-.0123456789" and not isinstance(type_value(text), str | None)
     except InputError:
         return False

@@ -1,4 +1,4 @@
-"""The format's rules for one record, in plain Python. `kernel` is its twin for many."""
+"""Steps 1 to 3 of the format's rules for one record, in plain Python. `kernel` takes many."""
 
 import math
 from bisect import bisect_left
@@ -16,11 +16,11 @@ _EXACT = 2.0**53
 """Up to this size an integer equals its float."""
 
 Inputs = Sequence[Any]
-"""A record as the tree sees it: per input a number, a label, or None if it is missing."""
+"""A record as the tree sees it: per input a number, a category, or None if it is missing."""
 
 
 class Walker:
-    """Looks things up in the document itself, so a new snapshot costs next to nothing."""
+    """Reads the document in place and prepares a node on first use, so it is quick to create."""
 
     def __init__(self, document: Document, categorical: Collection[str]) -> None:
         self._nodes, self._categorical = document.nodes, categorical
@@ -37,8 +37,8 @@ class Walker:
         self._routes: dict[int, dict[str, int]] = {}
         self._models: dict[int, list[_LinearModel]] = {}
         self._outputs = [(output.offset, *limits(output)) for output in document.outputs]
-        self.ranges = [limits(source) for source in document.inputs]
-        self.effects = [(i, x.effects) for i, x in enumerate(document.inputs) if x.effects]
+        self._ranges = [limits(source) for source in document.inputs]
+        self._effects = [(i, x.effects) for i, x in enumerate(document.inputs) if x.effects]
 
     def read(self, record: Mapping[Any, Any]) -> Inputs:
         """Types the fields that the tree reads. Others may hold anything."""
@@ -49,7 +49,7 @@ class Walker:
                     return numbers
             except (KeyError, OverflowError):
                 pass
-        inputs: list[Any] = [None] * len(self.ranges)
+        inputs: list[Any] = [None] * len(self._ranges)
         number_slot, least, most = self._number_slots.get, -LARGEST_NUMBER, LARGEST_NUMBER
         for name, value in (record if type(record) is dict else as_dict(record)).items():
             slot = number_slot(name)
@@ -99,7 +99,7 @@ class Walker:
         return index
 
     def score(self, inputs: Inputs, index: int) -> list[float]:
-        """The final score of each output, for a record that ends at this node."""
+        """Each output's score before calibration, for a record that ends at this node."""
         models = self._models.get(index)
         if models is None:
             models = self._models[index] = self._linear_models(self._nodes[index])
@@ -110,7 +110,7 @@ class Walker:
                 if (x := inputs[term]) is not None:
                     score += slope * ((low if x < low else high if x > high else x) - center)
             score = least if score < least else most if score > most else score
-            for source, effects in self.effects:
+            for source, effects in self._effects:
                 if (effect := effects.get(inputs[source])) is not None:
                     score += effect[output]
             offset, least, most = self._outputs[output]
@@ -121,19 +121,13 @@ class Walker:
     def _linear_models(self, node: Node) -> list["_LinearModel"]:
         models = []
         for output, value in enumerate(node.value):
-            terms = [(t, slope, center, *self.ranges[t]) for t, slope, center in node.line(output)]
+            terms = [
+                (t, slope, center, *self._ranges[t])
+                for t, slope, center in node.linear_terms(output)
+            ]
             models.append((output, value, terms, *node.limits(output)))
         return models
 
 
 _LinearModel = tuple[int, float, list[tuple[int, float, float, float, float]], float, float]
 """The output, its value, the terms (input, slope, center, low, high), and their sum's limits."""
-
-
-def probabilities(scores: list[float], sharpness: float | None) -> list[float]:
-    if sharpness is None:
-        return scores
-    highest = max(scores)
-    weights = [math.exp(sharpness * (score - highest)) for score in scores]
-    total = sum(weights)
-    return [weight / total for weight in weights]

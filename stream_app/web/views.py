@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from stream_app.records.values import TIME_KINDS
-from stream_app.snapshots.conditions import LABELS_SHOWN
+from stream_app.snapshots.conditions import CATEGORIES_SHOWN
 from stream_app.snapshots.exports.rules import rule
 from stream_app.snapshots.format import Document
 from stream_app.snapshots.outline import Line, Outline
@@ -27,7 +27,7 @@ def tree_view(document: Document) -> dict[str, Any]:
 def rule_view(document: Document, index: int) -> list[str]:
     outline = Outline(document)
     line = next(line for line in outline.lines() if line.index == index)
-    return list(rule(outline, line, LABELS_SHOWN))
+    return list(rule(outline, line, CATEGORIES_SHOWN))
 
 
 def _node(outline: Outline, line: Line, outputs: list[int]) -> dict[str, Any]:
@@ -49,13 +49,13 @@ def _features(document: Document) -> list[dict[str, Any]]:
     importances: dict[str, float] = {}
     for source in document.inputs:
         importances[source.name] = importances.get(source.name, 0) + source.importance
-    labels, examples = document.labels(), _examples(document)
+    categories, examples = document.categories(), _examples(document)
     return [
         {
             "name": name,
             "importance": importances[name],
             "example": examples.get(name, ""),
-            "suggestions": sorted(labels.get(name, ()))[:_SUGGESTIONS],
+            "suggestions": sorted(categories.get(name, ()))[:_SUGGESTIONS],
         }
         for name in sorted(importances, key=lambda name: -importances[name])
     ]

@@ -2,8 +2,9 @@
 
 import random
 from datetime import datetime, timedelta
+from itertools import cycle
 
-from stream_app.snapshots.format import Document, Input, Metrics, Node, Output
+from stream_app.snapshots.format import Calibration, Document, Input, Metrics, Node, Output
 from stream_app.snapshots.snapshot import Snapshot
 
 CITIES = ["Oslo", "O'Hare", 'say "hi"', "back\\slash", "<b>&amp;</b>", "Århus", "100%", "oslo"]
@@ -18,7 +19,7 @@ INPUT_RANGES = {
     ("at", "month"): (1, 12),
     ("at", "date"): (-200, 200),
 }
-INPUT_LABELS = {
+INPUT_CATEGORIES = {
     "city": CITIES,
     "doors": ["5more", "NA"],
     "paid": ["true", "false"],
@@ -61,7 +62,17 @@ def trips(**fields):
     return Snapshot.from_json(Snapshot(document(**parts | fields)).to_json())
 
 
-def random_snapshot(seed, task="regression", targets=1, plain=False, nodes=60, shape="random"):
+def calibrated_trips():
+    """`trips` in format 2: scores from 10 to 30 are shifted by -2 to +2."""
+    curves = Calibration([10, 30], [-2, 2], below=[1, 0.5], above=[2, 3])
+    plain = trips()
+    plain.inputs[1].margin, plain.outputs[0].calibration = [3], curves
+    return trips(inputs=plain.inputs, outputs=plain.outputs)
+
+
+def random_snapshot(
+    seed, task="regression", targets=1, plain=False, nodes=60, shape="random", calibrated=False
+):
     """`plain` is like ID3: multiway, with constant answers. `shape` may be deep or balanced."""
     rng = random.Random(seed)
     names = ["minutes", 'the "fare"', "tip's"][:targets]
@@ -76,7 +87,7 @@ def random_snapshot(seed, task="regression", targets=1, plain=False, nodes=60, s
         return [rng.uniform(0, scale) for _ in outputs]
 
     inputs = [Input(*field, *bounds) for field, bounds in INPUT_RANGES.items()]
-    inputs += [Input(name, "category") for name in INPUT_LABELS]
+    inputs += [Input(name, "category") for name in INPUT_CATEGORIES]
     tree, leaves = [Node(1000, numbers())], [0]
 
     def grow(parent):
@@ -89,7 +100,7 @@ def random_snapshot(seed, task="regression", targets=1, plain=False, nodes=60, s
         _split(rng, tree[leaves.pop(place)], inputs, grow, plain)
     if not plain:
         for source in inputs[len(INPUT_RANGES) :]:
-            source.effects = {label: numbers(0.2) for label in INPUT_LABELS[source.name][:-1]}
+            source.effects = {label: numbers(0.2) for label in INPUT_CATEGORIES[source.name][:-1]}
         for output in outputs:
             output.offset = rng.uniform(-0.1, 0.1)
             if task == "regression":
@@ -98,6 +109,8 @@ def random_snapshot(seed, task="regression", targets=1, plain=False, nodes=60, s
             node.margin = numbers() if task == "regression" else None
         for leaf in leaves:
             _fit(rng, tree[leaf], inputs)
+    if calibrated:
+        _calibrate(rng, inputs, outputs)
     grown = document(
         learner="id3" if plain else "stream",
         task=task,
@@ -115,7 +128,7 @@ def _split(rng, node, inputs, grow, plain):
     source = inputs[node.input]
     node.feature, ways = source.name, rng.randint(1, 4) if plain else 2
     if source.kind == "category":
-        labels = rng.sample(INPUT_LABELS[source.name], len(INPUT_LABELS[source.name]))
+        labels = rng.sample(INPUT_CATEGORIES[source.name], len(INPUT_CATEGORIES[source.name]))
         node.groups = [labels[way::ways] for way in range(min(ways, len(labels)))]
         node.children = [grow(node) for _ in node.groups]
         node.other = None if plain else rng.choice(node.children)
@@ -133,6 +146,19 @@ def _fit(rng, node, inputs):
     node.slopes = [[rng.gauss(0, 0.3) / (high - low) for low, high in ranges] for _ in node.value]
     if rng.random() < 0.8:
         node.low, node.high = ([value + side for value in node.value] for side in (-0.3, 0.3))
+
+
+def _calibrate(rng, inputs, outputs):
+    for output, size in zip(outputs, cycle([6, 1, 28, 0]), strict=False):
+        if size:
+            knots = sorted(rng.uniform(0.3, 1.1) for _ in range(size))
+            output.calibration = Calibration(knots, [rng.gauss(0, 0.2) for _ in knots])
+            if output.label is None:
+                output.calibration.below = [rng.uniform(0, 1) for _ in knots]
+                output.calibration.above = [rng.uniform(0, 2) for _ in knots] if size > 1 else None
+    if outputs[0].label is None:
+        for source in inputs[::2]:
+            source.margin = [rng.uniform(0, 0.3) for _ in outputs]
 
 
 def _number(rng, low, high):
@@ -156,7 +182,7 @@ def random_records(seed, count):
             "city": rng.choice([*CITIES, "Atlantis"]),
             "doors": rng.choice(["2", "3.5", "4", "5more", "NA", "many"]),
             "paid": rng.random() < 0.5,
-            "zip": rng.choice([*INPUT_LABELS["zip"], "99999"]),
+            "zip": rng.choice([*INPUT_CATEGORIES["zip"], "99999"]),
         }
         records.append({name: x if rng.random() > 0.15 else None for name, x in record.items()})
     return records
@@ -167,6 +193,9 @@ KINDS_OF_TREE = {
     "stream, three targets": {"targets": 3},
     "stream classification": {"task": "classification"},
     "stream, three classifications": {"task": "classification", "targets": 3},
+    "calibrated regression": {"calibrated": True},
+    "calibrated, three targets": {"calibrated": True, "targets": 3},
+    "calibrated classifications": {"calibrated": True, "task": "classification", "targets": 2},
     "id3 regression": {"plain": True},
     "id3, three classifications": {"plain": True, "task": "classification", "targets": 3},
 }

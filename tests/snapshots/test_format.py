@@ -12,12 +12,18 @@ import numpy as np
 import playwright
 import pytest
 
-from stream_app.errors import InputError
+from stream_app.errors import InputError, NewerFormatError
 from stream_app.snapshots.format import Document
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.snapshots.text import draw_tree
 from stream_app.web.views import tree_view
-from tests.snapshots.made_up import ODD_TEXT, random_records, random_snapshot, trips
+from tests.snapshots.made_up import (
+    ODD_TEXT,
+    calibrated_trips,
+    random_records,
+    random_snapshot,
+    trips,
+)
 
 DOCS = Path(__file__).parents[2] / "docs"
 SCHEMA = json.loads((DOCS / "snapshot.schema.json").read_text())
@@ -39,7 +45,7 @@ def test_the_schema_and_the_manual_name_every_field():
 
 
 def changed(path, value):
-    damaged = holder = json.loads(trips().to_json())
+    damaged = holder = json.loads(calibrated_trips().to_json())
     for key in path[:-1]:
         holder = holder[key]
     holder[path[-1]] = value
@@ -54,7 +60,12 @@ def changed(path, value):
         (None, "not a snapshot"),
         pytest.param(b'{"x":' + b"[" * 100_000, "not a snapshot", id="deep"),
         (b'{"km": 3}', "missing required field `format`"),
-        (b'{"format": 2, "nodes": "anything"}', "has format 2, but this release reads format 1"),
+        (changed(["format"], 0), "format 0"),
+        (changed(["format"], 1), "format 1 does not have its fields"),
+        (changed(["outputs", 0, "calibration", "knots"], []), "rising knots"),
+        (changed(["outputs", 0, "calibration", "knots"], [1, 1]), "rising knots"),
+        (changed(["outputs", 0, "calibration", "above"], [1]), "a number per knot"),
+        (changed(["inputs", 1, "margin"], [1, 2]), "a margin per output"),
         (changed(["nodes"], []), "no nodes"),
         (changed(["nodes", 2, "children"], [3, 0]), "does not come after"),
         (changed(["nodes", 2, "children"], [3, 5]), "does not come after"),
@@ -72,6 +83,15 @@ def test_damage_is_refused_by_name(value, cause):
         Snapshot.from_json(value)
 
 
+def test_a_newer_format_asks_for_an_upgrade():
+    with pytest.raises(NewerFormatError, match=r"has format 9.*upgrade"):
+        Snapshot.from_json(b'{"format": 9, "nodes": "anything"}')
+
+
+def test_a_document_has_the_lowest_format_that_predicts_rightly():
+    assert (trips().format, calibrated_trips().format) == (1, 2)
+
+
 def places(value):
     for key in list(value) if isinstance(value, dict) else range(len(value)):
         yield value, key
@@ -86,7 +106,7 @@ FUZZ_ROUNDS = 800
 def test_a_damaged_snapshot_is_refused_or_works_everywhere():
     rng, records = random.Random(0), random_records(0, 5)
     whole = [
-        random_snapshot(seed, task, plain=plain, nodes=5).to_json()
+        random_snapshot(seed, task, plain=plain, nodes=5, calibrated=not plain).to_json()
         for seed, task in enumerate(["regression", "classification"])
         for plain in (False, True)
     ]
@@ -99,7 +119,7 @@ def test_a_damaged_snapshot_is_refused_or_works_everywhere():
             del holder[key]
         try:
             snapshot = Snapshot.from_json(damaged)
-        except InputError:
+        except (InputError, NewerFormatError):
             continue
         accepted += 1
         # Plain Python raises at an index that the kernel would follow blindly.
@@ -136,5 +156,5 @@ def test_the_javascript_example_predicts_what_python_does(case):
                 for part in snapshot.answer_one(record)
             )
             assert answer["prediction"] == prediction, record
-            assert answer.get("interval") == (interval and list(interval))
+            assert answer.get("interval") == (interval and pytest.approx(list(interval)))
             np.testing.assert_allclose(answer.get("probabilities", []), [*(shares or {}).values()])

@@ -11,12 +11,18 @@ import pytest
 from stream_app.errors import InputError
 from stream_app.snapshots.format import Input, Node, Output
 from stream_app.snapshots.snapshot import Snapshot
-from tests.snapshots.made_up import document, random_records, random_snapshot, trips
+from tests.snapshots.made_up import (
+    calibrated_trips,
+    document,
+    random_records,
+    random_snapshot,
+    trips,
+)
 
 BY_HAND = [
     ({"km": 6.0}, 10 + 2 * 1 + 0.5),
     ({"km": "6", "city": "Oslo"}, 10 + 2 * 1 + 1.5 + 0.5),
-    ({"km": 10}, 19 + 0.5),  # on the cut, and held to the leaf's high
+    ({"km": 10}, 19 + 0.5),  # on the cut, and clipped to the leaf's high
     ({"km": -100}, 2 + 0.5),
     ({}, 10.5),
     ({"km": math.inf}, 10.5),
@@ -24,7 +30,7 @@ BY_HAND = [
     ({"km": "far"}, 10.5),
     ({"km": 25, "city": "Oslo"}, 30 + 1.5 + 0.5),
     ({"km": 25, "city": "Bodø"}, 45 + 5 + 0.5),
-    ({"km": 1000, "city": "Bergen"}, 60),  # held to the output's high
+    ({"km": 1000, "city": "Bergen"}, 60),  # clipped to the output's high
     ({"km": 25, "city": "Atlantis"}, 35.5),  # no branch, so the inner node answers
     ({"km": 25, "tags": ["not", "read"]}, 35.5),
 ]
@@ -40,6 +46,29 @@ def test_the_interval_is_the_margin_of_the_node_reached():
     assert trips().interval_one({"km": 6}) == (10.5, 14.5)
     assert trips().intervals([{"km": 6}, {"km": 25}]).tolist() == [[10.5, 14.5], [27.5, 43.5]]
     assert trips().probabilities_one({"km": 6}) is None
+
+
+@pytest.mark.parametrize(
+    ("record", "prediction", "interval"),
+    [
+        ({"km": 9, "city": "Oslo"}, 20, (20 - 2 * 0.75, 20 + 2 * 2.5)),  # halfway between knots
+        ({"km": 4.75}, 8, (8 - math.hypot(2, 3), 8 + 5)),  # on a knot, and without the city
+        ({"km": 0, "city": "Bodø"}, 1, (1, 1 + 2 * 2)),  # shifted below the output's low
+        ({"km": 25, "city": "Oslo"}, 34, (34 - 4 * 0.5, 34 + 4 * 3)),  # past the last knot
+        ({"km": 1000, "city": "Bergen"}, 60, (60 - 5 * 0.5, 60)),
+    ],
+)
+def test_calibration_shifts_the_prediction_and_shapes_the_interval(record, prediction, interval):
+    snapshot = calibrated_trips()
+    assert snapshot.predict_one(record) == snapshot.predict([record])[0] == prediction
+    assert snapshot.interval_one(record) == pytest.approx(interval)
+    assert snapshot.intervals([record])[0] == pytest.approx(interval)
+
+
+def test_only_format_2_clips_an_interval_to_the_limits():
+    record = {"km": 1000, "city": "Bergen"}
+    assert trips().interval_one(record) == (55, 65)
+    assert trips(format=2).interval_one(record) == (55, 60)
 
 
 def test_many_records_get_what_each_gets_alone(case):

@@ -18,7 +18,7 @@ class PostgreSQL:
     least, greatest, real = "LEAST", "GREATEST", "DOUBLE PRECISION"
     fence = "OFFSET 0"
     """Stops the planner from copying a step's expressions into every place that uses them."""
-    holds_nul = False
+    allows_nul = False
     ignores_case = False
 
     def name(self, name: str) -> str:
@@ -65,7 +65,7 @@ class PostgreSQL:
 
 class DuckDB(PostgreSQL):
     fence = ""
-    holds_nul = True
+    allows_nul = True
     ignores_case = True
     nul = "chr(0)"
 

@@ -32,10 +32,10 @@ def _children_first(lines: list[Line]) -> Iterator[Line]:
     yield from reversed(open_lines)
 
 
-def rule(outline: Outline, line: Line, labels_shown: int | None = None) -> Iterator[str]:
+def rule(outline: Outline, line: Line, categories_shown: int | None = None) -> Iterator[str]:
     document = outline.document
     node = document.nodes[line.index]
-    conditions = [condition.words(labels_shown) for condition in merge(line.path())]
+    conditions = [condition.words(categories_shown) for condition in merge(line.path())]
     first, *rest = conditions or ["any record"]
     yield f"{'OTHERWISE IF' if line.below and node.can_end() else 'IF'} {first}"
     yield from (f"  AND {condition}" for condition in rest)

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from stream_app.errors import InputError
+from stream_app.snapshots.calibration import slopes
 from stream_app.snapshots.conditions import Condition, branches
 from stream_app.snapshots.exports.dialects import DIALECTS, Dialect
 from stream_app.snapshots.exports.sql_inputs import Step, typing_steps
-from stream_app.snapshots.format import Class, Document, limits
+from stream_app.snapshots.format import Class, Document, Output, limits
 from stream_app.snapshots.outline import Outline, spell_class
 
 _GROUP = 40
@@ -26,6 +27,7 @@ def to_sql(
         answers = writer.constant_answers()
     else:
         steps |= {"nodes": writer.nodes_step(), "scores": writer.scores_step()}
+        steps["calibrated"] = writer.calibration_step()
         answers = writer.answers_from_scores()
     if not answers:
         raise InputError("This model has learned nothing yet, so there is no query to write.")
@@ -70,8 +72,8 @@ class _Writer:
     def nodes_step(self) -> Step:
         columns = {"node": self._descend(0, str, "  ")}
         for term in self._terms:
-            held = self._hold(f"x{term}", *limits(self._document.inputs[term]))
-            columns[f"x{term}"] = f"CASE WHEN x{term} IS NOT NULL THEN {held} END"
+            clipped = self._clip(f"x{term}", *limits(self._document.inputs[term]))
+            columns[f"x{term}"] = f"CASE WHEN x{term} IS NOT NULL THEN {clipped} END"
         return columns | {f"x{index}": f"x{index}" for index in self._effects}
 
     def scores_step(self) -> Step:
@@ -83,8 +85,14 @@ class _Writer:
                 self._sql.number(output.offset),
             ]
             score = _nest(parts, lambda group: "(" + "\n  + ".join(group) + ")")
-            columns[f"s{index}"] = self._hold(score, *limits(output))
+            columns[f"s{index}"] = self._clip(score, *limits(output))
         return columns
+
+    def calibration_step(self) -> Step:
+        outputs = self._document.outputs
+        if not any(output.calibration for output in outputs):
+            return {}
+        return {f"s{i}": self._calibrated(f"s{i}", output) for i, output in enumerate(outputs)}
 
     def answers_from_scores(self) -> Step:
         answers = {}
@@ -128,8 +136,8 @@ class _Writer:
     def _test(self, column: str, condition: Condition) -> str:
         if condition.except_for is not None:
             tests = [self._none_of(column, condition.except_for)]
-        elif labels := self._labels(condition.among or ()):
-            tests = [f"{column} IN ({labels})"]
+        elif categories := self._categories(condition.among or ()):
+            tests = [f"{column} IN ({categories})"]
         else:
             bounds = [(">", condition.above), ("<=", condition.up_to)]
             tests = [
@@ -142,15 +150,17 @@ class _Writer:
         present = [" AND ".join(tests)] if tests else []
         return " OR ".join(present + [f"{column} IS NULL"] * condition.missing) or "1 = 0"
 
-    def _none_of(self, column: str, labels: Iterable[str]) -> str:
-        listed = self._labels(labels)
+    def _none_of(self, column: str, categories: Iterable[str]) -> str:
+        listed = self._categories(categories)
         return f"{column} NOT IN ({listed})" if listed else f"{column} IS NOT NULL"
 
-    def _labels(self, labels: Iterable[str]) -> str:
-        return ", ".join(self._sql.text(label) for label in labels if self._can_hold(label))
+    def _categories(self, categories: Iterable[str]) -> str:
+        return ", ".join(
+            self._sql.text(category) for category in categories if self._can_spell(category)
+        )
 
-    def _can_hold(self, label: str) -> bool:
-        return self._sql.holds_nul or "\0" not in label
+    def _can_spell(self, category: str) -> bool:
+        return self._sql.allows_nul or "\0" not in category
 
     def _linear_models(self, output: int) -> str:
         """Found in two steps, since a CASE tries its branches one by one."""
@@ -166,23 +176,35 @@ class _Writer:
         node, number = self._document.nodes[index], self._sql.number
         parts = [number(node.value[output])] + [
             f"{number(slope)} * COALESCE(x{term} - {number(center)}, 0)"
-            for term, slope, center in node.line(output)
+            for term, slope, center in node.linear_terms(output)
             if slope
         ]
         total = _nest(parts, lambda group: f"({' + '.join(group)})")
-        return self._hold(total, *node.limits(output))
+        return self._clip(total, *node.limits(output))
 
     def _effects_on(self, output: int) -> Iterator[str]:
         for index in self._effects:
             rows = [
-                f"\n    WHEN {self._sql.text(label)} THEN {self._sql.number(effect[output])}"
-                for label, effect in (self._document.inputs[index].effects or {}).items()
-                if effect[output] and self._can_hold(label)
+                f"\n    WHEN {self._sql.text(category)} THEN {self._sql.number(effect[output])}"
+                for category, effect in (self._document.inputs[index].effects or {}).items()
+                if effect[output] and self._can_spell(category)
             ]
             if rows:
                 yield f"CASE x{index}{''.join(rows)}\n    ELSE 0\n  END"
 
-    def _hold(self, value: str, low: float, high: float) -> str:
+    def _calibrated(self, score: str, output: Output) -> str:
+        if output.calibration is None:
+            return score
+        curve = output.calibration.knots, output.calibration.shifts
+        knots, shifts, rises = ([*map(self._sql.number, x)] for x in (*curve, slopes(*curve)))
+        rows = [f"WHEN {score} < {knots[0]} THEN {shifts[0]}"] + [
+            f"WHEN {score} < {end} THEN {shift} + {rise} * ({score} - {start})"
+            for start, end, shift, rise in zip(knots, knots[1:], shifts, rises, strict=False)
+        ]
+        shifted = "\n    ".join([f"{score} + CASE", *rows, f"ELSE {shifts[-1]}"]) + "\n  END"
+        return self._clip(shifted, *limits(output))
+
+    def _clip(self, value: str, low: float, high: float) -> str:
         for function, bound in [(self._sql.greatest, low), (self._sql.least, high)]:
             if math.isfinite(bound):
                 value = f"{function}({value}, {self._sql.number(bound)})"

@@ -16,7 +16,7 @@ def typing_steps(
     document: Document, used: list[int], categorical: Collection[str], sql: Dialect
 ) -> dict[str, Step]:
     """From the table `source` to a column `x<n>` for each input used, NULL where it is missing."""
-    labels = document.labels()
+    categories = document.categories()
     names = list(dict.fromkeys(document.inputs[index].name for index in used))
     if sql.ignores_case:
         _refuse_twins(names)
@@ -34,7 +34,7 @@ def typing_steps(
             fields[f"{field}_number"] = sql.to_number(column, text)
             inputs[f"x{index}"] = _if_usable(f"{field}_number", f"{field}_number", sql)
         else:
-            is_flag = bool(labels[name]) and labels[name] <= {"true", "false"}
+            is_flag = bool(categories[name]) and categories[name] <= {"true", "false"}
             fields[f"{field}_text"] = sql.flag_to_text(column) if is_flag else text
             if name in categorical:
                 fields[f"{field}_number"] = sql.to_number(column, text)
@@ -57,12 +57,12 @@ def _category(field: str, is_forced: bool, sql: Dialect) -> str:
     text, number = f"{field}_text", f"{field}_number"
     gaps = ", ".join(sql.text(gap) for gap in ["", *sorted(NOT_FINITE)])
     if is_forced:
-        label = (
+        category = (
             f"CASE WHEN ABS({number}) < 9e18 THEN CASE WHEN {number} = CAST({number} AS BIGINT) "
             f"THEN CAST(CAST({number} AS BIGINT) AS TEXT) ELSE CAST({number} AS TEXT) END "
             f"ELSE {text} END"
         )
-        others = f"WHEN {sql.is_number(text)} THEN {_if_usable(number, label, sql)}"
+        others = f"WHEN {sql.is_number(text)} THEN {_if_usable(number, category, sql)}"
     else:
         others = f"WHEN {sql.is_number(text)} OR {sql.is_timestamp(text)} THEN NULL"
     return (
