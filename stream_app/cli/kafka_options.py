@@ -34,8 +34,16 @@ kafka_options = option_group(
         type=click.Choice(MECHANISMS, case_sensitive=False),
         help="How to log in.",
     ),
-    click.option("--sasl-username", help="Whom to log in as."),
-    click.option("--sasl-password", help="That user's password. Prefer the variable."),
+    click.option("--sasl-username", help="The user, or the OAuth client's id."),
+    click.option("--sasl-password", help="Its password or secret. Prefer the variable."),
+    click.option("--oauth-token-url", help="The OIDC provider's token endpoint, for OAUTHBEARER."),
+    click.option("--oauth-scope", help="The scope to ask a token for."),
+    click.option(
+        "--oauth-extension",
+        multiple=True,
+        help="NAME=VALUE to send to Kafka with the token. May be repeated.",
+    ),
+    click.option("--aws-region", help="For AWS_MSK_IAM, if the brokers' names hold none."),
 )
 
 partitions_option = click.option(

@@ -2,11 +2,12 @@
 
 import base64
 import json
+import os
 import re
 import socket
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -100,7 +101,8 @@ class LocalKafka:
     """A cluster that runs for the length of a `with` block.
 
     Without a `folder` its data is temporary. `properties` override the broker's settings, and
-    `listeners` adds listeners, as a name and its security protocol. `say` is told of a download.
+    `listeners` adds listeners, as a name and its security protocol. `plugins` go on the class
+    path, and `java_options` to Java. `say` is told of a download.
     """
 
     def __init__(
@@ -111,9 +113,11 @@ class LocalKafka:
         nodes: int = 1,
         properties: Mapping[str, object] | None = None,
         listeners: Mapping[str, str] | None = None,
+        plugins: Sequence[Path] = (),
+        java_options: Sequence[str] = (),
         say: Callable[[str], None] = print,
     ) -> None:
-        self._say = say
+        self._say, self._plugins, self._java_options = say, plugins, java_options
         self._port, self._folder, self._size = port, folder, nodes
         self._properties = properties or {}
         self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
@@ -124,7 +128,8 @@ class LocalKafka:
         return ",".join(node.address() for node in self.nodes)
 
     def __enter__(self) -> Self:
-        java = [find_java(), *JAVA_OPTIONS, "-cp", kafka_classpath(self._say)]
+        java = [find_java(), *JAVA_OPTIONS, *self._java_options, "-cp"]
+        java.append(os.pathsep.join([kafka_classpath(self._say), *map(str, self._plugins)]))
         ports = iter(free_ports(self._size * len(self._protocols)))
         with ExitStack() as stack:
             folder = self._folder or stack.enter_context(scratch_folder())

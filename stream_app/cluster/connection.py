@@ -1,18 +1,26 @@
 """Where Kafka is and how to log in: one set of settings for kafka-python and aiokafka."""
 
 import logging
+import os
 import re
 import ssl
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import urlsplit
 
 from stream_app.errors import InputError
+from stream_app.tls import client_context
 
-MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
-WIRE_LOGS = ("kafka.protocol.parser", "kafka.net.connection", "aiokafka.conn")
-"""At debug level these write out every request, and so the login."""
+if TYPE_CHECKING:
+    from stream_app.cluster.tokens import Tokens
+
+MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM")
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+WIRE_LOGS = ("kafka.protocol.parser", "kafka.net.connection", "aiokafka.conn", "botocore.auth")
+"""At debug level these log whole requests, which include the login."""
 
 Role = Literal[
     "records",
@@ -39,7 +47,7 @@ class Connection:
     bootstrap_servers: str = "localhost:9092"
     app_id: str = "treewire"
     tls: bool | None = None
-    """None turns it on with any other setting below, so no password travels bare by accident."""
+    """None turns it on with any setting below, so no password is sent unencrypted by accident."""
     tls_ca: str | Path | None = None
     tls_cert: str | Path | None = None
     tls_key: str | Path | None = None
@@ -47,6 +55,11 @@ class Connection:
     sasl_mechanism: str | None = None
     sasl_username: str | None = None
     sasl_password: str | None = None
+    oauth_token_url: str | None = None
+    oauth_scope: str | None = None
+    oauth_extension: Sequence[str] = ()
+    """Each is NAME=VALUE."""
+    aws_region: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("tls_key_password", "sasl_password"):
@@ -57,11 +70,7 @@ class Connection:
                 f"The app id {self.app_id!r} cannot start a topic's name: use up to 200 ASCII "
                 "letters, digits, dots, dashes and underscores."
             )
-        login = (self.sasl_mechanism, self.sasl_username, self.sasl_password)
-        if any(login) and not all(login):
-            raise InputError("SASL needs --sasl-mechanism, --sasl-username and --sasl-password.")
-        if self.sasl_mechanism and self.sasl_mechanism not in MECHANISMS:
-            raise InputError(f"The SASL mechanism must be one of {', '.join(MECHANISMS)}.")
+        self._check_login()
         for name in WIRE_LOGS if self.sasl_mechanism else ():
             logging.getLogger(name).addFilter(_is_above_debug)
         if self.tls_key and not self.tls_cert:
@@ -89,7 +98,7 @@ class Connection:
         if not (implied if self.tls is None else self.tls):
             return None
         try:
-            context = ssl.create_default_context(cafile=self.tls_ca)
+            context = client_context(self.tls_ca)
         except OSError as error:
             raise InputError(f"{self.tls_ca} holds no certificates in PEM form.") from error
         if self.tls_cert:
@@ -102,19 +111,90 @@ class Connection:
                 ) from error
         return context
 
+    @cached_property
+    def tokens(self) -> "Tokens | None":
+        """The source of tokens, for the mechanisms that log in with one."""
+        if self.sasl_mechanism == "AWS_MSK_IAM":
+            from stream_app.cluster.tokens import MskTokens
+
+            return MskTokens(self._region())
+        if self.sasl_mechanism == "OAUTHBEARER":
+            from stream_app.cluster.tokens import OidcTokens
+
+            context = client_context()  # a provider is often public while the brokers are not
+            if self.tls_ca:
+                context.load_verify_locations(self.tls_ca)
+            return OidcTokens(
+                self._token_url(),
+                str(self.sasl_username),
+                str(self.sasl_password),
+                self.oauth_scope,
+                dict(map(_extension, self.oauth_extension)),
+                context,
+            )
+        return None
+
     def client_options(self) -> dict[str, Any]:
-        """Keyword arguments that every client of kafka-python and of aiokafka takes."""
+        """Keyword arguments that every client of kafka-python takes."""
         protocol = "SSL" if self.ssl_context else "PLAINTEXT"
         options: dict[str, Any] = {
             "bootstrap_servers": self.servers,
             "security_protocol": f"SASL_{protocol}" if self.sasl_mechanism else protocol,
             "ssl_context": self.ssl_context,
         }
-        if self.sasl_mechanism:
+        if self.tokens:
+            options["sasl_mechanism"] = "OAUTHBEARER"
+            options["sasl_oauth_token_provider"] = self.tokens
+        elif self.sasl_mechanism:
             options["sasl_mechanism"] = self.sasl_mechanism
             options["sasl_plain_username"] = self.sasl_username
             options["sasl_plain_password"] = self.sasl_password
         return options
+
+    def _check_login(self) -> None:
+        mechanism = self.sasl_mechanism
+        if mechanism and mechanism not in MECHANISMS:
+            raise InputError(f"The SASL mechanism must be one of {', '.join(MECHANISMS)}.")
+        login = (mechanism, self.sasl_username, self.sasl_password)
+        if mechanism == "AWS_MSK_IAM":
+            if self.sasl_username or self.sasl_password:
+                raise InputError("AWS_MSK_IAM uses AWS's credentials, not a user and a password.")
+        elif any(login) and not all(login):
+            raise InputError("SASL needs --sasl-mechanism, --sasl-username and --sasl-password.")
+        oauth = self.oauth_token_url or self.oauth_scope or self.oauth_extension
+        if oauth and mechanism != "OAUTHBEARER":
+            raise InputError("The --oauth options need --sasl-mechanism OAUTHBEARER.")
+
+    def _token_url(self) -> str:
+        try:
+            parts = urlsplit(self.oauth_token_url or "")
+            is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            is_valid = False
+        if not is_valid or "@" in parts.netloc:
+            raise InputError(
+                "OAUTHBEARER needs --oauth-token-url, an https:// address with no login in it."
+            )
+        if parts.scheme == "http" and parts.hostname not in LOOPBACK and self.tls is not False:
+            raise InputError(
+                "An http:// --oauth-token-url would send the client secret unencrypted: use "
+                "https://, or give --no-tls."
+            )
+        return parts.geturl()
+
+    def _region(self) -> str:
+        named = re.search(r"\.kafka(?:-serverless)?\.([\w-]+)\.amazonaws\.", self.bootstrap_servers)
+        default = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+        if region := self.aws_region or (named[1] if named else default):
+            return region
+        raise InputError("AWS_MSK_IAM needs --aws-region, since the brokers' names hold none.")
+
+
+def _extension(text: str) -> tuple[str, str]:
+    match = re.fullmatch(r"([A-Za-z]+)=([ -~]+)", text)  # as RFC 7628 allows
+    if not match:
+        raise InputError(f"--oauth-extension takes NAME=VALUE, with letters as NAME, not {text!r}.")
+    return match[1], match[2]
 
 
 def _is_above_debug(record: logging.LogRecord) -> bool:

@@ -5,12 +5,12 @@ import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 
-from kafka.errors import AuthorizationError, KafkaError
+from kafka import errors as kafka_errors
 
 from stream_app.cluster.connection import Connection
+from stream_app.cluster.tokens import TokenError
 from stream_app.errors import TreewireError
 
-PROBED_SERVERS = 3
 PROBE_SECONDS = 3
 # The one request that a broker answers before any login: ApiVersions, version 0.
 GREETING = bytes.fromhex("0000000a 0012 0000 00000001 ffff")
@@ -23,35 +23,57 @@ class UnreachableError(TreewireError):
     """Kafka does not answer. Unlike a refused login or a missing right, it may pass by itself."""
 
 
-def explain(connection: Connection, error: KafkaError) -> TreewireError:
-    where = f"Kafka at {', '.join(connection.servers)}"
-    if isinstance(error, AuthorizationError):
+def describe(error: BaseException) -> str:
+    """A Kafka error's name and the broker's message, or else what the protocol says it means."""
+    name = type(error).__name__
+    detail = ", ".join(map(str, filter(None, error.args))) or getattr(error, "description", None)
+    return f"{name}: {detail.rstrip('.')}" if detail else name
+
+
+def explain(connection: Connection, error: kafka_errors.KafkaError | TokenError) -> TreewireError:
+    where = _where(connection)
+    if isinstance(error, TokenError):
+        return (UnreachableError if error.may_pass else TreewireError)(str(error))
+    if isinstance(error, kafka_errors.AuthorizationError):
         return TreewireError(
-            f"{where} denied a right ({error}): `treewire check` lists those that are missing."
+            f"{where} denied a right ({describe(error)}): `treewire check` lists those that are "
+            "missing."
         )
-    if not error.retriable:
-        return TreewireError(f"{where} reported {error}.")
-
-    def probe(address: Address) -> TreewireError | None:
-        failure = _greet(connection, address, where)
-        if failure or not connection.sasl_mechanism:
-            return failure
-        return asyncio.run(_log_in(connection, address, where))
-
-    # In threads, since the caller's own may be running an event loop.
-    with ThreadPoolExecutor() as threads:
-        results = list(threads.map(probe, connection.addresses[:PROBED_SERVERS]))
-    failures = [failure for failure in results if failure]
-    if len(failures) == len(results):
-        return min(failures, key=lambda failure: isinstance(failure, UnreachableError))
-    login = "" if connection.sasl_mechanism else "whether it needs a login (--sasl-mechanism) and "
+    if not (error.retriable or isinstance(error, kafka_errors.UnknownBrokerIdError)):
+        return TreewireError(f"{where} reported {describe(error)}.")
+    try:
+        working_servers(connection)
+    except TreewireError as failure:
+        return failure
     return UnreachableError(
-        f"{where} accepts connections but did not answer in time: check {login}that its "
-        "advertised addresses can be reached from here."
+        f"{where} answers, but a request failed ({describe(error)}): check that its brokers are "
+        "up, and that their advertised addresses can be reached from here."
     )
 
 
-def _greet(connection: Connection, address: Address, where: str) -> TreewireError | None:
+def working_servers(connection: Connection) -> list[str]:
+    """The bootstrap servers that accept this client. If none does, raises the reason."""
+
+    def probe(address: Address) -> TreewireError | None:
+        return _greet(connection, address) or asyncio.run(_log_in(connection, address))
+
+    # In threads, since the caller's own may be running an event loop.
+    with ThreadPoolExecutor(len(connection.addresses)) as threads:
+        results = dict(
+            zip(connection.servers, threads.map(probe, connection.addresses), strict=True)
+        )
+    if working := [server for server, failure in results.items() if not failure]:
+        return working
+    failures = [failure for failure in results.values() if failure]
+    raise min(failures, key=lambda failure: isinstance(failure, UnreachableError))
+
+
+def _where(connection: Connection) -> str:
+    return f"Kafka at {', '.join(connection.servers)}"
+
+
+def _greet(connection: Connection, address: Address) -> TreewireError | None:
+    where = _where(connection)
     try:
         plain = socket.create_connection(address, PROBE_SECONDS)
     except OSError as error:
@@ -87,26 +109,41 @@ def _greet(connection: Connection, address: Address, where: str) -> TreewireErro
     return None
 
 
-async def _log_in(connection: Connection, address: Address, where: str) -> TreewireError | None:
+async def _log_in(connection: Connection, address: Address) -> TreewireError | None:
     """With aiokafka: kafka-python loses a refusal that arrives together with the hang-up."""
     from aiokafka import errors
-    from aiokafka.conn import create_conn
+    from aiokafka.protocol.metadata import MetadataRequest
 
-    options = connection.client_options()
+    from stream_app.cluster.aio import BrokerLink, aiokafka_options
+
+    where, options = _where(connection), aiokafka_options(connection)
     del options["bootstrap_servers"]
+    link = BrokerLink(*address, request_timeout_ms=PROBE_SECONDS * 1000, **options)
     try:
-        link = await create_conn(*address, request_timeout_ms=PROBE_SECONDS * 1000, **options)
-        await link.close()
-    except errors.SaslAuthenticationFailed:
-        return TreewireError(
-            f"{where} refused the user {connection.sasl_username!r}: check --sasl-username, "
-            "--sasl-password and --sasl-mechanism."
-        )
+        await link.connect()
+        try:
+            await link.send(MetadataRequest([]))
+        except errors.KafkaConnectionError:
+            if connection.sasl_mechanism:
+                raise
+            return UnreachableError(
+                f"{where} hung up after the greeting, as it does when it needs a login: check "
+                "--sasl-mechanism."
+            )
+        finally:
+            await link.close()
+    except TokenError as error:
+        return explain(connection, error)
+    except errors.SaslAuthenticationFailed as error:
+        user = f"the user {connection.sasl_username!r}" if connection.sasl_username else "the login"
+        settings = "--sasl-username, --sasl-password and --sasl-mechanism"
+        advice = "what the token is issued for" if connection.tokens else settings
+        return TreewireError(f"{where} refused {user} ({describe(error)}): check {advice}.")
     except (errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError):
         return TreewireError(
             f"{where} takes no {connection.sasl_mechanism} login on that port: check "
             "--sasl-mechanism."
         )
-    except (errors.KafkaError, OSError):
-        return UnreachableError(f"{where} broke off the login.")
+    except (errors.KafkaError, OSError) as error:
+        return UnreachableError(f"{where} broke off the connection ({describe(error)}).")
     return None

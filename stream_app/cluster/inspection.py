@@ -1,26 +1,35 @@
 """What `check` finds: missing rights and topics, and topic settings that would lose data."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
+from kafka.protocol.metadata import MetadataRequest
 
 from stream_app.cluster.clients import open_admin
 from stream_app.cluster.connection import Connection, Role
 from stream_app.cluster.rights import GROUPS, TOPIC_RIGHTS
 from stream_app.cluster.topics import (
     DAY_MS,
+    MESSAGE_BYTES,
+    NO_TOPIC_IDS,
     SETTINGS,
     UNPARTITIONED,
+    CreationError,
     Topic,
     find_topics,
-    topic_request,
+    plan_topic,
+    require_ids,
 )
 from stream_app.errors import TreewireError
 
-MESSAGE_BYTES = 1_000_000
+FIRST_METADATA_WITH_IDS = 10
+STATE_ROLES = ("blocks", "models-changelog", "windows")
+
+log = logging.getLogger(__name__)
 
 
 class Finding(NamedTuple):
@@ -30,9 +39,12 @@ class Finding(NamedTuple):
 
 
 def inspect(
-    connection: Connection, commands: Sequence[str], input_topics: Sequence[str] = ()
+    connection: Connection,
+    commands: Sequence[str],
+    input_topics: Sequence[str] = (),
+    partitions: int = 6,
 ) -> Iterator[Finding]:
-    """Judges the cluster as a home for `commands`. Changes nothing."""
+    """Checks that `commands` can run on this cluster. Changes nothing."""
     needs: dict[tuple[Role, str], set[str]] = defaultdict(set)
     for command in commands:
         for role, rights in TOPIC_RIGHTS[command].items():
@@ -40,7 +52,8 @@ def inspect(
                 needs[role, name] |= rights
 
     with open_admin(connection) as admin:
-        brokers = len(admin.describe_cluster()["brokers"])
+        # kafka-python's describe_cluster fails on the answer of Kafka 2.8 to 3.6.
+        brokers = len(admin._manager.cluster.brokers())
         protocol = connection.client_options()["security_protocol"]
         yield Finding("ok", "connection", f"{protocol}, {_count(brokers, 'broker')}")
         found: dict[Role, Topic] = {}
@@ -54,13 +67,36 @@ def inspect(
                 found[role] = topic
                 yield from _judge_topic(admin, role, topic, needed, brokers)
             elif name == connection.topic(role):
-                yield _judge_absence(admin, role, name)
+                yield _judge_absence(admin, role, name, partitions)
             else:
                 yield Finding("problem", name, "does not exist")
         yield from _judge_partitions(found)
+        version = admin._manager.broker_version_data.api_version(MetadataRequest)
+        has_ids = version >= FIRST_METADATA_WITH_IDS and all(each.id for each in found.values())
+        if not has_ids and GROUPS.keys() & commands:
+            yield Finding("problem", "cluster", NO_TOPIC_IDS)
         for command, group in GROUPS.items():
             if command in commands:
                 yield _judge_group(admin, group.format(app_id=connection.app_id))
+
+
+def require_sound_topics(connection: Connection, topics: Mapping[Role, Topic]) -> None:
+    """Refuses topics on which a worker would lose models or get stuck, and warns of other harm."""
+    require_ids(topics.values())
+    with open_admin(connection) as admin:
+        for role, topic in topics.items():
+            settings = _settings(admin, topic)
+            harms = dict(harmful_settings(role, settings, topic.replicas)) if settings else {}
+            for key, harm in harms.items():
+                if key == "max.message.bytes" or (key == "cleanup.policy" and role in STATE_ROLES):
+                    raise TreewireError(f"The topic {topic.name} cannot be used: {harm}.")
+                log.warning("%s: %s.", topic.name, harm)
+
+
+def _settings(admin: KafkaAdminClient, topic: Topic) -> dict[str, str]:
+    """Empty without the right to read them."""
+    described = admin.describe_configs([ConfigResource("topic", topic.name)], config_filter="all")
+    return {key: entry["value"] for key, entry in described["topic"][topic.name].items()}
 
 
 def _judge_topic(
@@ -71,9 +107,8 @@ def _judge_topic(
         problems.append(f"this user lacks {_listed(lacking)}")
     if topic.replicas == 1 < brokers:
         notes.append("has one replica, so it is lost with its broker")
-    described = admin.describe_configs([ConfigResource("topic", topic.name)], config_filter="all")
-    if settings := {key: entry["value"] for key, entry in described["topic"][topic.name].items()}:
-        problems += harmful_settings(role, settings, topic.replicas)
+    if settings := _settings(admin, topic):
+        problems += [harm for _, harm in harmful_settings(role, settings, topic.replicas)]
         notes += risky_settings(role, settings, topic.replicas)
     else:
         notes.append("its settings cannot be checked without DESCRIBE_CONFIGS")
@@ -84,45 +119,52 @@ def _judge_topic(
     ] or [Finding("ok", topic.name, shape)]
 
 
-def harmful_settings(role: Role, settings: dict[str, str], replicas: int) -> Iterator[str]:
-    if int(settings.get("min.insync.replicas", 1)) > replicas:
-        yield f"min.insync.replicas is above its {_count(replicas, 'replica')}"
+def harmful_settings(
+    role: Role, settings: dict[str, str], replicas: int
+) -> Iterator[tuple[str, str]]:
+    """Each setting's name, and the harm that it does. A managed service may not show them all."""
+    if int(settings.get(key := "min.insync.replicas", 1)) > replicas:
+        yield key, f"{key} is above its {_count(replicas, 'replica')}"
     if role == "records":
         return  # the input's settings are its owner's business
-    policy, wanted = settings["cleanup.policy"], SETTINGS[role]["cleanup.policy"]
-    if policy != wanted:
-        yield f"cleanup.policy={policy} loses or refuses messages; set it to {wanted}"
-    if int(size := settings["max.message.bytes"]) < MESSAGE_BYTES:
-        yield f"max.message.bytes={size} refuses large messages; set at least {MESSAGE_BYTES}"
-    if settings.get("unclean.leader.election.enable") == "true":
-        yield "unclean.leader.election.enable=true can lose acknowledged messages"
+    wanted = SETTINGS[role][key := "cleanup.policy"]
+    if (policy := settings.get(key, wanted)) != wanted:
+        yield key, f"{key}={policy} loses or refuses messages; set it to {wanted}"
+    if (size := int(settings.get(key := "max.message.bytes", MESSAGE_BYTES))) < MESSAGE_BYTES:
+        yield key, f"{key}={size} refuses large messages; set at least {MESSAGE_BYTES}"
+    if settings.get(key := "unclean.leader.election.enable") == "true":
+        yield key, f"{key}=true can lose acknowledged messages"
 
 
 def risky_settings(role: Role, settings: dict[str, str], replicas: int) -> Iterator[str]:
     if replicas > 2 and settings.get("min.insync.replicas") == "1":
         yield "min.insync.replicas=1 lets a single broker acknowledge a message"
-    if role == "records" and "compact" in settings["cleanup.policy"]:
+    if role == "records" and "compact" in settings.get("cleanup.policy", ""):
         yield "is compacted, so a record can be replaced before it is learned"
     if role in ("records", "blocks"):
-        if 0 <= int(retention := settings["retention.ms"]) < DAY_MS:
+        if 0 <= int(retention := settings.get("retention.ms", -1)) < DAY_MS:
             yield f"retention.ms={retention} loses records in an outage of less than a day"
-        if int(size := settings["retention.bytes"]) >= 0:
+        if int(size := settings.get("retention.bytes", -1)) >= 0:
             yield f"retention.bytes={size} loses records if learning falls that far behind"
 
 
-def _judge_absence(admin: KafkaAdminClient, role: Role, name: str) -> Finding:
-    request = {name: topic_request(role, partitions=1)}
-    (trial,) = admin.create_topics(request, validate_only=True, raise_errors=False)["topics"]
-    if not trial["error_code"]:
-        return Finding("ok", name, "does not exist yet, and this user may create it")
-    wanted = [f"{key}={value}" for key, value in SETTINGS[role].items()]
-    if role in UNPARTITIONED:
-        wanted.append("one partition")
-    return Finding(
-        "note" if role == "predictions" else "problem",  # only --predict writes to it
-        name,
-        f"does not exist and cannot be created by this user; make it with {', '.join(wanted)}",
-    )
+def _judge_absence(admin: KafkaAdminClient, role: Role, name: str, partitions: int) -> Finding:
+    try:
+        plan = plan_topic(admin, name, role, partitions)
+    except CreationError as error:
+        wanted = [f"{key}={value}" for key, value in SETTINGS[role].items()]
+        if role in UNPARTITIONED:
+            wanted.append("one partition")
+        text = (
+            f"this user may not create it ({error.reason}); make it with {', '.join(wanted)}"
+            if error.is_denied
+            else f"Kafka would not create it ({error.reason})"
+        )
+        is_optional = role == "predictions"  # only --predict writes to it
+        return Finding("note" if is_optional else "problem", name, f"does not exist, and {text}")
+    if plan.concession:
+        return Finding("note", name, f"does not exist yet, and will be created {plan.concession}")
+    return Finding("ok", name, "does not exist yet, and this user may create it")
 
 
 def _judge_partitions(found: dict[Role, Topic]) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from platformdirs import user_cache_path
 from stream_app.errors import TreewireError
 
 KAFKA_VERSION = "4.4.0"
-ARTIFACTS = f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}+org.slf4j:slf4j-simple:1.7.36"
+ARTIFACTS = "org.apache.kafka:kafka_2.13:{version}+org.slf4j:slf4j-simple:1.7.36"
 LEAST_JAVA = 17
 
 
@@ -30,9 +30,9 @@ def find_java() -> str:
     return java
 
 
-def kafka_classpath(say: Callable[[str], None] = print) -> str:
+def kafka_classpath(say: Callable[[str], None] = print, version: str = KAFKA_VERSION) -> str:
     """Fetches the jars from Maven Central on first use."""
-    listing = user_cache_path("treewire") / f"kafka-{KAFKA_VERSION}.classpath"
+    listing = user_cache_path("treewire") / f"kafka-{version}.classpath"
     if listing.exists():
         classpath = listing.read_text(encoding="utf-8")
         if all(Path(jar).is_file() for jar in classpath.split(os.pathsep)):
@@ -40,12 +40,13 @@ def kafka_classpath(say: Callable[[str], None] = print) -> str:
 
     import jgo
 
-    say(f"Fetching Apache Kafka {KAFKA_VERSION} from Maven Central; this happens once.")
+    say(f"Fetching Apache Kafka {version} from Maven Central; this happens once.")
     try:
-        classpath = os.pathsep.join(map(str, jgo.build(ARTIFACTS).all_jars))
+        jars = jgo.build(ARTIFACTS.format(version=version)).all_jars
+        classpath = os.pathsep.join(map(str, jars))
     except (OSError, RuntimeError, ValueError) as error:
         raise TreewireError(
-            f"Kafka {KAFKA_VERSION} could not be fetched from Maven Central, which its first run "
+            f"Kafka {version} could not be fetched from Maven Central, which its first run "
             f"needs ({error})."
         ) from error
     listing.parent.mkdir(parents=True, exist_ok=True)

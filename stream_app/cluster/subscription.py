@@ -160,7 +160,7 @@ class _Follower:
                     yield from _news(self._poll(consumer), self._versions)
 
     def _catch_up(self, consumer: KafkaConsumer, topic: Topic) -> Iterator[Change]:
-        """What differs from the last reading. A tombstone may have been compacted away since."""
+        """The changes since the last full read. A missing key counts as deleted."""
         partitions = [TopicPartition(topic.name, number) for number in range(topic.partitions)]
         consumer.assign(partitions)
         ends = consumer.end_offsets(partitions, timeout_ms=15_000)

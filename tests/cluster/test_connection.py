@@ -1,9 +1,12 @@
+import ssl
+
 import pytest
 
 from stream_app.cluster.connection import Connection
 from stream_app.errors import InputError
 
 LOGIN = {"sasl_mechanism": "PLAIN", "sasl_username": "ada", "sasl_password": "open sesame"}
+OAUTH = LOGIN | {"sasl_mechanism": "OAUTHBEARER", "oauth_token_url": "https://login.example/token"}
 
 
 @pytest.mark.parametrize(
@@ -26,6 +29,17 @@ def test_secrets_show_in_no_repr():
     assert connection.client_options()["sasl_plain_password"] == "open sesame"
 
 
+def test_an_authority_need_not_meet_the_stricter_rules_of_python_3_13(monkeypatch):
+    strict = ssl.create_default_context()
+    strict.verify_flags |= ssl.VERIFY_X509_STRICT
+    monkeypatch.setattr(ssl, "create_default_context", lambda cafile: strict)
+
+    context = Connection(tls=True).ssl_context
+
+    assert not context.verify_flags & ssl.VERIFY_X509_STRICT
+    assert context.check_hostname and context.verify_mode == ssl.CERT_REQUIRED
+
+
 def test_servers_are_read_as_people_paste_them():
     connection = Connection("SASL_SSL://one:9093, two,[::1]:9094")
     assert connection.servers == ["one:9093", "two:9092", "[::1]:9094"]
@@ -39,6 +53,11 @@ def test_servers_are_read_as_people_paste_them():
         ({"app_id": "my app"}, "app id 'my app'"),
         ({"sasl_username": "ada"}, "SASL needs"),
         ({**LOGIN, "sasl_mechanism": "GSSAPI"}, "must be one of"),
+        ({**LOGIN, "sasl_mechanism": "OAUTHBEARER"}, "needs --oauth-token-url"),
+        ({**OAUTH, "oauth_token_url": "http://login.example/token"}, "unencrypted"),
+        ({**OAUTH, "oauth_extension": ["cluster"]}, "NAME=VALUE"),
+        ({**OAUTH, "sasl_mechanism": "PLAIN"}, "need --sasl-mechanism OAUTHBEARER"),
+        ({**LOGIN, "sasl_mechanism": "AWS_MSK_IAM"}, "not a user"),
         ({"tls_key": __file__}, "needs its certificate"),
         ({"tls": False, "tls_ca": __file__}, "--no-tls cannot"),
         ({"tls_ca": __file__}, "holds no certificates"),

@@ -1,7 +1,8 @@
-"""Against one real broker whose listeners demand TLS, client certificates, PLAIN and SCRAM."""
+"""Against one real broker whose listeners demand TLS, client certificates, passwords or tokens."""
 
 import json
 import logging
+import time
 from dataclasses import asdict, replace
 from urllib.request import urlopen
 
@@ -20,13 +21,15 @@ from stream_app.cluster.rights import GROUPS, TOPIC_RIGHTS
 from stream_app.cluster.subscription import current_snapshots
 from stream_app.cluster.topics import SETTINGS, ensure_topics
 from stream_app.errors import TreewireError
+from tests.cluster.token_server import TokenServer
 
 pytestmark = pytest.mark.kafka
 
 PASSWORD = "open-sesame"
 USERS = [*TOPIC_RIGHTS, "check"]  # each command logs in under its own name
 LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL", "BARE": "SASL_PLAINTEXT"}
-WAYS_IN = ["TLS", "MUTUAL", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "BARE"]
+MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+WAYS_IN = ["TLS", "MUTUAL", *MECHANISMS, "BARE"]
 
 
 def write_identity(path, authority, name, password=None):
@@ -44,13 +47,15 @@ def write_identity(path, authority, name, password=None):
 
 
 class GuardedKafka:
-    def __init__(self, folder):
+    def __init__(self, folder, tokens):
+        self.tokens = tokens
         self.folder, self.authority, self.ca = folder, trustme.CA(), folder / "ca.pem"
         self.authority.cert_pem.write_to_path(self.ca)
         security = "org.apache.kafka.common.security"
         passwords = " ".join(f'user_{user}="{PASSWORD}"' for user in USERS)
         plain = f"{security}.plain.PlainLoginModule required {passwords};"
         scram = f"{security}.scram.ScramLoginModule required;"
+        oauth = "listener.name.login.oauthbearer"
         properties = {
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": "User:ANONYMOUS",  # whoever uses PLAINTEXT or TLS without a login
@@ -60,14 +65,23 @@ class GuardedKafka:
             "ssl.truststore.location": self.ca,
             "ssl.principal.mapping.rules": "RULE:.*CN=([^,]+).*/$1/",
             "listener.name.mutual.ssl.client.auth": "required",
-            "listener.name.login.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+            "listener.name.login.sasl.enabled.mechanisms": ",".join(MECHANISMS),
             "listener.name.login.plain.sasl.jaas.config": plain,
             "listener.name.login.scram-sha-256.sasl.jaas.config": scram,
             "listener.name.login.scram-sha-512.sasl.jaas.config": scram,
+            f"{oauth}.sasl.jaas.config": f"{security}.oauthbearer.OAuthBearerLoginModule required;",
+            f"{oauth}.sasl.server.callback.handler.class": (
+                f"{security}.oauthbearer.OAuthBearerValidatorCallbackHandler"
+            ),
+            f"{oauth}.connections.max.reauth.ms": 3_600_000,  # a session ends with its token
+            "sasl.oauthbearer.jwks.endpoint.url": tokens.keys_url,
+            "sasl.oauthbearer.expected.audience": "kafka",
+            "sasl.oauthbearer.expected.issuer": tokens.url,
             "listener.name.bare.sasl.enabled.mechanisms": "PLAIN",
             "listener.name.bare.plain.sasl.jaas.config": plain,
         }
-        self.kafka = LocalKafka(properties=properties, listeners=LISTENERS)
+        allowed = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={tokens.keys_url}"
+        self.kafka = LocalKafka(properties=properties, listeners=LISTENERS, java_options=[allowed])
 
     def administrator(self, app_id="treewire"):
         return Connection(self.kafka.bootstrap_servers, app_id)
@@ -82,6 +96,11 @@ class GuardedKafka:
             if not path.exists():
                 write_identity(path, self.authority, user, PASSWORD)
             return replace(connection, tls_cert=path, tls_key_password=PASSWORD)
+        if way == "OAUTHBEARER":
+            login = {"sasl_mechanism": way, "sasl_username": user, "sasl_password": PASSWORD}
+            return replace(
+                connection, **login, oauth_token_url=self.tokens.url, oauth_scope="kafka"
+            )
         if way == "BARE":
             connection, way = replace(connection, tls=False, tls_ca=None), "PLAIN"
         return replace(connection, sasl_mechanism=way, sasl_username=user, sasl_password=PASSWORD)
@@ -114,8 +133,9 @@ class GuardedKafka:
 
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory):
-    guarded = GuardedKafka(tmp_path_factory.mktemp("certificates"))
-    with guarded.kafka:
+    tokens = TokenServer(PASSWORD)
+    guarded = GuardedKafka(tmp_path_factory.mktemp("certificates"), tokens)
+    with tokens, guarded.kafka:
         with open_admin(guarded.administrator()) as admin:
             for mechanism in ("SCRAM-SHA-256", "SCRAM-SHA-512"):
                 admin.alter_user_scram_credentials(
@@ -129,7 +149,11 @@ def guarded(tmp_path_factory):
 
 def variables(connection):
     settings = asdict(connection).items()
-    return {f"TREEWIRE_{name.upper()}": str(value) for name, value in settings if value is not None}
+    return {
+        f"TREEWIRE_{name.upper()}": str(value)
+        for name, value in settings
+        if value not in (None, ())
+    }
 
 
 def problems(connection, *commands):
@@ -147,10 +171,10 @@ def test_subscribe_logs_in_and_logs_no_secret(guarded, way, app_id, publish, cap
         assert [tree.version for tree in stream_app.subscribe(**settings, timeout=0)] == [3]
 
     assert "with configuration" in caplog.text
-    assert PASSWORD not in caplog.text
+    assert not any(secret in caplog.text for secret in [PASSWORD, *guarded.tokens.issued])
 
 
-@pytest.mark.parametrize("way", ["MUTUAL", "PLAIN", "SCRAM-SHA-512"])
+@pytest.mark.parametrize("way", ["MUTUAL", "PLAIN", "SCRAM-SHA-512", "OAUTHBEARER"])
 def test_every_command_works_on_an_administrators_topics_with_only_its_listed_rights(
     guarded, way, app_id, treewire, start_treewire, wait_for, tmp_path
 ):
@@ -195,6 +219,12 @@ def test_every_command_works_on_an_administrators_topics_with_only_its_listed_ri
     assert json.loads(run("show", "--json"))["records"] == 300
     assert "default" in run("watch", "--count=1")
     assert "problem" not in run("check", "--for=worker", user="worker")
+    if way == "OAUTHBEARER":  # the broker ends every session that these tokens opened
+        expiry = time.time() + TokenServer.LIFETIME
+        wait_for(lambda: time.time() > expiry)
+        run("send", trips)
+        wait_for(lambda: published() == {"stream": 600, "id3": 600})
+        wait_for(lambda: "600" in served())
     run("models", "delete", "default")
     wait_for(lambda: not published())
     for child in running:
@@ -229,6 +259,7 @@ def test_each_wrong_way_in_is_one_sentence_that_names_the_cause(guarded, start_t
     tls, mutual, plain, scram, bare = (
         guarded.login(way, "watch") for way in ("TLS", "MUTUAL", "PLAIN", "SCRAM-SHA-256", "BARE")
     )
+    oauth = guarded.login("OAUTHBEARER", "watch")
     misnamed = tls.bootstrap_servers.replace("127.0.0.1", "localhost")
     (tmp_path / "trips.csv").write_text("km,minutes\n1,2\n")
     worker = ["worker", "--data-dir", tmp_path / "data", "--http-port", *free_ports(1)]
@@ -247,6 +278,8 @@ def test_each_wrong_way_in_is_one_sentence_that_names_the_cause(guarded, start_t
         (["check"], replace(tls, tls_ca=None), "demands TLS"),
         (["check"], replace(guarded.administrator(), tls=True), "--no-tls"),
         (["check"], replace(bare, sasl_mechanism="SCRAM-SHA-512"), "SCRAM-SHA-512"),
+        (["check"], replace(oauth, sasl_password="sesame-seed"), "invalid_client: Wrong secret"),
+        (["check"], replace(oauth, oauth_scope="mail"), "invalid_token"),
         (["models", "list"], Connection(bare.bootstrap_servers), "needs a login"),
     ]
 
