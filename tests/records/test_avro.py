@@ -141,12 +141,25 @@ def test_a_schema_that_cannot_be_used_is_asked_for_once(server):
     assert "PROTOBUF" in refusals[2].message and len(server.logins) == 2
 
 
+def test_bytes_that_only_look_like_a_schemas_id_hold_nothing_back(server):
+    server.answers[f"/schemas/ids/{0xFF000001}"] = 404, {"error_code": 404}
+    rows, [refusal] = reader_for(server.url).read([b"\0\xff\0\0\1junk", framed(TRIP)])
+    assert (len(rows), refusal.cause) == (1, "unknown_schema")
+
+
+@pytest.mark.parametrize("code", [40301, 40401, 40402, 42202])
+def test_what_the_registry_says_of_one_schema_holds_nothing_back(server, code):
+    server.answers["/schemas/ids/2"] = code // 100, {"error_code": code, "message": "Its words"}
+    rows, [refusal] = reader_for(server.url).read([framed(TRIP), framed(TRIP, schema_id=2)])
+    assert len(rows) == 1 and "Its words" in refusal.message
+
+
 def test_references_and_keys_are_looked_up_too(server, listed):
     reference = {"name": "Place", "subject": "a/place", "version": 2}
     referring = json.dumps(schema_of(TYPES | {"to": "Place"}))
     server.answers = {
         "/schemas/ids/1": (200, {"schema": referring, "references": [reference]}),
-        "/subjects/a%2Fplace/versions/2": (200, {"schema": json.dumps(PLACE)}),
+        "/subjects/a%2Fplace/versions/2?deleted=true": (200, {"schema": json.dumps(PLACE)}),
         "/schemas/ids/2": (200, {"schema": '"string"'}),
     }
     reader = reader_for(server.url, RecordSpec(targets=("minutes",), model_from_key=True))

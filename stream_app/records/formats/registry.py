@@ -20,13 +20,16 @@ from stream_app.records.formats.avro import Avro
 from stream_app.records.formats.deserializer import PREFIX_BYTES, Decoded, Deserializer
 from stream_app.records.limits import RecordError
 from stream_app.records.spec import RecordSpec
+from stream_app.tls import client_context
 
 FORMATS: dict[str, Callable[[list[str]], Deserializer]] = {"AVRO": Avro}
 """By the registry's `schemaType`. Each is given a schema's references, and then the schema."""
 TIMEOUT_SECONDS = 5
 REFUSAL_SECONDS = 60
 """How long an unusable schema is not asked for again."""
-_UNKNOWN_SCHEMA = 40403
+_LARGEST_ID = 2**31 - 1
+"""A registry answers a request for a larger one as it does a wrong address."""
+_DENIED = 40301
 _MOST_KEPT = 10_000
 _FEWEST_FOR_FAST_PATH = 64
 
@@ -47,7 +50,8 @@ class _Answer(msgspec.Struct, rename="camel"):
 
 
 class _Failure(msgspec.Struct):
-    error_code: int
+    error_code: int = 0
+    message: str = ""
 
 
 class Registry(Deserializer):
@@ -59,6 +63,7 @@ class Registry(Deserializer):
             raise InputError("The schema registry's address must start with http:// or https://.")
         self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
         self._login = unquote(f"{parts.username}:{parts.password or ''}") if parts.username else ""
+        self._context = client_context() if parts.scheme == "https" else None
         self._schemas: dict[int, Deserializer] = {}
         self._refused: dict[int, tuple[float, str]] = {}
 
@@ -103,6 +108,8 @@ class Registry(Deserializer):
         return self._schemas[schema_id]
 
     def _load(self, schema_id: int) -> Deserializer:
+        if schema_id > _LARGEST_ID:
+            raise RecordError("is not in the registry")
         answer = self._fetch(f"schemas/ids/{schema_id}")
         if (kind := answer.schema_type or "AVRO") not in FORMATS:
             raise RecordError(f"is {kind[:20]}, not Avro")
@@ -114,7 +121,8 @@ class Registry(Deserializer):
             path = f"subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
             if path not in fetched:
                 fetched.add(path)
-                schemas += self._with_references(self._fetch(path), fetched)
+                # Schemas go on referring to a version that was soft-deleted.
+                schemas += self._with_references(self._fetch(f"{path}?deleted=true"), fetched)
         return [*schemas, answer.schema]
 
     def _fetch(self, path: str) -> _Answer:
@@ -123,13 +131,17 @@ class Registry(Deserializer):
             login = base64.b64encode(self._login.encode()).decode()
             request.add_unredirected_header("Authorization", f"Basic {login}")
         try:
-            with urlopen(request, timeout=TIMEOUT_SECONDS) as response:
+            with urlopen(request, timeout=TIMEOUT_SECONDS, context=self._context) as response:
                 return msgspec.json.decode(response.read(), type=_Answer)
         except HTTPError as error:
-            if error.code == 404 and _error_code(error) == _UNKNOWN_SCHEMA:
-                raise RecordError("is not in the registry") from None
-            # A bare 404 is a proxy or a wrong path, and must not cost any records.
-            reason = f"it answered {error.code} {error.reason}"
+            failure = _failure(error)
+            reason = f"it answered {error.code} {failure.message[:200].rstrip('.') or error.reason}"
+            # The registry's own codes add two digits to the status. A bare 404 is a proxy or a
+            # wrong path, and must not cost any records; nor must a login that is denied everything.
+            if error.code in (404, 422) and failure.error_code // 100 == error.code:
+                raise RecordError(f"is not in the registry ({reason})") from None
+            if failure.error_code == _DENIED and self._schemas:
+                raise RecordError(f"is not open to this user ({reason})") from None
         except (OSError, HTTPException) as error:
             reason = str(getattr(error, "reason", error))
         except msgspec.MsgspecError:
@@ -137,8 +149,8 @@ class Registry(Deserializer):
         raise RegistryUnavailableError(f"The schema registry at {self.url} failed: {reason}.")
 
 
-def _error_code(error: HTTPError) -> int | None:
+def _failure(error: HTTPError) -> _Failure:
     try:
-        return msgspec.json.decode(error.read(), type=_Failure).error_code
-    except (OSError, HTTPException, msgspec.MsgspecError):
-        return None
+        return msgspec.json.decode(error.read(), type=_Failure)
+    except (OSError, HTTPException, msgspec.MsgspecError, UnicodeDecodeError):
+        return _Failure()
