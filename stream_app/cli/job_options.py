@@ -25,6 +25,12 @@ session_timeout_option = click.option(
     default=10.0,
     help="Seconds of silence after which other workers take over this one's partitions.",
 )
+stall_timeout_option = click.option(
+    "--stall-timeout",
+    type=click.FloatRange(min=3, max=86_400),
+    default=120.0,
+    help="Seconds without progress after which /healthz fails and the partitions go to others.",
+)
 model_memory_option = click.option(
     "--model-memory",
     type=Size(),

@@ -25,6 +25,7 @@ from stream_app.learner.settings import DEPTH_LIMIT
 )
 @job_options.checkpoint_interval_option
 @job_options.session_timeout_option
+@job_options.stall_timeout_option
 @click.option(
     "--data-dir",
     type=click.Path(file_okay=False, path_type=Path),
@@ -51,7 +52,13 @@ def command(data_dir: Path | None, **options: Any) -> None:
     with nullcontext(data_dir) if data_dir else scratch_folder() as folder:
         Rebuilder(
             options["connection"],
-            Hosting(folder, options["http_host"], options["http_port"], options["session_timeout"]),
+            Hosting(
+                folder,
+                options["http_host"],
+                options["http_port"],
+                options["session_timeout"],
+                options["stall_timeout"],
+            ),
             Pace(options["every"], options["checkpoint_interval"]),
             options["window"],
             options["max_depth"],

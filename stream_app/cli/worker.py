@@ -37,6 +37,7 @@ from stream_app.cli.record_options import message_options, registry_option
 )
 @job_options.checkpoint_interval_option
 @job_options.session_timeout_option
+@job_options.stall_timeout_option
 @click.option(
     "--data-dir",
     type=click.Path(file_okay=False, path_type=Path),
@@ -75,7 +76,9 @@ def command(**options: Any) -> None:
         **picked("connection", "settings", "spec", "registry", "partitions", "accept_changes"),
         input_topics=options["input_topic"],
         label_wait=options["label_wait"] if options["predict"] else None,
-        hosting=Hosting(**picked("data_dir", "http_host", "http_port", "session_timeout")),
+        hosting=Hosting(
+            **picked("data_dir", "http_host", "http_port", "session_timeout", "stall_timeout")
+        ),
         pace=Pace(**picked("snapshot_interval", "checkpoint_interval"), prompt=options["predict"]),
         rules=Rules(**picked("model_memory", "max_models", "retry_set_aside", "skip_lost")),
     ).run()

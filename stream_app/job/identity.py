@@ -61,7 +61,8 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
                 + START_AGAIN
             )
         for topic in (blocks, *others):
-            if self.topic_ids.get(topic.name, topic.id) != topic.id:
+            # Release 0.2.0 also ran on brokers that gave topics no ids.
+            if (self.topic_ids.get(topic.name) or topic.id) != topic.id:
                 raise TreewireError(
                     f"The topic {topic.name} was deleted and made again, and what it held is "
                     f"needed. {START_AGAIN}"

@@ -9,6 +9,7 @@ LEARNED = Counter("treewire_records_learned", "Records that a model learned.")
 REPEATED = Counter("treewire_records_repeated", "Records that came a second time and were dropped.")
 EXPIRED = Counter("treewire_records_expired", "Records that stopped waiting for their label.")
 LOST = Counter("treewire_offsets_lost", "Offsets that retention removed unread.", ["topic"])
+TRUNCATED = Counter("treewire_offsets_truncated", "Input that Kafka lost once read.", ["topic"])
 DEAD_LETTERS = Counter("treewire_dead_letters", "Messages sent as dead letters.", ["reason"])
 PREDICTIONS = Counter("treewire_predictions", "Answers sent to the predictions topic.")
 SNAPSHOTS = Counter("treewire_snapshots", "Snapshots published.")
@@ -21,5 +22,6 @@ CHECKPOINT_AGE = Gauge(
     "Age of the oldest work that no checkpoint holds; 0 if there is none.",
     ["partition"],
 )
+STALLED = Gauge("treewire_stalled", "1 while an agent hangs, or waits for Kafka or a registry.")
 MODELS = Gauge("treewire_models", "Models in this worker's partitions.", ["state"])
 MODEL_MEMORY = Gauge("treewire_model_memory_bytes", "Memory held by the loaded models.")

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from stream_app.errors import InputError
 
 Headers = Sequence[tuple[str, bytes | None]]
+NO_EPOCH = -1
 
 
 class Partition(NamedTuple):
@@ -35,6 +36,8 @@ class Fetch:
     messages: list[Message]
     end: int
     """Where the partition's readable messages end for now."""
+    epoch: int = NO_EPOCH
+    """The leader epoch in which all of these messages were written."""
 
 
 Outgoing = tuple[bytes | None, bytes | None, Headers]

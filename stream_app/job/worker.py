@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stream_app.cluster.connection import Connection, Role
+from stream_app.cluster.inspection import require_sound_topics
 from stream_app.cluster.topics import Topic, describe_topics, ensure_topics
 from stream_app.errors import InputError, TreewireError
 from stream_app.job.identity import Identity, establish_identity
@@ -53,6 +54,7 @@ class Worker:
     def run(self) -> None:
         inputs = self._inputs()
         topics = self._open_topics(inputs)
+        require_sound_topics(self.connection, topics)
         blocks, changelog = topics["blocks"], topics["models-changelog"]
         identity = Identity.of(blocks, changelog, self.spec, self.settings, self.label_wait)
         establish_identity(self.connection, identity, (blocks, changelog), self.accept_changes)
@@ -61,6 +63,7 @@ class Worker:
             self.connection,
             self.connection.app_id,
             self.hosting,
+            topics,
             lambda group: [self._ingest(group, inputs, topics), self._learn(group, topics)],
             prepare=lambda: warm_up(lambda: log.info("Compiling the learner, once.")),
         )

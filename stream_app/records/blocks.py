@@ -39,6 +39,8 @@ class Block:
     """Their positions are offsets in the source."""
     keys: list[bytes | None] | None = None
     timestamps: NDArray[np.int64] | None = None
+    epoch: int = -1
+    """The leader epoch in which the source got these rows, if it is known."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -75,6 +77,7 @@ class Block:
             self.rows.take(rows),
             self.keys and pick(self.keys, rows),
             None if self.timestamps is None else self.timestamps[rows],
+            self.epoch,
         )
 
 
@@ -108,6 +111,7 @@ class _Packed(msgspec.Struct, tag="rows"):
     ids: list[Id] | None
     keys: list[bytes | None] | None
     timestamps: bytes | None
+    epoch: int = -1
 
 
 _DECODER = msgspec.msgpack.Decoder(_Packed | Deletion)
@@ -162,6 +166,7 @@ def _pack(block: Block) -> _Packed:
         ids=rows.ids,
         keys=block.keys,
         timestamps=None if block.timestamps is None else block.timestamps.astype("<i8").tobytes(),
+        epoch=block.epoch,
     )
 
 
@@ -195,4 +200,5 @@ def _unpack(packed: _Packed) -> Block:
         Rows(batch, packed.models, codes, offsets, elements, packed.ids),
         packed.keys,
         None if packed.timestamps is None else unpack(packed.timestamps, "<i8", size),
+        packed.epoch,
     )

@@ -1,10 +1,12 @@
 """`treewire worker` with a fault put in, as the FAULT variable says."""
 
+import asyncio
 import os
 import time
 
 from stream_app.cli.main import main
 from stream_app.job.runtime.table import TablePartition
+from stream_app.job.shards.shard import Shard
 from stream_app.models.stream import StreamModel
 
 fault, _, detail = os.environ["FAULT"].partition(":")
@@ -35,6 +37,8 @@ def learn_badly(model, *arguments, **options):
 
 if fault == "die":
     TablePartition.write = write_and_die
+elif fault == "hang":
+    Shard.learn = lambda *_: asyncio.Event().wait()
 else:
     StreamModel.learn = learn_badly
 main()

@@ -5,6 +5,9 @@ from contextlib import closing
 import pytest
 
 from stream_app.cluster.broker import LocalKafka
+from stream_app.cluster.connection import Connection
+from stream_app.cluster.inspection import inspect
+from stream_app.cluster.topics import describe_topics
 from tests.job.harness import App, feeding
 from tests.job.oracle import trips
 from tests.job.test_failures import MODELS, assert_exact, own_partition, wait_for_progress
@@ -12,6 +15,7 @@ from tests.job.test_failures import MODELS, assert_exact, own_partition, wait_fo
 pytestmark = pytest.mark.kafka
 
 QUICK_ELECTIONS = {"broker.session.timeout.ms": 3000, "broker.heartbeat.interval.ms": 500}
+APACHES_DEFAULTS = {"default.replication.factor": 1, "min.insync.replicas": 1}
 
 
 def test_a_worker_outlasts_a_restart_of_its_only_broker(app_id, tmp_path, wait_for):
@@ -24,7 +28,8 @@ def test_a_worker_outlasts_a_restart_of_its_only_broker(app_id, tmp_path, wait_f
         with feeding(app, trips(12_000, models=MODELS), 500, partition=own_partition) as records:
             wait_for_progress(app)
             kafka.nodes[0].kill()
-            wait_for(lambda: "Waiting for Kafka" in worker.child.output)
+            wait_for(lambda: "Waiting for Kafka" in worker.page("/readyz")[1])
+            assert worker.page("/healthz")[0] == 200  # a restart would not help
             kafka.nodes[0].start()
             wait_for_progress(app)
         assert_exact(app, records)
@@ -33,11 +38,12 @@ def test_a_worker_outlasts_a_restart_of_its_only_broker(app_id, tmp_path, wait_f
 
 def test_learning_goes_on_while_one_of_three_brokers_is_lost(app_id, tmp_path, wait_for):
     with (
-        LocalKafka(nodes=3, properties=QUICK_ELECTIONS) as kafka,
+        LocalKafka(nodes=3, properties=QUICK_ELECTIONS | APACHES_DEFAULTS) as kafka,
         closing(App(kafka.bootstrap_servers, app_id, tmp_path, wait_for)) as app,
     ):
-        app.create(partitions=3)
         worker = app.ready("--partitions", 3)
+        connection = Connection(kafka.bootstrap_servers, app_id)
+        assert {finding.level for finding in inspect(connection, ["worker"])} == {"ok"}
         with feeding(app, trips(12_000, models=MODELS), 500, partition=own_partition) as records:
             wait_for_progress(app)
             # The group's coordinator leads a partition of each topic of three as well.
@@ -48,6 +54,10 @@ def test_learning_goes_on_while_one_of_three_brokers_is_lost(app_id, tmp_path, w
                 assert leader in {partition.leader for partition in partitions}
                 assert {len(partition.replicas) for partition in partitions} == {3}
             next(node for node in kafka.nodes if node.id == leader).kill()
+            late = app.start(data="late")
+            for _ in range(12):  # the dead broker is still listed, and a client picks at random
+                assert describe_topics(connection, [app.topic("blocks")])
+            wait_for(late.is_ready)
             wait_for_progress(app)
         assert_exact(app, records)
         assert "Traceback" not in worker.child.output

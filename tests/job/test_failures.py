@@ -7,13 +7,16 @@ import signal
 import time
 from contextlib import closing
 
+import psutil
 import pytest
 from confluent_kafka.admin import NewPartitions
 
 from stream_app.cluster.broker import LocalKafka
+from stream_app.cluster.clients import open_producer
 from stream_app.records.blocks import partition_for
 from tests.job.harness import FAULTY, App, feeding, headers_of
 from tests.job.oracle import expected_tree, tree_of, trips
+from tests.job.test_batches import Latin1
 
 pytestmark = pytest.mark.kafka
 
@@ -147,6 +150,42 @@ def test_a_worker_paused_past_its_session_does_no_harm_when_it_wakes(app):
     other.child.stop()
     app.produce(records[:120], partition=own_partition)
     assert_exact(app, records + records[:120])
+
+
+def test_a_hung_agent_shows_in_the_health_pages_and_gives_up_its_partitions(app):
+    records = trips(1200, models=MODELS)
+    app.create()
+    hung = app.ready("--stall-timeout", 3, program=FAULTY, FAULT="hang")
+    assert hung.page("/healthz")[0] == 200
+    app.produce(records)
+
+    app.wait_for(lambda: hung.page("/healthz")[0] == 503)
+    assert "learn agent has made no progress" in hung.page("/readyz")[1]
+    app.start()
+    assert_exact(app, records)
+
+
+def test_no_message_stops_a_worker_or_fills_its_memory(app, connection):
+    records = trips(300)
+    app.create(max_message_bytes=2**25)
+    worker = app.ready("--predict")
+    before = psutil.Process(worker.child.process.pid).memory_info().rss
+    large = {"compression.type": "zstd", "message.max.bytes": 10**9}
+
+    with open_producer(connection) as producer:
+        for value in [*(json.dumps(each).encode() for each in records[:100]), b"junk"]:
+            sent = producer.send(app.topic("records"), value, headers=[(Latin1("café"), b"1")])
+        sent.get()
+    app.produce([b"[" + b" " * 500_000_000 + b"]"], config=large)
+    app.produce([{"features": {"km": 1}}, b"junk"], config=large, key=b"k" * 5_000_000)
+    app.produce(records[100:])
+
+    assert_exact(app, records, ["default"])
+    letters = [headers_of(letter) for letter in app.wait_for_messages("dead-letters", 3)]
+    assert [each["treewire.offset"] for each in letters] == ["100", "101", "103"]
+    assert letters[0]["caf\\xe9"] == "1" and letters[1]["treewire.cause"] == "too_large"
+    assert len(app.wait_for_messages("predictions", 1)) == 1
+    assert psutil.Process(worker.child.process.pid).memory_info().rss - before < 300 * 2**20
 
 
 def test_a_worker_stops_when_asked_even_while_kafka_is_down(tmp_path, wait_for):

@@ -47,18 +47,16 @@ class Ingest:
         outgoing: dict[Partition, list[Outgoing]] = defaultdict(list)
         for source, fetch in fetches:
             if fetch.messages:
-                for partition, message in self._convert(source, fetch.messages):
+                for partition, message in self._convert(source, fetch):
                     outgoing[partition].append(message)
         return outgoing
 
-    def _convert(
-        self, source: Source, messages: list[Message]
-    ) -> Iterator[tuple[Partition, Outgoing]]:
+    def _convert(self, source: Source, fetch: Fetch) -> Iterator[tuple[Partition, Outgoing]]:
         is_labels = source.topic in self.spec.label_topics
         keeps_keys = self._predict and not is_labels
         parts: list[Rows] = []
         row_keys: list[bytes | None] = []
-        for some in _slices(messages):
+        for some in _slices(fetch.messages):
             values = [message.value for message in some]
             needs_keys = keeps_keys or self.spec.model_from_key
             keys = [message.key for message in some] if needs_keys else None
@@ -68,7 +66,9 @@ class Ingest:
             row_keys += part.keys or ()
             for letter in _dead_letters(source, some, refusals):
                 yield output_partition(source, self._dead_letters), letter
-        if len(block := Block(source, Rows.concatenate(parts), row_keys or None)):
+        if len(
+            block := Block(source, Rows.concatenate(parts), row_keys or None, epoch=fetch.epoch)
+        ):
             for number, value in encode_blocks(block, self.blocks.partitions):
                 yield Partition(self.blocks.name, number), (None, value, ())
             metrics.INGESTED.inc(len(block))

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from stream_app.job import metrics
 from stream_app.job.ingest.convert import Ingest
 from stream_app.job.ingest.timestamp_merge import TimestampMerge
-from stream_app.job.lost_offsets import position_after_loss
+from stream_app.job.lost_offsets import input_position_after
 from stream_app.job.pace import Pace
 from stream_app.job.ports import Fetch, Partition
 from stream_app.job.runtime.agents import Stage
 from stream_app.job.runtime.group import Group
-from stream_app.job.runtime.reader import OutOfRange
-from stream_app.job.runtime.retries import warn_rarely
+from stream_app.job.runtime.progress import note_done
+from stream_app.job.runtime.reader import OutOfRange, Truncated
+from stream_app.job.runtime.retries import note_wait
 from stream_app.records.blocks import Source
 from stream_app.records.formats.registry import RegistryUnavailableError
 
@@ -25,6 +26,8 @@ COMMIT_SECONDS = 0.5
 ID_CHECK_SECONDS = 5.0
 """How often idle topics are checked for having been made again."""
 NOTE_PREFIX = "treewire"
+NOTE_WITHOUT_IDS = f"{NOTE_PREFIX}  "
+"""What release 0.2.0 committed on a broker that gave topics no ids."""
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +64,13 @@ class IngestStage(Stage):
         self.reader.forget()  # an earlier request may be to an earlier topic of this name
         ids = await self.group.topic_ids.current([partition.topic])
         progress = _Progress(Source(partition.topic, ids.get(partition.topic, ""), partition[1]))
-        if committed := await self.group.committed(partition):
+        if committed := await self.read_commit(partition):
             # An offset without a note of ours was set by an operator, and stands.
-            note = committed.metadata or ""
-            if not note.startswith(NOTE_PREFIX) or note == self._note(progress):
-                progress.position, progress.is_new = committed.offset, False
+            offset, note = committed
+            if not note.startswith(NOTE_PREFIX) or note in (self._note(progress), NOTE_WITHOUT_IDS):
+                progress.position, progress.is_new = offset, False
+            else:
+                self.reader.track(partition)
         self._progress[partition] = progress
         metrics.INPUT_LAG.labels(*partition)
 
@@ -96,7 +101,10 @@ class IngestStage(Stage):
             elif progress.is_new:
                 progress.position = answer.first
             else:
-                progress.position = position_after_loss(answer, "messages", self._skip_lost)
+                progress.position = input_position_after(answer, self._skip_lost)
+            if isinstance(answer, Truncated):
+                self.reader.track(answer.partition, answer.kept)
+                self._rewind([answer.partition])
             progress.is_new = False
         fetches = self._in_step(fetches)
         self._is_behind = any(fetch.stop < fetch.end for fetch in fetches)
@@ -113,7 +121,7 @@ class IngestStage(Stage):
             for partition, progress in self._progress.items()
             if not progress.is_new and progress.position != progress.committed
         }
-        if moved and await self.group.commit_offsets(moved, self.tenures):
+        if moved and await self.commit(moved):
             self._committed_at = time.monotonic()
             for partition, (position, _) in moved.items():
                 self._progress[partition].committed = position
@@ -132,6 +140,7 @@ class IngestStage(Stage):
                 doubtful.add(partition)
                 if current is not None:
                     log.warning("%s was made again: reading it from its start.", partition)
+                    self.reader.track(partition)
                     self._progress[partition] = _Progress(
                         progress.source._replace(topic_id=current)
                     )
@@ -156,10 +165,11 @@ class IngestStage(Stage):
             else:
                 outgoing = self._ingest.convert(sourced)
         except RegistryUnavailableError as error:
-            warn_rarely("registry", f"Holding the input back. {error}")
+            note_wait("registry", f"Holding the input back. {error}")
             self._rewind([fetch.partition for fetch in fetches])
             await asyncio.sleep(1)
             return
+        note_done("registry")
         await self.group.writer.send(outgoing)
         for fetch in fetches:
             self._progress[fetch.partition].position = fetch.stop

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 from stream_app.cluster.connection import Connection
+from stream_app.cluster.inspection import require_sound_topics
 from stream_app.cluster.topics import describe_topics, ensure_topics
 from stream_app.id3 import compile_kernels
 from stream_app.job.identity import Identity, check_copartitioned, recorded_identity
@@ -34,6 +35,7 @@ class Rebuilder:
     def run(self) -> None:
         connection, identity = self.connection, self._wait_for_identity()
         topics = ensure_topics(connection, ["blocks", "windows", "snapshots"], identity.partitions)
+        require_sound_topics(connection, topics)
         identity.check_topics(topics["blocks"])
         check_copartitioned(topics["blocks"], topics["windows"])
         # Pairing is always on, so that workers can take up --predict without a restart here.
@@ -48,6 +50,7 @@ class Rebuilder:
             connection,
             f"{connection.app_id}.rebuild",
             self.hosting,
+            topics,
             lambda group: [
                 BlockStage(
                     group,

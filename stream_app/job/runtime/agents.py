@@ -5,12 +5,13 @@ import ctypes
 import gc
 import logging
 import os
+import re
 import signal
 import sys
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -21,17 +22,26 @@ import faust
 from aiokafka.errors import KafkaConnectionError
 from filelock import FileLock, Timeout
 
-from stream_app.cluster.connection import Connection
+from stream_app.cluster.connection import Connection, Role
+from stream_app.cluster.topics import Topic
 from stream_app.errors import TreewireError
+from stream_app.job import metrics
 from stream_app.job.pace import Timer
 from stream_app.job.ports import Fetch, Partition
+from stream_app.job.runtime import progress
+from stream_app.job.runtime.epochs import LogPoint
 from stream_app.job.runtime.group import Group, Tenures
 from stream_app.job.runtime.health import serve_health
+from stream_app.job.runtime.patches import patch_aiokafka
 from stream_app.job.runtime.reader import OutOfRange, Reader
+from stream_app.job.runtime.retries import warn_rarely
+from stream_app.job.runtime.topic_guard import guard_topics
 
 STOP_SECONDS = 20.0
 """How long a last checkpoint may take. Kubernetes kills a process 30 s after SIGTERM."""
 LEAVE_SECONDS = 4.0
+BUSY_SECONDS = 2.0
+"""An idle agent comes round more often than this."""
 _MALLOC_TRIM = getattr(ctypes.pythonapi, "malloc_trim", None)
 
 log = logging.getLogger(__name__)
@@ -45,6 +55,7 @@ class Hosting:
     http_host: str = "127.0.0.1"
     http_port: int | None = None
     session_timeout: float = 10.0
+    stall_timeout: float = 120.0
 
 
 class Stage(ABC):
@@ -67,11 +78,31 @@ class Stage(ABC):
         while (assigned := self._assigned()) != self.tenures:
             for partition in [each for each in self.tenures if self._has_ended(each, assigned)]:
                 self.release(partition)
+                self.reader.drop(partition)
                 del self.tenures[partition]
             if new := assigned.keys() - self.tenures.keys():
                 partition = min(new)
                 await self.take_over(partition)
                 self.tenures[partition] = assigned[partition]
+
+    async def read_commit(self, partition: Partition) -> tuple[int, str] | None:
+        """The group's offset and its note. The reader then checks that the log is still whole."""
+        self.reader.track(partition)
+        if not (committed := await self.group.committed(partition)):
+            return None
+        note = committed.metadata or ""
+        if found := re.fullmatch(r"(.*); read to (\d+) in epoch (\d+)", note):
+            note = found[1]
+            self.reader.track(partition, LogPoint(int(found[2]), int(found[3])))
+        return committed.offset, note
+
+    async def commit(self, offsets: Mapping[Partition, tuple[int, str]]) -> bool:
+        """Commits offsets with their notes. False if a partition may have another owner by now."""
+        noted = dict(offsets)
+        for partition, (offset, note) in offsets.items():
+            if point := self.reader.read_to.get(partition):
+                noted[partition] = offset, f"{note}; read to {point.offset} in epoch {point.epoch}"
+        return await self.group.commit_offsets(noted, self.tenures)
 
     @abstractmethod
     async def take_over(self, partition: Partition) -> None: ...
@@ -111,13 +142,14 @@ def _add_agent(stage: Stage, stopping: asyncio.Event) -> asyncio.Future[None]:
 
     async def agent(stream: faust.StreamT[Any]) -> None:
         try:
-            await stage.start()
-            async for answers in stream:
-                await stage.handle(answers)
-                if stopping.is_set():
-                    await stage.finish()
-                    outcome.set_result(None)
-                    await asyncio.Event().wait()  # leaving the stream would unsubscribe
+            with progress.watching(stage.name):
+                await stage.start()
+                async for answers in stream:
+                    await stage.handle(answers)
+                    if stopping.is_set():
+                        await stage.finish()
+                        outcome.set_result(None)
+                        await asyncio.Event().wait()  # leaving the stream would unsubscribe
         except Exception as error:  # Faust would restart the agent and go on past the failure
             outcome.set_exception(error)
 
@@ -130,27 +162,35 @@ def run_stages(
     connection: Connection,
     group_name: str,
     hosting: Hosting,
+    topics: Mapping[Role, Topic],
     build: Callable[[Group], Sequence[Stage]],
     prepare: Callable[[], object] = lambda: None,
 ) -> None:
     """Runs an agent per stage until SIGTERM, Ctrl-C or a failure.
 
-    `prepare` is slow work that must be done before taking any partition, such as compiling.
+    `topics` are the app's own that they use. `prepare` is slow work that must be done before
+    taking any partition, such as compiling.
     """
+    if sys.platform == "win32":  # its event loop takes no signal handlers
+        raise TreewireError("Workers do not run on Windows: use WSL 2 or a Linux container.")
+    patch_aiokafka()
+    metrics.STALLED.set_function(lambda: bool(progress.obstacle()))
     stages: list[Stage] = []
 
     def is_ready() -> bool:
         return bool(stages) and stages[0].group.settled and all(stage.ready for stage in stages)
 
     async def run(folder: Path) -> None:
-        group = Group(connection, group_name, folder, hosting.session_timeout)
+        group = Group(
+            connection, group_name, folder, hosting.session_timeout, hosting.stall_timeout
+        )
         stages.extend(build(group))
         _tune_interpreter()
-        await _run_group(group, stages, is_ready)
+        await _run_group(group, stages, topics, is_ready)
 
     with (
         _claim_folder(hosting.data_dir / group_name) as folder,
-        serve_health(hosting.http_host, hosting.http_port, is_ready),
+        serve_health(hosting.http_host, hosting.http_port, is_ready, hosting.stall_timeout),
     ):
         prepare()
         loop = asyncio.new_event_loop()
@@ -161,13 +201,17 @@ def run_stages(
             loop.run_until_complete(_cancel_tasks())
 
 
-async def _run_group(group: Group, stages: list[Stage], is_ready: Callable[[], bool]) -> None:
+async def _run_group(
+    group: Group, stages: list[Stage], topics: Mapping[Role, Topic], is_ready: Callable[[], bool]
+) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     agents = [_add_agent(stage, stopping) for stage in stages]
     watch = asyncio.create_task(_watch(group, is_ready))
-    endings: list[asyncio.Future[Any]] = [*agents, watch, asyncio.create_task(stopping.wait())]
+    guard = asyncio.create_task(guard_topics(group, topics))
+    tasks: list[asyncio.Future[Any]] = [*agents, watch, guard]
+    endings = [*tasks, asyncio.create_task(stopping.wait())]
     try:
         await asyncio.wait(endings, return_when="FIRST_COMPLETED")
         if stopping.is_set() and group.tenures:
@@ -175,15 +219,16 @@ async def _run_group(group: Group, stages: list[Stage], is_ready: Callable[[], b
             _, unfinished = await asyncio.wait(agents, timeout=patience)
             if unfinished:
                 log.warning("Stopping without a last checkpoint. Nothing is lost.")
-        for task in [*agents, watch]:
+        for task in tasks:
             if task.done():
                 task.result()
     finally:
         watch.cancel()
+        guard.cancel()
         closing = [group.stop(), *(stage.resources.aclose() for stage in stages)]
         await asyncio.wait([asyncio.create_task(each) for each in closing], timeout=LEAVE_SECONDS)
     log.info("Stopped.")
-    # While a broker comes and goes, a client may outlast its cancelling. Nothing here needs it.
+    # A client that is reconnecting can ignore being cancelled, and must not keep the process up.
     deadline = threading.Timer(LEAVE_SECONDS, os._exit, [0])
     deadline.daemon = True
     deadline.start()
@@ -204,7 +249,10 @@ async def _watch(group: Group, is_ready: Callable[[], bool]) -> None:
         raise TreewireError(f"Kafka at {servers} went away while the worker started.") from error
     announced, tidying = None, Timer(interval=10, share=0.01)
     while not group.crashed:
-        await group.check_in()
+        if not progress.hang(BUSY_SECONDS):
+            await group.check_in()
+        elif hang := progress.hang(group.stall_timeout):
+            warn_rarely("hang", f"{hang} The worker leaves its partitions to the others.")
         if tidying.is_due:
             _return_freed_memory(tidying)
         if is_ready() and announced != group.tenures:
@@ -231,7 +279,7 @@ def _claim_folder(root: Path) -> Iterator[Path]:
 
 
 def _return_freed_memory(timer: Timer) -> None:
-    """Seldom, since what is given back is slow to get again."""
+    """Done seldom, since memory that was returned to the system is slow to allocate again."""
     began = time.monotonic()
     gc.collect()  # by itself, it would wait for a million more objects
     if _MALLOC_TRIM:  # glibc keeps the holes that large buffers leave

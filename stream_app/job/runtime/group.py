@@ -15,11 +15,16 @@ from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from mode.threads import WorkerThread
 
+from stream_app.cluster.aio import aiokafka_options
 from stream_app.cluster.connection import Connection
 from stream_app.job.ports import Partition
+from stream_app.job.runtime import progress
 from stream_app.job.runtime.retries import persist, wait_out
 from stream_app.job.runtime.topic_ids import TopicIds
 from stream_app.job.runtime.writer import Writer
+
+COORDINATOR_SECONDS = 30.0
+"""aiokafka waits for a coordinator without end, which would look like a hung agent."""
 
 Tenures = dict[Partition, int]
 """Partitions, each with the group generation since which this worker has held it without a gap."""
@@ -44,13 +49,14 @@ class _MemberThread(driver.AIOKafkaConsumerThread):
 
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
         return aiokafka.AIOKafkaConsumer(
-            **self.app.connection.client_options(),
+            **aiokafka_options(self.app.connection),
             client_id="treewire",
             group_id=self.app.conf.id,
             partition_assignment_strategy=[self.app.assignor],
             enable_auto_commit=False,
             session_timeout_ms=int(self.app.conf.broker_session_timeout * 1000),
             request_timeout_ms=int(self.app.conf.broker_request_timeout * 1000),
+            max_poll_interval_ms=int(self.app.stall_timeout * 1000),
             rebalance_timeout_ms=30_000,
             heartbeat_interval_ms=1_000,
             metadata_max_age_ms=5_000,  # how soon an input's new partitions are noticed
@@ -80,7 +86,7 @@ class _Producer(driver.Producer):
     app: Any
 
     def _settings_auth(self) -> dict[str, Any]:
-        return self.app.connection.client_options()
+        return aiokafka_options(self.app.connection)
 
 
 class _Transport(driver.Transport):
@@ -127,7 +133,12 @@ class Group(faust.App):
     """A Faust app that is one member of the consumer group `name`."""
 
     def __init__(
-        self, connection: Connection, name: str, folder: Path, session_timeout: float
+        self,
+        connection: Connection,
+        name: str,
+        folder: Path,
+        session_timeout: float,
+        stall_timeout: float,
     ) -> None:
         super().__init__(
             name,
@@ -147,7 +158,7 @@ class Group(faust.App):
             topic_disable_leader=True,
             web_enabled=False,
         )
-        self.connection = connection
+        self.connection, self.stall_timeout = connection, stall_timeout
         self.member_file = folder / f"{name}.member"
         self.topic_ids = TopicIds(connection)
         self.exit_stack.callback(self.topic_ids.close)
@@ -176,7 +187,7 @@ class Group(faust.App):
     async def commit_offsets(
         self, offsets: Mapping[Partition, tuple[int, str]], tenures: Tenures
     ) -> bool:
-        """Commits offsets with their notes. Success proves that these tenures still last."""
+        """Commits offsets with their notes. Success proves that the partitions are still ours."""
 
         async def commit() -> bool:
             lasting = all(
@@ -187,15 +198,18 @@ class Group(faust.App):
             return lasting
 
         try:
-            return await self._in_thread(commit)
+            is_committed = await self._in_thread(commit)
         except (errors.CommitFailedError, errors.IllegalStateError):
             return False
-        except errors.KafkaError as error:
+        except (errors.KafkaError, TimeoutError) as error:
             await wait_out(error, "commit its offsets")
             return False
+        progress.note_done("commit its offsets")
+        return is_committed
 
     async def check_in(self) -> None:
-        """Raises the group's errors, and keeps aiokafka from leaving it for want of fetches."""
+        """Raises the group's errors, and counts as a poll: without any, aiokafka leaves it."""
+        action = f"join the group {self.conf.id}"
 
         async def poll() -> None:
             with self._member._subscription.fetch_context():
@@ -203,8 +217,10 @@ class Group(faust.App):
 
         try:
             await self._in_thread(poll)
-        except errors.KafkaError as error:
-            await wait_out(error, f"join the group {self.conf.id}")
+        except (errors.KafkaError, TimeoutError) as error:
+            await wait_out(error, action)
+        else:
+            progress.note_done(action)
 
     @property
     def _member(self) -> Any:
@@ -212,7 +228,8 @@ class Group(faust.App):
 
     def _in_thread(self, call: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
         async def run() -> Any:
-            return await call()
+            async with asyncio.timeout(COORDINATOR_SECONDS):
+                return await call()
 
         loop = self.consumer._thread.thread_loop  # type: ignore[attr-defined]
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(run(), loop))

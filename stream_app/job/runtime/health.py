@@ -1,6 +1,7 @@
 """/healthz, /readyz and /metrics, from a thread of their own so that a busy agent delays none."""
 
 import asyncio
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,21 +10,25 @@ from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from stream_app.errors import TreewireError
+from stream_app.job.runtime import progress
+
+NOT_READY = "Joining the group or recovering."
 
 
 @contextmanager
-def serve_health(host: str, port: int | None, is_ready: Callable[[], bool]) -> Iterator[None]:
+def serve_health(
+    host: str, port: int | None, is_ready: Callable[[], bool], stall_timeout: float = math.inf
+) -> Iterator[None]:
     if port is None:
         yield
         return
 
     async def healthy(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+        return _answer(progress.hang(stall_timeout), "ok")
 
     async def ready(_: web.Request) -> web.Response:
-        if is_ready():
-            return web.Response(text="ready\n")
-        return web.Response(text="joining the group or recovering\n", status=503)
+        obstacle = progress.hang(stall_timeout) or progress.obstacle()
+        return _answer(obstacle or (None if is_ready() else NOT_READY), "ready")
 
     pages = web.Application()
     pages.router.add_get("/healthz", healthy)
@@ -43,3 +48,7 @@ def serve_health(host: str, port: int | None, is_ready: Callable[[], bool]) -> I
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
+
+
+def _answer(trouble: str | None, otherwise: str) -> web.Response:
+    return web.Response(text=f"{trouble or otherwise}\n", status=503 if trouble else 200)

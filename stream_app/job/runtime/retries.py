@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from aiokafka import errors
 
-from stream_app.cluster.failures import UnreachableError
+from stream_app.cluster.failures import UnreachableError, describe
 from stream_app.errors import TreewireError
+from stream_app.job.runtime import progress
 
 PAUSE_SECONDS = 0.25
 QUIET_SECONDS = 30.0
@@ -26,12 +27,26 @@ def warn_rarely(subject: str, message: str) -> None:
         log.warning("%s", message)
 
 
-async def wait_out(error: Exception, action: str) -> None:
-    """Pauses if Kafka's error may pass by itself, and otherwise raises it as a sentence."""
+def note_wait(subject: str, reason: str) -> None:
+    """Tells the log and /readyz of a wait, which lasts until `progress.note_done(subject)`."""
+    progress.note_waiting(subject, reason)
+    warn_rarely(subject, reason)
+
+
+def waiting_for_kafka(error: Exception, action: str, subjects: Iterable[object] = ()) -> None:
+    """Notes a wait if Kafka's error may pass by itself, and otherwise raises it as a sentence."""
+    cause = str(error) if isinstance(error, TreewireError) else f"{describe(error)}."
     passing = (errors.KafkaTimeoutError, UnreachableError, OSError)
     if not (isinstance(error, passing) or getattr(error, "retriable", False)):
-        raise TreewireError(f"Kafka would not let the worker {action}: {error}") from error
-    warn_rarely("kafka", f"Waiting for Kafka, to {action}: {str(error) or type(error).__name__}")
+        raise TreewireError(f"Kafka would not let the worker {action}: {cause}") from error
+    reason = f"Waiting for Kafka, to {action}: {cause}"
+    warn_rarely("kafka", reason)
+    for subject in subjects or [action]:
+        progress.note_waiting(subject, reason)
+
+
+async def wait_out(error: Exception, action: str, subjects: Iterable[object] = ()) -> None:
+    waiting_for_kafka(error, action, subjects)
     await asyncio.sleep(PAUSE_SECONDS)
 
 
@@ -39,6 +54,9 @@ async def persist(attempt: Callable[[], Awaitable[Result]], action: str) -> Resu
     """Tries until it works, however long the brokers are away."""
     while True:
         try:
-            return await attempt()
+            result = await attempt()
         except (errors.KafkaError, UnreachableError, OSError) as error:
             await wait_out(error, action)
+        else:
+            progress.note_done(action)
+            return result

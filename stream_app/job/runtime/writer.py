@@ -28,7 +28,7 @@ class Writer:
         sent = stop = 0
         while sent < len(messages):
             attempt = partial(self._send_batch, partition, messages, sent)
-            first, count = await persist(attempt, f"write to {partition.topic}")
+            first, count = await persist(attempt, f"write to {partition}")
             sent, stop = sent + count, first + count
         return stop
 

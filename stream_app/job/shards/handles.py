@@ -80,6 +80,11 @@ class ModelHandle:
         return "loaded" if self.managed else "stored"
 
     @property
+    def key(self) -> str:
+        """In the snapshots topic."""
+        return f"{self._factory.learners[0]}/{self.name}"
+
+    @property
     def memory(self) -> int:
         return self.managed.memory if self.managed else 0
 
@@ -118,6 +123,10 @@ class ModelHandle:
         """Lets a model that was set aside go on from its last checkpoint."""
         self.set_aside, self.version = None, self.version + 1
         self.changed, self.published = True, False
+
+    def mark_unpublished(self) -> None:
+        self.published = False
+        self._owes_tombstones |= self.deleted
 
     def publish(self, outputs: Outputs) -> int:
         """Hands the snapshot to `outputs`, and returns its size."""

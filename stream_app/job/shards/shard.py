@@ -135,6 +135,16 @@ class Shard:
         await self._outputs.flush()
         return True
 
+    def publications(self) -> dict[str, int | None]:
+        """What the snapshots topic should end with: a version under each key, or a tombstone."""
+        published = (handle for handle in self.handles.values() if handle.published)
+        return {handle.key: None if handle.deleted else handle.version for handle in published}
+
+    def publish_again(self, name: str) -> None:
+        if handle := self.handles.get(name):
+            handle.mark_unpublished()
+            self._touched[name] = handle
+
     async def checkpoint(self) -> None:
         changed = [handle for handle in self._touched.values() if handle.changed]
         if changed or self.position != self._saved_position:

@@ -23,6 +23,7 @@ from stream_app.job.runtime.table import TablePartition, open_table
 from stream_app.job.shards.handles import ModelFactory
 from stream_app.job.shards.model_cache import ModelCache
 from stream_app.job.shards.shard import Rules, Shard
+from stream_app.job.snapshot_audit import SnapshotAudit
 from stream_app.records.blocks import Source
 
 GATHER_BYTES = 12 * 2**20
@@ -54,6 +55,7 @@ class BlockStage(Stage):
         super().__init__(group, "learn", [blocks.name])
         self._side_reader = Reader(group.connection, fetch_bytes=2**20)
         """For changelogs and the originals of dead letters, which must not wait for a long poll."""
+        self._audit = SnapshotAudit(group, destinations.snapshots)
         self._table = open_table(group, changelog)
         self._destinations, self._factory = destinations, factory
         self._pace, self._rules = pace, rules
@@ -75,6 +77,7 @@ class BlockStage(Stage):
     async def start(self) -> None:
         await super().start()
         await self.resources.enter_async_context(self._side_reader)
+        await self.resources.enter_async_context(self._audit)
 
     async def take_over(self, partition: Partition) -> None:
         table = TablePartition(self._table, partition.partition, self.group.writer)
@@ -120,8 +123,8 @@ class BlockStage(Stage):
         claim = partial(self._claim, partition)
         outputs = Outputs(self.group.writer.send, self._destinations, self._find_originals)
         shard = Shard(table, self._factory, outputs, self._cache, claim, self._rules)
-        committed = await self.group.committed(partition)
-        published = committed.offset if committed and committed.metadata == "published" else 0
+        committed = await self.read_commit(partition)
+        published = committed[0] if committed and committed[1] == "published" else 0
         self._owned[partition] = _OwnedPartition(table, shard, published)
         metrics.BLOCKS_LAG.labels(partition.partition)
         metrics.CHECKPOINT_AGE.labels(partition.partition).set_function(
@@ -154,6 +157,8 @@ class BlockStage(Stage):
 
     async def _keep_time(self) -> None:
         shards = [owned.shard for owned in self._owned.values()]
+        if self.ready:
+            self._audit.step(shards)
         publishing = self._publishing.is_due
         if publishing:
             began = time.monotonic()
@@ -173,7 +178,7 @@ class BlockStage(Stage):
         """A commit fails for a worker that was paused past its session, so it publishes nothing."""
         if position < self._owned[partition].published:
             return False
-        return await self.group.commit_offsets({partition: (position, "published")}, self.tenures)
+        return await self.commit({partition: (position, "published")})
 
     async def _find_originals(self, source: Source, offsets: Collection[int]) -> dict[int, Message]:
         """Blocks hold no raw messages, so those of the few rows refused here are read again."""
