@@ -1,4 +1,4 @@
-"""python -m benchmarks.soak [--faults N] [--seed S] [--keep-repeats]
+"""python -m benchmarks.soak [--faults N] [--seed S] [--labels KIND] [-- WORKER OPTIONS]
 
 The seed settles the records and the order of the faults. Where each one strikes is up to the clock.
 """
@@ -9,20 +9,23 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from benchmarks.soak.faults import SESSION_SECONDS, WORKER_FAULTS, Mishap, restart_broker
+from benchmarks.soak import checks
+from benchmarks.soak.faults import BROKER_FAULTS, SESSION_SECONDS, WORKER_FAULTS, Mishap
 from benchmarks.soak.fleet import Member, Watcher, wait_until
-from benchmarks.soak.load import READING, Load
+from benchmarks.soak.load import MODELS, PARTITIONS, WORKER_OPTIONS, Load
+from stream_app import Snapshot
 from stream_app.cluster.broker import LocalKafka
 from stream_app.cluster.connection import Connection
+from stream_app.cluster.subscription import current_snapshots
 from stream_app.cluster.topics import ensure_topics
 
-MODELS = [f"model-{number}" for number in range(6)]
-PARTITIONS = 3
 ROUND = 10
 """After this many faults the job must catch up, so that they cannot all strike an idle one."""
 PATIENCE_SECONDS = 180
@@ -32,54 +35,63 @@ BROKER = {
     "broker.heartbeat.interval.ms": 500,
     "log.cleaner.backoff.ms": 1000,
 }
+QUICK_START = ["-XX:TieredStopAtLevel=1"]
 
 
 class Soak:
     def __init__(self, kafka: LocalKafka, options: argparse.Namespace, folder: Path) -> None:
         self.nodes, self.options, self.folder = kafka.nodes, options, folder
         self.connection = Connection(kafka.bootstrap_servers, "soak")
-        shared = ["--bootstrap-servers", kafka.bootstrap_servers, "--app-id", "soak"]
-        shared += ["--session-timeout", str(SESSION_SECONDS), "--checkpoint-interval", "1"]
-        worker = ["worker", *shared, *READING, "--partitions", PARTITIONS]
-        worker += ["--snapshot-interval", 1]
-        rebuild = ["rebuild", *shared, "--every", 2, "--window", 500]
-        commands = {f"worker-{n}": worker for n in range(options.workers)} | {"rebuild": rebuild}
-        self.members = [
-            Member(folder / name, command, options.keep_repeats)
-            for name, command in commands.items()
-        ]
-        self.load = Load(self.connection, MODELS, PARTITIONS, options.rate, options.seed)
+        self.input = ensure_topics(self.connection, ["records"], PARTITIONS)["records"].name
+        server = Member(folder / "serve", ["serve", *_kafka_options(self.connection)])
+        self.members = [*self._job(self.connection, options.workers, options.keep_repeats), server]
+        self.load = Load(self.connection, self.input, options.labels, options.rate, options.seed)
         self.watcher = Watcher(self.connection)
+        self.client = checks.Client(server, self._note)
         self.struck: Counter[str] = Counter()
         self.findings: list[str] = []
-        self._chance = Random(options.seed)
+        self._server, self._chance = server, Random(options.seed)
         self._under_way: dict[object, Future[None]] = {}
 
     def run(self) -> None:
-        ensure_topics(self.connection, ["records"], PARTITIONS)
-        with ExitStack() as stack:
-            stack.enter_context(self.watcher)
-            for member in self.members:
-                member.start()
-                stack.callback(member.kill)
+        with self.watcher, _running(self.members), self.client:
             with self.load, ThreadPoolExecutor(len(self.members) + 1) as pool:
                 while self.struck.total() < self.options.faults and self._catch_up():
                     for _ in range(min(ROUND, self.options.faults - self.struck.total())):
                         self._strike(pool)
-                    for victim in list(self._under_way):
-                        self._await(victim)
+                for victim in list(self._under_way):
+                    self._await(victim)
             self._catch_up()
             # Stopping publishes whatever is left, so nothing learned twice can stay hidden.
             for member in self.members:
-                member.stop()
-            time.sleep(1)
-        self._judge()
+                if member is not self._server:
+                    member.stop()
+            snapshots = current_snapshots(self.connection)
+            self.watcher.snapshots |= snapshots
+
+            def served() -> list[str]:
+                found = self.client.snapshots(list(snapshots))
+                return list(checks.same_trees(found, snapshots, "the topic, in serve,"))
+
+            wait_until(lambda: not served(), PATIENCE_SECONDS)
+            self._note(*served())
+        self._judge(snapshots)
+
+    def _job(self, app: Connection, workers: int, keep_repeats: bool = False) -> list[Member]:
+        shared = [*_kafka_options(app), "--session-timeout", SESSION_SECONDS]
+        shared += ["--checkpoint-interval", 1]
+        worker = ["worker", *shared, "--input-topic", self.input, "--partitions", PARTITIONS]
+        worker += ["--snapshot-interval", 1, *WORKER_OPTIONS[self.options.labels]]
+        worker += self.options.worker_options
+        commands = {f"{app.app_id}-worker-{number}": worker for number in range(workers)}
+        commands[f"{app.app_id}-rebuild"] = ["rebuild", *shared, "--every", 2, "--window", 500]
+        return [Member(self.folder / name, each, keep_repeats) for name, each in commands.items()]
 
     def _strike(self, pool: ThreadPoolExecutor) -> None:
         """Starts a fault while those on other victims may still last."""
-        chance = self._chance
-        (fault,) = chance.choices([*WORKER_FAULTS, restart_broker], [*WORKER_FAULTS.values(), 1])
-        if fault is restart_broker:
+        chance, faults = self._chance, WORKER_FAULTS | BROKER_FAULTS
+        (fault,) = chance.choices(list(faults), list(faults.values()))
+        if fault in BROKER_FAULTS:
             key, victim = "brokers", chance.choice(self.nodes)
             self._await(key)
             name = f"broker {victim.id}"
@@ -88,9 +100,10 @@ class Soak:
             key = victim = self.members.pop(chance.choice([0, 0, 0, 1]))
             self.members.append(victim)
             self._await(key)
-            wait_until(lambda: self._check_alive() or victim.ready, PATIENCE_SECONDS)
+            if not wait_until(lambda: self._check_alive() or victim.has_worked, PATIENCE_SECONDS):
+                self._note(f"{victim.log.name} did not get ready: {victim.request('/readyz')}")
             name = victim.name
-        time.sleep(chance.uniform(0, 1.5))
+        time.sleep(chance.uniform(0, 1))
         self._check_alive()
         self.struck[fault.__name__] += 1
         _say(f"fault {self.struck.total()}: {fault.__name__}, {name}")
@@ -108,19 +121,18 @@ class Soak:
         for member in self.members:
             busy = member in self._under_way and not self._under_way[member].done()
             if not busy and not member.running:
-                output = member.log.read_text()
-                last = output.strip().rpartition("\n")[2]
-                # One that starts while Kafka is down is meant to say so and end.
-                if member.ready or "Kafka" not in last or "Traceback" in output:
+                last = member.log.read_text().strip().rpartition("\n")[2]
+                # One that starts while its only broker is down is meant to say so and end.
+                if len(self.nodes) > 1 or member.has_worked or "Error: Kafka" not in last:
                     self._note(f"{member.log.name} ended with status {member.stop()}: {last}")
                 member.start()
 
     def _catch_up(self) -> bool:
-        counts = {model: max(count, 1) for model, count in self.load.counts.items()}
+        counts = dict(self.load.to_learn)
 
         def has_caught_up() -> bool:
             self._check_alive()
-            return all(self.watcher.has_reached(counts, each) for each in ("stream", "id3"))
+            return self.watcher.has_reached({model: counts.get(model, 1) for model in MODELS})
 
         if caught_up := wait_until(has_caught_up, PATIENCE_SECONDS):
             _say(f"caught up with {sum(counts.values()):,} records")
@@ -128,16 +140,38 @@ class Soak:
             self._note(f"the job did not catch up within {PATIENCE_SECONDS} s")
         return caught_up
 
-    def _judge(self) -> None:
-        for mismatch in self.load.mismatches(self.watcher.snapshots, self.folder):
-            self._note(mismatch)
-        for model, count in self.load.counts.items():
-            if (entered := self.watcher.version(f"id3/{model}")) != count:
-                self._note(f"{entered:,} of {count:,} records entered the window of {model}")
+    def _judge(self, snapshots: dict[str, Snapshot]) -> None:
+        self._note(*checks.counts(self.load, self.watcher))
+        self._note(*checks.no_dead_letters(self.connection))
+        _say("running the same input without faults")
+        calm = replace(self.connection, app_id="calm")
+        with Watcher(calm) as watcher, _running(members := self._job(calm, workers=1)):
+            wait_until(lambda: watcher.has_reached(self.load.to_learn), PATIENCE_SECONDS)
+            for member in members:
+                member.stop()
+        self._note(*checks.same_trees(snapshots, current_snapshots(calm), "a run without faults"))
+        self._note(*checks.answers(self.load, self.connection, calm))
+        if self.options.labels == "none" and not self.options.worker_options:
+            from_files = checks.learned_from_files(self.load, self.folder)
+            self._note(*checks.same_trees(snapshots, from_files, "`treewire learn`"))
 
-    def _note(self, finding: str) -> None:
-        self.findings.append(finding)
-        _say(f"FINDING: {finding}")
+    def _note(self, *findings: str) -> None:
+        for finding in findings:
+            self.findings.append(finding)
+            _say(f"FINDING: {finding}")
+
+
+@contextmanager
+def _running(members: list[Member]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for member in members:
+            member.start()
+            stack.callback(member.kill)
+        yield
+
+
+def _kafka_options(connection: Connection) -> list[object]:
+    return ["--bootstrap-servers", connection.bootstrap_servers, "--app-id", connection.app_id]
 
 
 def _say(text: str) -> None:
@@ -149,7 +183,9 @@ def main() -> None:
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int, default=3)
-    parser.add_argument("--brokers", type=int, default=1)
+    parser.add_argument("--brokers", type=int, default=3)
+    parser.add_argument("--labels", choices=WORKER_OPTIONS, default="default")
+    parser.add_argument("worker_options", nargs="*", help="after --, such as --boost")
     parser.add_argument("--rate", type=int, default=400, help="records per second")
     parser.add_argument(
         "--keep-repeats", action="store_true", help="take out the dropping of repeated rows"
@@ -158,13 +194,16 @@ def main() -> None:
 
     began, folder = time.monotonic(), Path(tempfile.mkdtemp(prefix="treewire-soak-"))
     _say(f"logs and data are in {folder}, and stay there if anything is found")
-    with LocalKafka(nodes=options.brokers, properties=BROKER) as kafka:
+    with LocalKafka(nodes=options.brokers, properties=BROKER, java_options=QUICK_START) as kafka:
         soak = Soak(kafka, options, folder)
         soak.run()
     kinds = ", ".join(f"{count} {name}" for name, count in soak.struck.most_common())
     print(f"\n{soak.struck.total()} faults ({kinds}), seed {options.seed}")
-    print(f"{soak.load.total:,} records in {time.monotonic() - began:.0f} s")
-    print("\n".join(soak.findings) or "Every count is exact, and every tree is `treewire learn`'s.")
+    load, seconds = soak.load, time.monotonic() - began
+    print(f"{load.messages:,} messages, {len(load.questions):,} questions, ", end="")
+    print(f"{load.to_learn.total():,} records and pairs to learn, ", end="")
+    print(f"{soak.client.answered:,} answers from serve, in {seconds:.0f} s")
+    print("\n".join(soak.findings) or f"All {len(soak.watcher.snapshots)} trees pass every check.")
     if soak.findings:
         sys.exit(1)
     shutil.rmtree(folder)

@@ -66,6 +66,13 @@ def restart_broker(node: Node, chance: Random) -> None:
     node.start()
 
 
+def pause_broker(node: Node, chance: Random) -> None:
+    node.child.process.send_signal(signal.SIGSTOP)
+    time.sleep(SESSION_SECONDS + chance.uniform(1, 3))
+    node.child.process.send_signal(signal.SIGCONT)
+
+
+BROKER_FAULTS: dict[Callable[[Node, Random], None], int] = {restart_broker: 2, pause_broker: 1}
 WORKER_FAULTS: dict[Callable[[Member, Random], None], int] = {
     kill: 6,
     pause: 5,
@@ -73,4 +80,4 @@ WORKER_FAULTS: dict[Callable[[Member, Random], None], int] = {
     wipe: 2,
     corrupt: 3,
 }
-"""With how often each comes, beside one restart of a broker."""
+"""The numbers say how often each comes. `serve` has no data, so the last two only kill it."""

@@ -1,4 +1,4 @@
-"""Workers as child processes, and a live view of the snapshots that they publish."""
+"""Treewire's commands as child processes, and a live view of the snapshots that they publish."""
 
 import faulthandler
 import multiprocessing
@@ -8,29 +8,37 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from http.client import HTTPException
 from pathlib import Path
 from typing import Self
 from unittest.mock import patch
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
 
 from stream_app import Snapshot
 from stream_app.cli.main import main
 from stream_app.cluster.connection import Connection
+from stream_app.cluster.processes import free_ports
 from stream_app.cluster.subscription import Published, follow
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["benchmarks.soak.warm"])
 STOP_SECONDS = 40
+_DIRECT = build_opener(ProxyHandler({}))
 _POLLING = threading.Lock()
 """A fork's exit status can be read only once, and starting any process polls all the others."""
 
 
 class Member:
-    """One place in the fleet. Its data directory outlasts its processes."""
+    """One command, started again after each fault on the same data directory and port."""
 
-    def __init__(self, data: Path, arguments: Sequence[object], keep_repeats: bool) -> None:
+    def __init__(self, data: Path, arguments: Sequence[object], keep_repeats: bool = False) -> None:
         self.name, self.data = data.name, data
-        self._arguments = [*map(str, arguments), "--data-dir", str(data)]
-        self._keep_repeats, self._lives = keep_repeats, 0
+        (self.port,) = free_ports(1)
+        self._arguments = [*map(str, arguments), "--http-port", str(self.port)]
+        if arguments[0] != "serve":
+            self._arguments += ["--data-dir", str(data)]
+        self._keep_repeats, self.lives = keep_repeats, 0
 
     @property
     def running(self) -> bool:
@@ -38,12 +46,23 @@ class Member:
             return self._process.is_alive()
 
     @property
-    def ready(self) -> bool:
-        return "Ready" in self.log.read_text()
+    def has_worked(self) -> bool:
+        """Whether its current process has ever been ready."""
+        return "Ready" in self.log.read_text() or self.request("/readyz")[0] == 200
+
+    def request(self, path: str, body: bytes | None = None) -> tuple[int | None, bytes]:
+        """The status and the answer, or None and nothing if it gives none."""
+        try:
+            with _DIRECT.open(f"http://127.0.0.1:{self.port}{path}", body, timeout=2) as response:
+                return response.status, response.read()
+        except HTTPError as error:
+            return error.code, error.read()
+        except (OSError, HTTPException):
+            return None, b""
 
     def start(self) -> None:
-        self._lives += 1
-        log = self.data.with_name(f"{self.name}.{self._lives}.log")
+        self.lives += 1
+        log = self.data.with_name(f"{self.name}.{self.lives}.log")
         log.touch()
         process = FORKS.Process(target=_run, args=(self._arguments, log, self._keep_repeats))
         with _POLLING:
@@ -75,7 +94,8 @@ def _run(arguments: list[str], log: Path, keep_repeats: bool) -> None:
 
     threading.Thread(target=end_with_parent, daemon=True).start()
     with log.open("ab") as output:
-        os.dup2(output.fileno(), sys.stderr.fileno())
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(output.fileno(), stream.fileno())
     faulthandler.enable()
     if keep_repeats:
         patch("stream_app.job.shards.marks.Marks.admit", lambda _, block: block).start()
@@ -97,12 +117,19 @@ class Watcher:
     def __exit__(self, *_: object) -> None:
         self._stop.set()
 
-    def has_reached(self, counts: dict[str, int], learner: str = "stream") -> bool:
-        """Whether each model has taken in at least this many records."""
-        return all(self.version(f"{learner}/{model}") >= count for model, count in counts.items())
+    def has_reached(self, counts: dict[str, int]) -> bool:
+        """Whether each model's stream tree and ID3 window have got at least this many records."""
+        return all(
+            self.records(learner, model) >= count
+            for model, count in counts.items()
+            for learner in ("stream", "id3")
+        )
 
-    def version(self, key: str) -> int:
-        return self.snapshots[key].version if key in self.snapshots else 0
+    def records(self, learner: str, model: str) -> int:
+        if not (snapshot := self.snapshots.get(f"{learner}/{model}")):
+            return 0
+        # An ID3 tree's `records` is the size of its window, and its version counts what entered.
+        return snapshot.version if learner == "id3" else snapshot.records
 
     def _follow(self) -> None:
         for event in follow(self._connection, self._stop):

@@ -1,34 +1,46 @@
-"""Seeded records for a few models, and the trees that they must grow."""
+"""Seeded records, questions and late labels for a few models, and what must come of them."""
 
+import heapq
 import json
-import subprocess
-import sys
 import threading
-from collections.abc import Iterable
+import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 from confluent_kafka import KafkaError, Message, Producer
 
-from stream_app import Snapshot
 from stream_app.cluster.connection import Connection
 
-READING = ["--target", "y", "--model-field", "model"]
+MODELS = [f"model-{number}" for number in range(6)]
+PARTITIONS = 3
 TICK_SECONDS = 0.05
-# What depends on the clock, such as which snapshots were published, is left out.
-COMPARED = ("records", "task", "targets", "inputs", "outputs", "nodes", "drifts")
+WAIT_SECONDS = 6
+LONGEST_DELAY_SECONDS = 3
+QUESTION_SHARE, UNLABELLED_SHARE = 0.6, 0.3
+READING = ["--target", "y", "--model-field", "model"]
+PAIRING = [*READING, "--id-field", "id", "--predict", "--label-wait", f"{WAIT_SECONDS}s"]
+WORKER_OPTIONS = {"none": READING, "late": PAIRING, "default": [*PAIRING, "--default-label", "0"]}
+"""For each kind of labels. With "none", every record comes with its target."""
+
+Row = dict[str, object]
 
 
 class Load:
-    """Produces for the length of a `with` block, each model's records to one partition."""
+    """Produces for the length of a `with` block.
 
-    def __init__(
-        self, connection: Connection, models: Iterable[str], partitions: int, rate: int, seed: int
-    ) -> None:
-        self.sent: dict[str, list[dict[str, object]]] = {model: [] for model in models}
-        self._topic, self._partitions, self._rate = connection.topic("records"), partitions, rate
+    A model's messages all go to one partition, so that their order is the same in every run.
+    """
+
+    def __init__(self, connection: Connection, topic: str, labels: str, rate: int, seed: int):
+        self.rows: dict[str, list[Row]] = {model: [] for model in MODELS}
+        """The records that came with their target."""
+        self.questions: set[int] = set()
+        self.to_learn: Counter[str] = Counter()
+        """For each model, the records and pairs that it must have learned once it has caught up."""
+        self.messages = self._delivered = 0
+        self._topic, self._labels, self._rate = topic, labels, rate
         self._random = np.random.default_rng(seed)
         self._producer = Producer(
             {
@@ -39,7 +51,10 @@ class Load:
                 "log_level": 0,
             }
         )
-        self._delivered = 0
+        self._now = time.time()
+        """Event time. It moves a tick at a time, so a busy machine makes no label too late."""
+        self._due: list[tuple[float, int, str, object]] = []
+        self._unlabelled: Counter[str] = Counter()
         self._stop = threading.Event()
         self._thread = ThreadPoolExecutor(1)
 
@@ -53,46 +68,53 @@ class Load:
         self._producing.result()
         if not failure:
             self._producer.flush(120)
-            if self._delivered != self.total:
-                raise RuntimeError(f"Kafka took {self._delivered} of {self.total} records.")
-
-    @property
-    def counts(self) -> dict[str, int]:
-        return {model: len(rows) for model, rows in self.sent.items()}
-
-    @property
-    def total(self) -> int:
-        return sum(self.counts.values())
-
-    def mismatches(self, snapshots: dict[str, Snapshot], folder: Path) -> list[str]:
-        """How the job's trees differ from those that `treewire learn` grows from the same rows."""
-        found = []
-        for model, rows in self.sent.items():
-            learned = snapshots.get(f"stream/{model}")
-            records = learned.records if learned else 0
-            if records != len(rows):
-                found.append(f"{model} learned {records:,} of {len(rows):,} records")
-                continue
-            expected = _learn(rows, folder / f"{model}.jsonl")
-            parts = [part for part in COMPARED if getattr(learned, part) != getattr(expected, part)]
-            if parts:
-                found.append(f"{model} differs from `treewire learn` in its {', '.join(parts)}")
-        return found
+            if self._delivered != self.messages:
+                raise RuntimeError(f"Kafka took {self._delivered} of {self.messages} messages.")
+            if self._labels == "default":
+                self.to_learn += self._unlabelled
 
     def _produce(self) -> None:
-        models = list(self.sent)
+        asks = self._labels != "none"
         while not self._stop.wait(TICK_SECONDS):
-            for number in self._random.integers(len(models), size=int(self._rate * TICK_SECONDS)):
-                row = self._row(classes=number % 3 == 2)
-                self.sent[models[number]].append(row)
-                value = json.dumps(row | {"model": models[number]})
-                partition = int(number) % self._partitions
-                self._producer.produce(
-                    self._topic, value, partition=partition, callback=self._count
-                )
-            self._producer.poll(0)
+            self._tick(QUESTION_SHARE * asks)
+        # Every label arrives, and every wait ends.
+        for _ in range(int(2 * WAIT_SECONDS / TICK_SECONDS) * asks):
+            self._tick(question_share=0)
 
-    def _row(self, classes: bool) -> dict[str, object]:
+    def _tick(self, question_share: float) -> None:
+        self._now += TICK_SECONDS
+        while self._due and self._due[0][0] <= self._now:
+            _, id_, model, target = heapq.heappop(self._due)
+            self._send(model, {"id": id_, "y": target})
+            self.to_learn[model] += 1
+        for number in self._random.integers(len(MODELS), size=int(self._rate * TICK_SECONDS)):
+            model, row = MODELS[number], self._row(classes=number % 3 == 2)
+            kind, delay = self._random.random(2).tolist()
+            if kind >= question_share:
+                self.rows[model].append(row)
+                self._send(model, row)
+                self.to_learn[model] += 1
+                continue
+            self.questions.add(id_ := len(self.questions))
+            label = self._now + delay * LONGEST_DELAY_SECONDS, id_, model, row.pop("y")
+            self._send(model, row | {"id": id_})
+            if kind < question_share * UNLABELLED_SHARE:
+                self._unlabelled[model] += 1
+            else:
+                heapq.heappush(self._due, label)
+        self._producer.poll(0)
+
+    def _send(self, model: str, row: Row) -> None:
+        self.messages += 1
+        self._producer.produce(
+            self._topic,
+            json.dumps(row | {"model": model}),
+            partition=MODELS.index(model) % PARTITIONS,
+            timestamp=int(self._now * 1000),
+            callback=self._count,
+        )
+
+    def _row(self, classes: bool) -> Row:
         a, b, pick, gap, noise = self._random.random(5).round(4).tolist()
         kind = int(pick * 4) % 4
         y = 10 * (a > 0.5) + 5 * b * kind + noise
@@ -106,9 +128,3 @@ class Load:
 
     def _count(self, error: KafkaError | None, _: Message) -> None:
         self._delivered += error is None
-
-
-def _learn(rows: list[dict[str, object]], path: Path) -> Snapshot:
-    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
-    command = [sys.executable, "-m", "stream_app", "learn", str(path), "--target", "y", "--json"]
-    return Snapshot.from_json(subprocess.run(command, check=True, capture_output=True).stdout)

@@ -2,7 +2,8 @@
 
 import stream_app.job.rebuild.worker
 import stream_app.job.worker  # noqa: F401
-from stream_app.models import id3, stream
+from stream_app import id3
+from stream_app.models import stream
 
 stream.compile_kernels()
 id3.compile_kernels()
