@@ -6,7 +6,7 @@ ENV NUMBA_CACHE_DIR=/opt/kernels \
     NUMBA_CPU_NAME=generic \
     PYTHONUNBUFFERED=1
 
-RUN --mount=type=bind,target=/source pip install --no-cache-dir /source
+RUN --mount=type=bind,target=/source pip install --no-cache-dir "/source[msk]"
 
 RUN useradd --uid 10001 --create-home treewire \
     && install --directory --owner treewire /opt/kernels /data

@@ -30,6 +30,7 @@ spec:
             - secretRef: {name: treewire-rebuild, optional: true}
           securityContext:
             allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           resources:
             requests: {cpu: 250m, memory: 2Gi}

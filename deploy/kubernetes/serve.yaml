@@ -28,6 +28,7 @@ spec:
             - secretRef: {name: treewire-serve, optional: true}
           securityContext:
             allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           resources:
             requests: {cpu: 250m, memory: 1Gi}

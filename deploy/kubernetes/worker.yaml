@@ -30,6 +30,7 @@ spec:
             - secretRef: {name: treewire-worker, optional: true}
           securityContext:
             allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           resources:
             requests: {cpu: 1, memory: 2Gi}

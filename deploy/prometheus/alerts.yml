@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: A worker does not answer. Its last log line says why it stopped.
 
+      - alert: TreewireStalled
+        expr: treewire_stalled == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A worker makes no progress. Its /readyz page says why.
+
       - alert: TreewireInputLagGrowing
         expr: >
           sum by (job) (treewire_input_lag_messages) > 10000
