@@ -2,9 +2,13 @@
 
 from stream_app import build_tree
 from stream_app.demo.flights import TARGET, read_flights
+from stream_app.job.ingest import timestamp_merge
+from stream_app.job.labels import pairing
 from stream_app.models.stream import compile_kernels
 
 compile_kernels()
+pairing.compile_kernels()
+timestamp_merge.compile_kernels()
 flights = read_flights(2_000)
 for target in (TARGET, "carrier"):
     build_tree(flights, target, max_depth=3).predict(flights)

@@ -1,5 +1,6 @@
 """`treewire learn`: the stream tree on a file, with no broker."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_app.cli.csv_output import write_csv, write_header
+from stream_app.cli.label_options import default_label_option, label_policy, label_wait_option
 from stream_app.cli.options import learner_options
 from stream_app.cli.record_options import (
     file_argument,
@@ -16,6 +18,7 @@ from stream_app.cli.record_options import (
 )
 from stream_app.cli.show import print_snapshot
 from stream_app.errors import InputError
+from stream_app.job.labels.policy import LabelPolicy
 from stream_app.learner.settings import LearnerSettings
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.limits import shown
@@ -23,7 +26,7 @@ from stream_app.records.spec import RecordSpec
 
 if TYPE_CHECKING:
     from stream_app.cli.file_input import FileInput
-    from stream_app.cli.replay import Replay
+    from stream_app.cli.replay import Outcome, Replay
 
 MODELS_LISTED = 30
 
@@ -43,6 +46,15 @@ MODELS_LISTED = 30
     default=0,
     help="Learn each row this many rows after predicting it.",
 )
+@click.option(
+    "--question-time",
+    metavar="NAME",
+    help="The column that says when each row was asked. With --label-time, rows are answered and "
+    "learned in the order of these times, as a worker would.",
+)
+@click.option("--label-time", metavar="NAME", help="The column that says when its label came.")
+@label_wait_option
+@default_label_option
 @model_option
 @record_options
 @learner_options
@@ -53,6 +65,10 @@ def command(
     as_json: bool,
     predictions: Path | None,
     label_delay: int,
+    question_time: str | None,
+    label_time: str | None,
+    label_wait: int | str,
+    default_label: str | None,
     model: str | None,
     spec: RecordSpec,
     settings: LearnerSettings,
@@ -62,14 +78,28 @@ def command(
 
     It is the tree that a worker grows from the same rows.
     """
+    from stream_app.cli.backtest import Backtest
     from stream_app.cli.file_input import FileInput
-    from stream_app.cli.replay import Replay
+    from stream_app.cli.replay import NO_LIMIT, Replay
 
     if predictions and predictions.exists() and file != "-" and predictions.samefile(file):
         raise InputError("--predictions would overwrite the file that is being learned.")
-    replay = Replay(settings, spec.task, model, label_delay, report=bool(predictions))
-    with FileInput(file, spec, layout) as table:
-        _learn(table, replay, predictions)
+    labels, backtest = label_policy(label_wait, default_label, spec), None
+    if question_time and label_time and not label_delay:
+        backtest = Backtest(question_time, label_time, spec)
+    elif question_time or label_time or labels != LabelPolicy():
+        raise InputError(
+            "A backtest needs both --question-time and --label-time, and no --label-delay. "
+            "--label-wait and --default-label are for a backtest."
+        )
+    labels, reading = (labels, backtest.reading) if backtest else (NO_LIMIT, spec)
+    replay = Replay(settings, spec.task, model, labels, bool(predictions), _say_compiling)
+    with FileInput(file, reading, layout, keep_questions=bool(backtest)) as table:
+        if backtest:
+            outcomes = backtest.run(table, replay)
+        else:
+            outcomes = replay.delayed(table, label_delay) if label_delay else replay.at_once(table)
+        _report(outcomes, table, predictions)
         learned = any(each.records for each in replay.models.values())
         if not (learned or spec.targets):
             table.excuse("no_target")  # the error below says it better
@@ -79,20 +109,20 @@ def command(
     _print(replay, lines, as_json)
 
 
-def _learn(table: "FileInput", replay: "Replay", path: Path | None) -> None:
+def _report(outcomes: Iterable["Outcome"], table: "FileInput", path: Path | None) -> None:
     output, targets = None, list(table.reader.spec.targets)
     unwritten: set[str] = set()
     with ExitStack() as stack:
-        for step in replay.run(table, on_compile=_say_compiling):
-            table.skip(step.rows.positions, step.refused)
-            if path and step.predictions:
+        for outcome in outcomes:
+            table.skip(outcome.rows.positions, outcome.refused)
+            if path and outcome.predictions:
                 if output is None:  # only now, so that a mistake costs no earlier file
                     output = stack.enter_context(path.open("wb"))
-                    coming = (field.name for field in step.rows.batch.targets.fields)
-                    targets = targets or list(dict.fromkeys([*step.predictions, *coming]))
+                    coming = (field.name for field in outcome.rows.batch.targets.fields)
+                    targets = targets or list(dict.fromkeys([*outcome.predictions, *coming]))
                     write_header(output, targets)
-                unwritten |= step.predictions.keys() - targets
-                write_csv(output, [step.learned_predictions(target) for target in targets])
+                unwritten |= outcome.predictions.keys() - targets
+                write_csv(output, [outcome.kept_predictions(target) for target in targets])
     for target in sorted(unwritten):
         table.reader.notes.append(f"{shown(target)} came too late to have a column in {path}.")
 

@@ -5,31 +5,53 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from stream_app.job.labels.pairing import Pairing
+from stream_app.job.labels.policy import LabelPolicy
 from stream_app.learner.settings import LearnerSettings
-from stream_app.models.answers import ROWS_AT_ONCE, widened
+from stream_app.models.answers import ROWS_AT_ONCE
 from stream_app.models.stream import StreamModel, compile_kernels
+from stream_app.records.batch import Batch, pick
+from stream_app.records.blocks import NO_TIME, Block, Source
 from stream_app.records.rows import Refusal, Rows
 from stream_app.snapshots.format import Task
 
+NO_LIMIT = LabelPolicy(wait=2**62)
+_FILE = Source("file", "", 0)
+
 
 @dataclass
-class Step:
+class Outcome:
     """Some rows, and what came of learning them."""
 
     rows: Rows
     refused: list[Refusal] = field(default_factory=list)
     predictions: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def note(self, places: Any, predictions: dict[str, list[Any]]) -> None:
+    def note(self, places: Any, predictions: dict[str, Any]) -> None:
         for target, values in predictions.items():
             if target not in self.predictions:
                 self.predictions[target] = np.empty(len(self.rows), object)
             self.predictions[target][places] = np.array(values, object)
 
-    def learned_predictions(self, target: str) -> list[Any]:
+    def kept_predictions(self, target: str) -> list[Any]:
         values = self.predictions.get(target, np.empty(len(self.rows), object))
         return np.delete(values, [refusal.position for refusal in self.refused]).tolist()
+
+    def part(self, start: int, stop: int) -> "Outcome":
+        refused = [each for each in self.refused if start <= each.position < stop]
+        predictions = {target: each[start:stop] for target, each in self.predictions.items()}
+        return Outcome(self.rows.take(np.arange(start, stop)), refused, predictions)
+
+
+def halves(rows: Rows, which: NDArray[np.intp], is_label: NDArray[np.bool_], first: int) -> Block:
+    """These rows as questions or labels. Offsets and ids are row numbers, counted from `first`."""
+    batch, numbers = rows.batch, first + which
+    features = batch.features.take_or_empty(which, ~is_label)
+    split = Batch(features, batch.targets.take_or_empty(which, is_label), batch.weights[which])
+    models = rows.models, rows.model_codes[which]
+    return Block.of(Rows(split, *models, numbers, rows.elements[which], numbers.tolist()), _FILE)
 
 
 @dataclass
@@ -38,76 +60,79 @@ class Replay:
     task: Task | None
     only_model: str | None
     """Takes every row, whatever model the row names."""
-    delay: int
+    labels: LabelPolicy
     report: bool
-    """Whether steps carry predictions."""
+    """Whether outcomes carry predictions."""
+    on_compile: Callable[[], None]
     models: dict[str, StreamModel] = field(default_factory=dict)
-    _tickets: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
-    """What was answered to the rows that wait for their labels."""
+    pairings: dict[str, Pairing] = field(default_factory=dict)
 
-    def run(self, file: Iterable[Rows], on_compile: Callable[[], None]) -> Iterator[Step]:
-        waiting = Rows.concatenate([])
-        for number, rows in enumerate(self._in_pieces(file)):
-            if number == 0:  # after the file has opened, so that a typo need not wait for it
-                compile_kernels(on_compile)
-            if self.only_model:
-                rows = replace(rows, models=[self.only_model], model_codes=0 * rows.model_codes)
-            if not self.delay:
-                yield self._learn_at_once(rows)
+    def at_once(self, file: Iterable[Rows]) -> Iterator[Outcome]:
+        for rows in self._in_pieces(file, ROWS_AT_ONCE if self.report else None):
+            outcome, order = Outcome(rows), np.argsort(rows.model_codes, kind="stable")
+            grouped = rows.take(order)
+            for name, start, stop in grouped.spans():
+                learned = self._model(name).learn(grouped.batch, start, stop, report=self.report)
+                outcome.refused += [_at(each, order[each.position]) for each in learned.refused]
+                if learned.answers is not None:
+                    outcome.note(order[start:stop], learned.answers.predictions)
+            yield outcome
+
+    def delayed(self, file: Iterable[Rows], delay: int) -> Iterator[Outcome]:
+        """Each row's label comes `delay` rows after its question."""
+        waiting, first = Outcome(Rows.concatenate([])), 0
+        for rows in self._in_pieces(file, max(4 * ROWS_AT_ONCE, delay)):
+            asked, outcome = len(waiting.rows), Outcome(Rows.concatenate([waiting.rows, rows]))
+            outcome.note(slice(asked), waiting.predictions)
+            size, due = len(outcome.rows), max(len(outcome.rows) - delay, 0)
+            which = np.concatenate([np.arange(asked, size), np.arange(due)])
+            is_label = np.arange(len(which)) >= size - asked
+            order = np.argsort(which + is_label * delay, kind="stable")
+            self.pair(halves(outcome.rows, which[order], is_label[order], first), outcome, first)
+            yield outcome.part(0, due)
+            waiting, first = outcome.part(due, size), first + due
+        if size := len(waiting.rows):
+            self.pair(
+                halves(waiting.rows, np.arange(size), np.ones(size, bool), first), waiting, first
+            )
+            yield waiting
+
+    def pair(self, block: Block, outcome: Outcome, first: int = 0, now: int = NO_TIME) -> None:
+        """Answers and learns some `halves` of the rows of `outcome`, as a worker would."""
+        block = block.take(np.argsort(block.rows.model_codes, kind="stable"))
+        spans = {name: range(start, stop) for name, start, stop in block.rows.spans()}
+        for name in spans.keys() - self.pairings.keys():
+            self.pairings[name] = Pairing(name, self.labels)
+        for name, pairing in self.pairings.items():
+            if name not in spans and (pairing.due is None or pairing.due > now):
                 continue
-            rows = Rows.concatenate([waiting, rows])
-            due = max(len(rows) - self.delay, 0)
-            yield self._learn_late(rows, due)
-            waiting = rows.take(np.arange(due, len(rows)))
-        if len(waiting):
-            yield self._learn_late(waiting, len(waiting))
+            for step in filter(len, pairing.steps(block, spans.get(name, range(0)), now)):
+                refused, answers = step.learn(self._model(name))
+                if refused:
+                    rows = (step.origins(refused).offsets - first).tolist()
+                    outcome.refused += map(_at, refused, rows)
+                if self.report and answers is not None:
+                    said = {
+                        t: pick(each, step.answer_places) for t, each in answers.predictions.items()
+                    }
+                    outcome.note(block.offsets[step.asked] - first, said)
 
-    def _in_pieces(self, file: Iterable[Rows]) -> Iterator[Rows]:
-        for rows in file:
-            size = max(ROWS_AT_ONCE, self.delay) if self.report or self.delay else len(rows)
-            yield from (rows.take(np.arange(*span)) for span in rows.batch.spans(size))
+    def named(self, rows: Rows) -> Rows:
+        if not self.only_model:
+            return rows
+        return replace(rows, models=[self.only_model], model_codes=0 * rows.model_codes)
+
+    def _in_pieces(self, file: Iterable[Rows], size: int | None) -> Iterator[Rows]:
+        for rows in map(self.named, file):
+            yield from (rows.take(np.arange(*span)) for span in rows.batch.spans(size or len(rows)))
 
     def _model(self, name: str) -> StreamModel:
+        if not self.models:  # only now, so that a typo need not wait for it
+            compile_kernels(self.on_compile)
         if name not in self.models:
             self.models[name] = StreamModel(name, self.settings, self.task)
         return self.models[name]
 
-    def _learn_at_once(self, rows: Rows) -> Step:
-        step, order = Step(rows), np.argsort(rows.model_codes, kind="stable")
-        grouped = rows.take(order)
-        for name, start, stop in grouped.spans():
-            learned = self._model(name).learn(grouped.batch, start, stop, report=self.report)
-            step.refused += [
-                each._replace(position=int(order[each.position])) for each in learned.refused
-            ]
-            if learned.answers is not None:
-                step.note(order[start:stop], learned.answers.predictions)
-        return step
 
-    def _learn_late(self, rows: Rows, due: int) -> Step:
-        """Answers the rows that are new, and learns the first `due`, each when its time comes."""
-        step, asked = Step(rows.take(np.arange(due))), len(self._tickets)
-        tickets = np.full((len(rows), self._tickets.shape[1]), np.nan)
-        tickets[:asked] = self._tickets
-        # A new row is a question, and a due row comes again with its label.
-        events = np.concatenate([np.arange(asked, len(rows)), np.arange(due)])
-        is_label = np.arange(len(events)) >= len(rows) - asked
-        order = np.lexsort((is_label, events + is_label * self.delay, rows.model_codes[events]))
-        events, is_label = events[order], is_label[order]
-        arrivals = rows.take(events)
-        batch = replace(arrivals.batch, targets=rows.batch.targets.take_or_empty(events, is_label))
-        for name, start, stop in arrivals.spans():
-            own, places = np.unique(events[start:stop], return_inverse=True)
-            refused, answers = self._model(name).learn(
-                batch, start, stop, tickets=tickets[own], places=places, report=True
-            )
-            assert answers is not None
-            step.refused += [each._replace(position=int(events[each.position])) for each in refused]
-            tickets = widened(tickets, answers.tickets.shape[1])
-            tickets[own] = widened(answers.tickets, tickets.shape[1])
-            if self.report:
-                learned = np.searchsorted(own, due)
-                said = {target: each[:learned] for target, each in answers.predictions.items()}
-                step.note(own[:learned], said)
-        self._tickets = tickets[due:]
-        return step
+def _at(refusal: Refusal, position: int) -> Refusal:
+    return refusal._replace(position=int(position))

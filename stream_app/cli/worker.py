@@ -7,8 +7,10 @@ import click
 
 from stream_app.cli import job_options
 from stream_app.cli.kafka_options import kafka_options, partitions_option
+from stream_app.cli.label_options import default_label_option, label_policy, label_wait_option
 from stream_app.cli.options import learner_options
 from stream_app.cli.record_options import message_options, registry_option
+from stream_app.errors import InputError
 
 
 @click.command()
@@ -22,12 +24,8 @@ from stream_app.cli.record_options import message_options, registry_option
 @message_options
 @registry_option
 @click.option("--predict", is_flag=True, help="Answer records that have no target.")
-@click.option(
-    "--label-wait",
-    type=click.IntRange(1, 100_000_000),
-    default=250_000,
-    help="How many further records of its model a record waits for its label.",
-)
+@label_wait_option
+@default_label_option
 @learner_options
 @click.option(
     "--snapshot-interval",
@@ -63,6 +61,9 @@ def command(**options: Any) -> None:
     Start more workers with the same options to share the work.
     """
     job_options.start_logging(options["log_level"])
+    labels = label_policy(options["label_wait"], options["default_label"], options["spec"])
+    if labels.default and not options["predict"]:
+        raise InputError("--default-label needs --predict, which makes records wait for labels.")
 
     from stream_app.job.pace import Pace
     from stream_app.job.runtime.agents import Hosting
@@ -75,7 +76,7 @@ def command(**options: Any) -> None:
     Worker(
         **picked("connection", "settings", "spec", "registry", "partitions", "accept_changes"),
         input_topics=options["input_topic"],
-        label_wait=options["label_wait"] if options["predict"] else None,
+        labels=labels if options["predict"] else None,
         hosting=Hosting(
             **picked("data_dir", "http_host", "http_port", "session_timeout", "stall_timeout")
         ),

@@ -12,6 +12,7 @@ from stream_app.cluster.clients import open_consumer, open_producer
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.topics import Topic
 from stream_app.errors import NewerFormatError, TreewireError
+from stream_app.job.labels.policy import LabelPolicy
 from stream_app.learner.settings import LearnerSettings
 from stream_app.records.blocks import ROUTING
 from stream_app.records.spec import RecordSpec
@@ -32,8 +33,13 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
     topic_ids: dict[str, str]
     spec: dict[str, Any] = msgspec.field(name="reading")
     settings: dict[str, Any]
-    label_wait: int | None
+    label_wait: int | str | None
     """None without --predict."""
+    default_label: dict[str, Any] | None = None
+
+    @property
+    def labels(self) -> LabelPolicy | None:
+        return LabelPolicy(self.label_wait, self.default_label) if self.label_wait else None
 
     @classmethod
     def of(
@@ -42,7 +48,7 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
         changelog: Topic,
         spec: RecordSpec,
         settings: LearnerSettings,
-        label_wait: int | None,
+        labels: LabelPolicy | None,
     ) -> "Identity":
         check_copartitioned(blocks, changelog)
         options = asdict(spec).items()
@@ -51,7 +57,8 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
             topic_ids={topic.name: topic.id for topic in (blocks, changelog)},
             spec={name: sorted(v) if isinstance(v, tuple) else v for name, v in options},
             settings=asdict(settings),
-            label_wait=label_wait,
+            label_wait=labels.wait if labels else None,
+            default_label=labels.default if labels else None,
         )
 
     def check_topics(self, blocks: Topic, *others: Topic) -> None:

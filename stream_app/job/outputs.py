@@ -10,9 +10,8 @@ from stream_app.cluster.topics import Topic
 from stream_app.job import metrics
 from stream_app.job.dead_letters import Complaint
 from stream_app.job.ports import Message, Outgoing, Partition, Send
-from stream_app.job.sourced_rows import SourcedRows
 from stream_app.records.batch import SparseTable
-from stream_app.records.blocks import Source, partition_for
+from stream_app.records.blocks import Block, Source, partition_for
 
 FindOriginals = Callable[[Source, Collection[int]], Awaitable[Mapping[int, Message]]]
 """The messages at these offsets, as far as their topic still holds them."""
@@ -36,9 +35,7 @@ class Outputs:
     def __init__(self, send: Send, topics: Destinations, find_originals: FindOriginals) -> None:
         self._send, self._topics, self._find_originals = send, topics, find_originals
         self._outgoing: dict[Partition, list[Outgoing]] = defaultdict(list)
-        self._refused: dict[Source, dict[int, tuple[Complaint, SourcedRows, int]]] = defaultdict(
-            dict
-        )
+        self._refused: dict[Source, dict[int, tuple[Complaint, Block, int]]] = defaultdict(dict)
 
     def publish(self, key: str, snapshot: bytes | None) -> None:
         topic = self._topics.snapshots
@@ -51,37 +48,41 @@ class Outputs:
             self._outgoing[output_partition(source, topic)] += answers
             metrics.PREDICTIONS.inc(len(answers))
 
-    def refuse(self, sourced: SourcedRows, rows: Iterable[int], cause: str, reason: str) -> None:
+    def refuse(self, block: Block, rows: Iterable[int], cause: str, reason: str) -> None:
         for row in rows if self._topics.dead_letters else ():
-            source, offset, element = sourced.origin(row)
-            first = Complaint(source, offset, cause, reason), sourced, row
-            self._refused[source].setdefault(offset, first)[0].elements.append(element)
+            source, offset = block.sources[block.source_codes[row]], int(block.offsets[row])
+            first = Complaint(source, offset, cause, reason), block, row
+            self._refused[source].setdefault(offset, first)[0].elements.append(
+                int(block.elements[row])
+            )
 
     async def flush(self) -> None:
         while self._refused and (topic := self._topics.dead_letters):
             source, refused = self._refused.popitem()
             originals = await self._find_originals(source, refused.keys())
-            for offset, (complaint, sourced, row) in sorted(refused.items()):
+            for offset, (complaint, block, row) in sorted(refused.items()):
                 found = originals.get(offset)
-                message = (
-                    (found.key, found.value, found.headers) if found else _retold(sourced, row)
-                )
+                message = (found.key, found.value, found.headers) if found else _retold(block, row)
                 self._outgoing[output_partition(source, topic)].append(complaint.letter(message))
         if self._outgoing:
             outgoing, self._outgoing = self._outgoing, defaultdict(list)
             await self._send(outgoing)
 
 
-def _retold(sourced: SourcedRows, row: int) -> Outgoing:
+def _retold(block: Block, row: int) -> Outgoing:
     """A record rebuilt from its row, for when its topic no longer holds the message."""
-    rows = sourced.rows
+    rows = block.rows
     record = {
         "model": rows.models[rows.model_codes[row]],
         "id": rows.ids[row] if rows.ids else None,
         "features": _named(rows.batch.features, row),
         "target": _named(rows.batch.targets, row),
     }
-    return sourced.keys[row], msgspec.json.encode(record), [("treewire.retold", b"true")]
+    return (
+        block.keys[row] if block.keys else None,
+        msgspec.json.encode(record),
+        [("treewire.retold", b"true")],
+    )
 
 
 def _named(cells: SparseTable, row: int) -> dict[str, float | str]:

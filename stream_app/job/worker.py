@@ -9,9 +9,12 @@ from stream_app.cluster.inspection import require_sound_topics
 from stream_app.cluster.topics import Topic, describe_topics, ensure_topics
 from stream_app.errors import InputError, TreewireError
 from stream_app.job.identity import Identity, establish_identity
+from stream_app.job.ingest import timestamp_merge
 from stream_app.job.ingest.convert import Ingest
 from stream_app.job.ingest.stage import IngestStage
 from stream_app.job.ingest.timestamp_merge import TimestampMerge
+from stream_app.job.labels import pairing
+from stream_app.job.labels.policy import LabelPolicy
 from stream_app.job.outputs import Destinations
 from stream_app.job.pace import Pace
 from stream_app.job.runtime.agents import Hosting, Stage, run_stages
@@ -45,7 +48,7 @@ class Worker:
     registry: Registry | None
     input_topics: Sequence[str]
     partitions: int
-    label_wait: int | None
+    labels: LabelPolicy | None
     """None without --predict."""
     pace: Pace
     rules: Rules
@@ -56,7 +59,7 @@ class Worker:
         topics = self._open_topics(inputs)
         require_sound_topics(self.connection, topics)
         blocks, changelog = topics["blocks"], topics["models-changelog"]
-        identity = Identity.of(blocks, changelog, self.spec, self.settings, self.label_wait)
+        identity = Identity.of(blocks, changelog, self.spec, self.settings, self.labels)
         establish_identity(self.connection, identity, (blocks, changelog), self.accept_changes)
         log.info("Learning from %s.", ", ".join(inputs))
         run_stages(
@@ -65,12 +68,25 @@ class Worker:
             self.hosting,
             topics,
             lambda group: [self._ingest(group, inputs, topics), self._learn(group, topics)],
-            prepare=lambda: warm_up(lambda: log.info("Compiling the learner, once.")),
+            prepare=self._compile,
         )
 
+    @property
+    def _pairs_labels(self) -> bool:
+        return self.labels is not None and (bool(self.spec.id_field) or not self.spec.targets)
+
+    def _compile(self) -> None:
+        warm_up(lambda: log.info("Compiling the learner, once."))
+        timestamp_merge.compile_kernels()
+        if self.labels:
+            pairing.compile_kernels()
+
     def _inputs(self) -> list[str]:
-        if self.spec.label_topics and self.label_wait is None:
+        if self.spec.label_topics and self.labels is None:
             raise InputError("--label-topic needs --predict, which makes records wait for labels.")
+        if self.labels and (self.labels.default or self.labels.duration) and not self._pairs_labels:
+            option = "--default-label" if self.labels.default else "--label-wait"
+            raise InputError(f"{option} needs --id-field, since only records with ids wait.")
         records = self.input_topics or [self.connection.topic("records")]
         inputs = list(dict.fromkeys([*records, *self.spec.label_topics]))
         for role in OWN_ROLES:
@@ -86,16 +102,16 @@ class Worker:
                 f"The input topic {min(missing)} does not exist. Check its name or create it; "
                 "`treewire broker --topic NAME` does so for a local broker."
             )
-        roles: list[Role] = [role for role in OWN_ROLES if role != "predictions" or self.label_wait]
+        roles: list[Role] = [role for role in OWN_ROLES if role != "predictions" or self.labels]
         if default in inputs:
             roles.append("records")
         return ensure_topics(self.connection, roles, self.partitions)
 
     def _ingest(self, group: Group, inputs: list[str], topics: dict[Role, Topic]) -> Stage:
-        spec, predict = self.spec, self.label_wait is not None
-        ingest = Ingest(spec, predict, self.registry, topics["blocks"], topics["dead-letters"])
-        has_ids = bool(spec.id_field) or not spec.targets
-        merge = TimestampMerge(self.label_wait // 10 + 1) if self.label_wait and has_ids else None
+        ingest = Ingest(
+            self.spec, self.labels, self.registry, topics["blocks"], topics["dead-letters"]
+        )
+        merge = TimestampMerge() if len(inputs) > 1 or self._pairs_labels else None
         return IngestStage(group, inputs, ingest, merge, self.pace, self.rules.skip_lost)
 
     def _learn(self, group: Group, topics: dict[Role, Topic]) -> Stage:
@@ -107,7 +123,7 @@ class Worker:
             destinations=Destinations(
                 topics["snapshots"], topics.get("predictions"), topics["dead-letters"]
             ),
-            factory=StreamTrees(self.settings, self.spec.task, self.label_wait, sampler).factory,
+            factory=StreamTrees(self.settings, self.spec.task, self.labels, sampler).factory,
             pace=self.pace,
             rules=self.rules,
         )

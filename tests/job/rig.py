@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from stream_app.cluster.topics import Topic
 from stream_app.job.ingest.convert import Ingest
+from stream_app.job.labels.policy import LabelPolicy
 from stream_app.job.outputs import Destinations, Outputs
 from stream_app.job.ports import Fetch, Partition
 from stream_app.job.shards.model_cache import ModelCache
@@ -71,28 +72,27 @@ class MemoryTable:
 class Rig:
     """One partition of every topic."""
 
-    def __init__(self, label_wait=None, rules=None, spec=None, **settings):
+    def __init__(self, label_wait=None, default=None, rules=None, spec=None, **settings):
         self.input, self.blocks, self.sent = [], [], defaultdict(list)
         self.table, self.rules, self.may_publish = MemoryTable(), rules or Rules(), True
-        self.factory = StreamTrees(
-            LearnerSettings(**settings), None, label_wait, Sampler(0)
-        ).factory
+        labels = LabelPolicy(label_wait, default) if label_wait else None
+        self.factory = StreamTrees(LearnerSettings(**settings), None, labels, Sampler(0)).factory
         self._ingest = Ingest(
-            spec or RecordSpec(), bool(label_wait), None, topic("blocks"), topic("dead-letters")
+            spec or RecordSpec(), labels, None, topic("blocks"), topic("dead-letters")
         )
 
-    def produce(self, records, per_fetch=1000):
-        start = len(self.input)
+    def produce(self, records, per_fetch=1000, timestamps=None):
+        start, timestamps = len(self.input), iter(timestamps or [0] * len(records))
         for offset, record in enumerate(records, start):
-            self.input.append(
-                message(offset, record, b"key-%d" % offset, headers=[("trace", b"7")])
-            )
+            key, headers = b"key-%d" % offset, [("trace", b"7")]
+            self.input.append(message(offset, record, key, next(timestamps), headers))
         self.ingest_from(start, per_fetch)
 
     def ingest_from(self, start, per_fetch=1000, source=SOURCE):
         for first in range(start, len(self.input), per_fetch):
             fetch = fetch_of(self.input, first, min(first + per_fetch, len(self.input)))
             asyncio.run(self._send(self._ingest.convert([(source, fetch)])))
+            asyncio.run(self._send(self._ingest.ticks()))
 
     def delete(self, model):
         self.blocks.append(message(len(self.blocks), Deletion(model).encode()))

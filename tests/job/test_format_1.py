@@ -8,10 +8,10 @@ import msgspec
 import pytest
 
 from stream_app.job.identity import Identity, describe_changes
-from stream_app.job.labels.pairing import Pairing
+from stream_app.job.labels.policy import LabelPolicy
+from stream_app.job.labels.storage import load_pairing
 from stream_app.job.shards.checkpoints import CURSOR, Checkpoints
 from stream_app.job.shards.marks import Marks
-from stream_app.job.sourced_rows import SourcedRows
 from stream_app.learner.settings import LearnerSettings
 from stream_app.records.batch import Field
 from stream_app.records.blocks import decode_block
@@ -53,10 +53,12 @@ def test_waiting_records_still_find_their_other_halves(table):
     parts = checkpoints.read(checkpoints.latest()["taxi/oslo"])
     assert parts["observers/0/km"] == b"opaque"
     halves = block_of([{"id": "t-1", "target": 9}, {"id": 2, "features": {"km": 1}}])
-    (step,) = Pairing.load(parts["waiting"], wait=10).steps(SourcedRows.of(halves), 0, 2)
+    pairing = load_pairing("taxi/oslo", LabelPolicy(10), parts)
+    assert pairing.buffer.take(pairing.index.open_from(0)).given[0].tolist() == [7, 8]
+    (step,) = pairing.steps(halves, range(2), now=0)
     features = {Field("km", "number"): 3.5, Field("city", "category"): "Oslo"}
-    assert step.batch.features.row(0) == features and step.tickets[0].tolist() == [7, 8]
-    assert list(step.batch.targets.row(1).values()) == [14.5]
+    assert step.batch.features.row(0) == features
+    assert list(step.batch.targets.row(2).values()) == [14.5]
 
 
 def test_an_identity_still_fits_the_options_that_it_was_recorded_with():

@@ -3,14 +3,10 @@ import json
 import pytest
 
 from stream_app.job.dead_letters import SIZE_LIMIT
-from stream_app.job.ingest.timestamp_merge import TimestampMerge
-from stream_app.job.ports import Partition
 from stream_app.job.runtime import retries
 from stream_app.records.spec import RecordSpec
 from tests.job.oracle import trips
-from tests.job.rig import Rig, fetch_of, message
-
-TRIPS, LABELS = Partition("trips", 0), Partition("labels", 0)
+from tests.job.rig import Rig, message
 
 
 def test_an_array_with_bad_records_is_one_dead_letter_that_lists_them():
@@ -59,43 +55,3 @@ def test_a_dead_letter_too_big_for_its_topic_is_cut_short_and_marked(large):
     headers = sum(len(name) + len(value) for name, value in letter.headers.items())
     assert len(letter.key or b"") + len(letter.value) + headers <= SIZE_LIMIT
     assert int(letter.headers["treewire.truncated"]) == len(rig.input[0].value)
-
-
-def replay(logs, per_fetch, round_size):
-    """The timestamps in the order in which they are passed on."""
-    merge, positions, rounds = TimestampMerge(round_size), dict.fromkeys(logs, 0), []
-    while any(positions[each] < len(logs[each]) for each in logs):
-        for partition, log in logs.items():
-            if not merge.holds(partition):
-                start = positions[partition]
-                stop = min(start + per_fetch[partition], len(log))
-                merge.add(fetch_of(log, start, stop, partition))
-        rounds.append([])
-        for fetch in merge.release(list(logs)):
-            assert fetch.start == positions[fetch.partition]
-            positions[fetch.partition] = fetch.stop
-            rounds[-1] += [each.timestamp for each in fetch.messages]
-    return rounds
-
-
-def log_of(timestamps):
-    return [message(offset, b"", timestamp=time) for offset, time in enumerate(timestamps)]
-
-
-def test_a_replay_passes_both_topics_on_in_the_order_of_their_timestamps():
-    logs = {TRIPS: log_of(range(0, 1000, 2)), LABELS: log_of(range(101, 1101, 2))}
-    rounds = replay(logs, {TRIPS: 30, LABELS: 400}, round_size=20)
-    in_order = [time for each in rounds for time in sorted(each)]
-    assert in_order == sorted(in_order) and len(in_order) == 1000
-    assert max(map(len, rounds)) == 20
-
-
-def test_an_empty_topic_and_wild_timestamps_hold_nothing_back():
-    logs = {TRIPS: log_of([5, 2**62, 0, -1, 7]), LABELS: []}
-    assert replay(logs, {TRIPS: 2, LABELS: 2}, round_size=9) == [[5, 2**62], [0, -1], [7]]
-
-
-def test_nothing_goes_on_before_every_partition_has_answered():
-    merge = TimestampMerge(10)
-    merge.add(fetch_of(log_of([1, 2]), 0, 2, LABELS))
-    assert merge.release([TRIPS, LABELS]) == []

@@ -1,57 +1,63 @@
 import json
-import random
 
 import pytest
 
-from stream_app.errors import InputError, NewerFormatError
-from stream_app.job.labels.pairing import Pairing
+from stream_app.job.labels import storage
+from stream_app.job.labels.index import MOST_EVENTS
 from stream_app.job.runtime import retries
+from stream_app.learner.settings import LearnerSettings
+from stream_app.models.stream import StreamModel
+from stream_app.records.frames import to_batch
 from stream_app.snapshots.snapshot import Snapshot
-from tests.job.oracle import tree_of, trips
+from tests.job.oracle import label, mixed_stream, question, tree_of, trips
 from tests.job.rig import Rig
 
 
-def question(id_, record):
-    return {"id": id_, "features": record["features"]}
+def obvious_run(stream, wait, default):
+    """A record at a time: the model, each answer's version and prediction, and what was left."""
+    model, waiting, latest = StreamModel("default", LearnerSettings()), [], {}
+    answers, expired, unmatched = [], 0, []
 
+    def learn(half, target):
+        model.learn(to_batch([half["features"]], [target]), tickets=half.get("given"))
 
-def label(id_, record):
-    return {"id": id_, "target": record["target"]}
-
-
-def mixed_stream(count, seed):
-    """Questions and labels in any order, some of them repeated or alone, among plain records."""
-    chance, timed = random.Random(seed), []
-    for row, record in enumerate(trips(count, seed)):
-        id_ = chance.choice([row, row, row, f"trip-{row}", row // 20])
-        if chance.random() < 0.15:
-            timed.append((row, record))
-            continue
-        if chance.random() < 0.95:
-            timed.append((row, question(id_, record)))
-        if chance.random() < 0.9:
-            timed.append((row + chance.uniform(-10, 40), label(str(id_), record)))
-    return [record for _, record in sorted(timed, key=lambda each: each[0])]
-
-
-def obvious_pairing(stream, wait):
-    """The offsets of the records learned, of expired questions and of unmatched labels."""
-    waiting, alone, learned = {}, set(), []
-    for offset, record in enumerate(stream):
+    for offset, record in enumerate([*stream, None]):
+        while waiting and waiting[0]["offset"] < offset - wait:
+            half = waiting.pop(0)
+            if latest.get(half["id"]) is half:
+                del latest[half["id"]]
+            if "features" not in half:
+                unmatched.append(stream[half["offset"]])
+            elif default is None:
+                expired += 1
+            else:
+                learn(half, half.get("label", default))
+        if record is None:
+            return model, answers, expired, unmatched
         if "id" not in record:
-            learned.append(offset)
+            learn(record, record["target"])
             continue
-        is_label, id_ = "target" in record, str(record["id"])
-        partner = waiting.get((not is_label, id_))
-        if partner is not None and offset - partner <= wait:
-            alone.remove(waiting.pop((not is_label, id_)))
-            learned.append(offset)
+        half = record | {"id": str(record["id"]), "offset": offset}
+        if "features" in half:
+            said = model.answer(to_batch([half["features"]]))
+            answers.append((model.records + expired, said.predictions.get("target", [None])[0]))
+            half["given"] = said.tickets
+        other = latest.get(half["id"])
+        if other is None or ("features" in other) == ("features" in half):
+            if other and "target" in half and default is not None:
+                waiting.remove(other)
+            latest[half["id"]] = half
+            waiting.append(half)
+            continue
+        asked, labelled = (half, other) if "features" in half else (other, half)
+        if default is None or other is labelled:
+            waiting.remove(other)
+        if default is None:
+            del latest[half["id"]]
+            learn(asked, labelled["target"])
         else:
-            waiting[is_label, id_] = offset
-            alone.add(offset)
-    over = sorted(offset for offset in alone if offset < len(stream) - wait)
-    labels = [offset for offset in over if "target" in stream[offset]]
-    return learned, sorted(set(over) - set(labels)), labels
+            asked["label"], latest[half["id"]] = labelled["target"], asked
+            waiting += [asked] if asked is half else []
 
 
 def test_a_label_with_a_feature_of_its_own_is_remarked_on(caplog, monkeypatch):
@@ -114,28 +120,85 @@ def test_a_pair_is_scored_by_the_prediction_that_was_given():
     assert total == pytest.approx(errors, rel=1e-3)
 
 
+@pytest.mark.parametrize("default", [None, 7.0])
 @pytest.mark.parametrize("seed", [0, 1])
-def test_pairing_depends_on_the_order_of_records_alone(seed):
-    stream, wait = mixed_stream(300, seed), 50
-    learned, expired, unmatched = obvious_pairing(stream, wait)
-    assert expired and unmatched
+def test_pairs_answers_and_versions_depend_on_the_order_of_records_alone(
+    seed, default, monkeypatch
+):
+    monkeypatch.setattr(storage, "SEGMENT_SERIALS", 16)
+    stream, wait = mixed_stream(600, seed), 50
+    model, answers, expired, unmatched = obvious_run(stream, wait, default)
+    assert unmatched and (expired or default)
 
-    whole, restarted = Rig(label_wait=wait), Rig(label_wait=wait)
+    whole, restarted = (Rig(wait, default and {"target": default}) for _ in range(2))
     whole.produce(stream)
     whole.settle()
-    for start in range(0, len(stream), 61):
-        restarted.produce(stream[start : start + 61], per_fetch=7)
+    for start in range(0, len(stream), 23):
+        restarted.produce(stream[start : start + 23], per_fetch=7)
         restarted.settle(per_fetch=2)
 
+    expected = tree_of(json.loads(model.snapshot().to_json()))
     for rig in (whole, restarted):
-        assert rig.latest()["records"] == len(learned)
-        assert rig.latest()["metrics"]["expired"] == len(expired)
-        assert [json.loads(each.value) for each in rig.dead_letters()] == [
-            stream[n] for n in unmatched
-        ]
-    assert tree_of(whole.latest()) == tree_of(restarted.latest())
-    answers = [[each["prediction"] for each in rig.predictions()] for rig in (whole, restarted)]
-    assert answers[0] == answers[1] and len(answers[0]) == sum("target" not in r for r in stream)
+        tree = tree_of(rig.latest())
+        assert tree["metrics"].pop("expired", 0) == expired and tree == expected
+        assert [json.loads(each.value) for each in rig.dead_letters()] == unmatched
+        assert [(each["version"], each["prediction"]) for each in rig.predictions()] == answers
+
+
+def test_more_waits_than_fit_in_one_step_end_at_once():
+    rig, size = Rig("1h", {"target": 0}), MOST_EVENTS + 5000
+    arrays = [[{"id": n + k, "features": {"x": k}} for k in range(8)] for n in range(0, size, 8)]
+    rig.produce(arrays, timestamps=[1000] * len(arrays), per_fetch=10**6)
+    rig.produce([{"features": {}}] * 200, timestamps=[10**8] * 200)
+    rig.settle()
+    assert rig.latest()["records"] == size and len(rig.predictions()) == size + 200
+
+
+def test_a_label_that_leaves_a_target_out_gets_its_default():
+    rig = Rig(2, {"clicked": 0, "spent": 0})
+    for n in range(300):
+        rig.produce([{"id": n, "features": {}}, {"id": n, "target": {"clicked": 1}}])
+    rig.produce([{"features": {}}] * 3)
+    rig.settle()
+    assert rig.predictions()[-1]["prediction"] == pytest.approx(
+        {"clicked": 1, "spent": 0}, abs=0.01
+    )
+
+
+def test_labels_for_a_target_without_a_default_are_remarked_on(caplog, monkeypatch):
+    monkeypatch.setattr(retries, "_last_warned", {})
+    rig = Rig(1, {"target": 0})
+    rig.produce([{"id": 1, "features": {}}, {"id": 1, "target": {"clicked": 1}}])
+    rig.settle()
+    assert "'clicked', for which --default-label has no value" in caplog.text
+
+
+def test_a_question_whose_default_label_the_model_refuses_is_the_dead_letter():
+    rig, asked = Rig(3, {"target": "none so far"}), {"id": 1, "features": {"km": 1}}
+    rig.produce([*trips(2000), asked])
+    rig.settle()
+    rig.produce(trips(5))
+    rig.settle()
+    assert [json.loads(each.value) for each in rig.dead_letters()] == [asked]
+
+
+def test_a_model_whose_records_mostly_expire_says_so_until_labels_come(caplog):
+    rig, records = Rig(100), trips(6000)
+    for n, record in enumerate(records[:1000]):
+        rig.produce([[question(n, record), label(n, record)][: 1 + (n % 30 == 0)]])
+    shard = rig.settle()
+    assert "--default-label" in rig.latest()["warnings"][0] and "--default-label" in caplog.text
+    rig.produce([[question(*each), label(*each)] for each in enumerate(records[1000:], 1000)])
+    rig.settle(shard)
+    assert not [each for each in rig.latest()["warnings"] if "--default-label" in each]
+
+
+def test_a_model_that_never_gets_a_label_says_so_in_the_log(caplog, monkeypatch):
+    monkeypatch.setattr(retries, "_last_warned", {})
+    rig = Rig(100)
+    rig.produce([question(*each) for each in enumerate(trips(300))])
+    rig.settle()
+    assert rig.latest() is None and "--default-label" in caplog.text
 
 
 def test_a_label_that_the_model_refuses_is_the_dead_letter_whichever_came_first():
@@ -154,19 +217,3 @@ def test_questions_that_never_get_labels_take_bounded_memory():
         rig.learn(shard)
         sizes.append(rig.cache.size)
     assert max(sizes[20:]) <= max(sizes[:20])
-
-
-def test_damaged_waiting_records_are_a_clear_error_or_harmless():
-    rig, chance = Rig(label_wait=500), random.Random(3)
-    rig.produce(mixed_stream(12, 0))
-    rig.settle()
-    (saved,) = [value for key, value in rig.table.entries.items() if b"/waiting/" in key]
-    refused = 0
-    for _ in range(500):
-        damaged = bytearray(saved)
-        damaged[chance.randrange(len(saved))] = chance.randrange(256)
-        try:
-            Pairing.load(bytes(damaged), wait=1).expire()
-        except (InputError, NewerFormatError):
-            refused += 1
-    assert refused > 50

@@ -9,8 +9,8 @@ from stream_app.records.spec import RecordSpec
 
 def admitted(marks, offsets, epoch, topic_id="id"):
     rows, _ = MessageReader(RecordSpec(targets=("y",))).read([b'{"x": 1, "y": 2}'] * len(offsets))
-    rows = Block.from_fetch(None, rows, np.array(offsets)).rows
-    ((_, sent),) = encode_blocks(Block(Source("trips", topic_id, 0), rows, epoch=epoch), 1)
+    block = Block.from_fetch(Source("trips", topic_id, 0), rows, np.array(offsets), epoch=epoch)
+    ((_, sent),) = encode_blocks(block, 1)
     return marks.admit(decode_block(sent)).offsets.tolist()
 
 

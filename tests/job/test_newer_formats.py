@@ -4,6 +4,7 @@ import pytest
 
 from stream_app.errors import NewerFormatError
 from stream_app.id3 import window
+from stream_app.job.labels.policy import LabelPolicy
 from stream_app.job.rebuild.managed import Windows
 from stream_app.job.shards.shard import Rules
 from stream_app.models import storage
@@ -16,7 +17,7 @@ from tests.job.rig import Rig
 def test_a_newer_format_is_neither_skipped_nor_set_aside(module, monkeypatch):
     rig = Rig(rules=Rules(skip_lost=True))
     if module is window:
-        rig.factory = Windows(1000, 3, None, 100).factory
+        rig.factory = Windows(1000, 3, None, LabelPolicy()).factory
     with monkeypatch.context() as later_release:
         later_release.setattr(module, "FORMAT", module.FORMAT + 1)
         rig.produce(trips(100))

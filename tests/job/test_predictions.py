@@ -3,16 +3,31 @@
 import io
 import json
 import time
+from contextlib import closing
 from functools import partial
+from itertools import count, cycle
+from operator import itemgetter
 
 import fastavro
 import pytest
 
-from tests.job.harness import headers_of
-from tests.job.oracle import trips
+from tests.job.harness import App, headers_of
+from tests.job.oracle import expected_tree, impressions, tree_of, trips
 from tests.job.schema_server import SchemaServer
 
 pytestmark = pytest.mark.kafka
+
+
+def answers_of(app, count):
+    """Each question's, by id. One that was sent twice must be the same both times."""
+
+    def distinct():
+        values = {each.value() for each in app.messages("predictions")}
+        return len(values) >= count and values
+
+    answers = sorted(map(json.loads, app.wait_for(distinct)), key=itemgetter("id"))
+    assert len(answers) == count
+    return answers
 
 
 def test_questions_are_answered_and_pair_with_their_labels_through_kill_9(app):
@@ -44,9 +59,11 @@ def test_questions_are_answered_and_pair_with_their_labels_through_kill_9(app):
         assert message.key().decode() == f"key-{answer['id']}"
         assert stream[answer["offset"]]["id"] == answer["id"]
         # An answer may come twice, and is then the same.
-        assert given.setdefault(answer["id"], answer["prediction"]) == answer["prediction"]
+        assert given.setdefault(answer["id"], answer) == answer
     assert len(given) == len(records) + 2
-    errors = [abs(given[row] - record["target"]) for row, record in enumerate(records)]
+    errors = [
+        abs(given[row]["prediction"] - record["target"]) for row, record in enumerate(records)
+    ]
     assert snapshot["metrics"]["mae"] == pytest.approx(sum(errors) / len(errors), rel=0.01)
     letters = {(each.key(), each.value()) for each in app.wait_for_messages("dead-letters", 1)}
     assert letters == {(b"key-lost", json.dumps(stream[0]).encode())}
@@ -75,6 +92,62 @@ def test_a_replay_of_both_topics_on_two_workers_pairs_every_record(app):
     app.wait_for(
         lambda: sorted(len(w.samples("treewire_input_lag_messages")) for w in workers) == [0, 5]
     )
+
+
+def test_default_labels_give_the_same_answers_through_kill_9_and_in_a_second_app(
+    app, kafka, tmp_path, start_treewire, kafka_arguments
+):
+    views, clicks, settled = impressions(6000)
+    options = [
+        "--predict",
+        "--label-wait",
+        "10m",
+        "--default-label",
+        "false",
+        "--target",
+        "clicked",
+    ]
+    options += ["--id-field", "view", "--ignore", "at", "--input-topic", app.topic("records")]
+    options += ["--label-topic", app.topic("labels")]
+    app.create(partitions=3)
+    app.create("labels", partitions=2)
+    start_treewire("rebuild", *kafka_arguments, "--every", 0.3)
+    clicks[40]["at"] += 50 * 60_000  # a wrong clock
+    app.produce(clicks, "labels", timestamp=itemgetter("at"), partition=0)
+    routed = {"timestamp": itemgetter("at"), "partition": lambda view: view["view"] % 2}
+    app.produce(views, **routed)
+
+    worker = app.start(*options)
+    app.wait_for(app.learned)
+    worker.child.kill()
+    app.start(*options, data="elsewhere")
+    app.wait_for(lambda: app.learned() >= settled)
+    assert app.latest()["records"] == settled and not app.size("dead-letters")
+    app.wait_for(lambda: (app.latest(learner="id3") or {}).get("version") == settled)
+
+    with closing(App(kafka, f"{app.id}-second", tmp_path / "second", app.wait_for)) as second:
+        second.folder.mkdir()
+        second.start(*options)
+        assert tree_of(second.snapshot(settled)) == tree_of(app.latest())
+        assert answers_of(second, len(views)) == answers_of(app, len(views))
+    shares = [answer["probabilities"]["true"] for answer in answers_of(app, len(views))[3000:6000]]
+    assert sum(shares) / len(shares) < 0.2
+
+
+def test_a_history_topic_is_learned_before_a_live_one(app):
+    records, now = trips(20_000), int(time.time() * 1000)
+    for role, part, start in [
+        ("records", records[15_000:], now),
+        ("old", records[:15_000], 10**12),
+    ]:
+        app.create(role, partitions=2)
+        times, turns = count(start), cycle([0, 1])
+        app.produce(
+            part, role, timestamp=lambda _, t=times: next(t), partition=lambda _, t=turns: next(t)
+        )
+    for _ in range(2):
+        app.start("--input-topic", app.topic("records"), "--input-topic", app.topic("old"))
+    assert tree_of(app.snapshot(len(records))) == expected_tree(records)
 
 
 def test_a_registry_that_is_down_holds_the_input_back(app):

@@ -42,8 +42,23 @@ def test_a_block_of_format_1_still_opens(listed):
     first, second, third = listed(block_of(TRIPS).rows)
     assert listed(block.rows) == [first, third, second]
     assert block.rows.spans() == [("a", 0, 2), ("b", 2, 3)]
-    assert (block.source, block.keys) == (SOURCE, [b"k", None, None])
+    assert (block.sources, block.keys) == ([SOURCE], [b"k", None, None])
     assert block.timestamps.tolist() == [1100, 1102, 1102]
+
+
+def test_the_text_true_in_a_target_of_format_1_is_the_boolean():
+    block = block_of([{"features": {}, "target": text} for text in ("TRUE", "maybe", "FALSE")])
+    [(_, message)] = encode_blocks(block, 1)
+    fields = msgpack.unpackb(message.replace(b"TRUE", b"true").replace(b"FALSE", b"false"))
+    del fields["sources"], fields["epochs"]
+    targets = decode_block(
+        msgpack.packb(fields | SOURCE._asdict() | {"format": 1})
+    ).rows.batch.targets
+    assert [targets.row(row) for row in range(3)] == [
+        {("target", "boolean"): 1},
+        {("target", "category"): "maybe"},
+        {("target", "boolean"): 0},
+    ]
 
 
 def test_a_deletion_of_format_1_still_opens():

@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 from stream_app.cluster.topics import Topic
 from stream_app.job import metrics
 from stream_app.job.dead_letters import Complaint
+from stream_app.job.ingest.timestamp_merge import Order, timestamps_of
+from stream_app.job.labels.event_clock import EventClock
+from stream_app.job.labels.policy import LabelPolicy
 from stream_app.job.outputs import output_partition
 from stream_app.job.ports import Fetch, Message, Outgoing, Partition
-from stream_app.records.blocks import Block, Source, encode_blocks
+from stream_app.records.blocks import NO_TIME, Block, Source, Tick, encode_blocks
 from stream_app.records.formats.registry import Registry
 from stream_app.records.messages import MessageReader
 from stream_app.records.rows import Refusal, Rows
@@ -31,52 +34,71 @@ class Ingest:
     def __init__(
         self,
         spec: RecordSpec,
-        predict: bool,
+        labels: LabelPolicy | None,
         registry: Registry | None,
         blocks: Topic,
         dead_letters: Topic,
     ) -> None:
+        """`labels` is None without --predict."""
         self.spec, self.registry, self.blocks = spec, registry, blocks
-        self._predict, self._dead_letters = predict, dead_letters
+        self.clock = EventClock(labels.duration) if labels and labels.duration else None
+        self._predict, self._dead_letters = labels is not None, dead_letters
+        self._last_tick = NO_TIME
         self._ingested: Counter[str] = Counter()
         self._readers: dict[str, MessageReader] = defaultdict(
-            lambda: MessageReader(spec, predict, registry)
+            lambda: MessageReader(spec, self._predict, registry)
         )
 
-    def convert(self, fetches: Iterable[tuple[Source, Fetch]]) -> dict[Partition, list[Outgoing]]:
+    def convert(
+        self, fetches: Iterable[tuple[Source, Fetch]], order: Order | None = None
+    ) -> dict[Partition, list[Outgoing]]:
+        """Without an `order`, the fetches go one after the other."""
         outgoing: dict[Partition, list[Outgoing]] = defaultdict(list)
+        parts, ranks, done = [], [], 0
         for source, fetch in fetches:
-            if fetch.messages:
-                for partition, message in self._convert(source, fetch):
-                    outgoing[partition].append(message)
+            for messages in _slices(fetch.messages):
+                span = slice(done, done := done + len(messages))
+                stamps = order.timestamps[span] if order else timestamps_of(messages)
+                rows, keys, refusals = self._read(source, messages)
+                offsets = _offsets(messages)
+                parts.append(Block.from_fetch(source, rows, offsets, keys, stamps, fetch.epoch))
+                ranks += [order.ranks[span][rows.positions]] if order else []
+                for letter in _dead_letters(source, messages, refusals):
+                    outgoing[output_partition(source, self._dead_letters)].append(letter)
+        if any(parts):
+            block = Block.concatenate(parts)
+            if order:
+                block = block.take(np.argsort(np.concatenate(ranks), kind="stable"))
+            if self.clock:
+                block = self.clock.stamp(block)
+            for number, value in encode_blocks(block, self.blocks.partitions):
+                outgoing[Partition(self.blocks.name, number)].append((None, value, ()))
+            metrics.INGESTED.inc(len(block))
         return outgoing
 
-    def _convert(self, source: Source, fetch: Fetch) -> Iterator[tuple[Partition, Outgoing]]:
-        is_labels = source.topic in self.spec.label_topics
+    def ticks(self) -> dict[Partition, list[Outgoing]]:
+        """The watermark for every partition of the blocks topic, if it has moved."""
+        if not self.clock or self.clock.watermark == self._last_tick:
+            return {}
+        self._last_tick = self.clock.watermark
+        tick: Outgoing = None, Tick(self._last_tick).encode(), ()
+        return {Partition(self.blocks.name, n): [tick] for n in range(self.blocks.partitions)}
+
+    def _read(
+        self, source: Source, messages: list[Message]
+    ) -> tuple[Rows, list[bytes | None] | None, list[Refusal]]:
+        """Also gives the messages' keys, if answers will need them."""
+        reader, is_labels = self._readers[source.topic], source.topic in self.spec.label_topics
         keeps_keys = self._predict and not is_labels
-        parts: list[Rows] = []
-        row_keys: list[bytes | None] = []
-        for some in _slices(fetch.messages):
-            values = [message.value for message in some]
-            needs_keys = keeps_keys or self.spec.model_from_key
-            keys = [message.key for message in some] if needs_keys else None
-            rows, refusals = self._readers[source.topic].read(values, keys, labels=is_labels)
-            part = Block.from_fetch(source, rows, _offsets(some), keys if keeps_keys else None)
-            parts.append(part.rows)
-            row_keys += part.keys or ()
-            for letter in _dead_letters(source, some, refusals):
-                yield output_partition(source, self._dead_letters), letter
-        if len(
-            block := Block(source, Rows.concatenate(parts), row_keys or None, epoch=fetch.epoch)
-        ):
-            for number, value in encode_blocks(block, self.blocks.partitions):
-                yield Partition(self.blocks.name, number), (None, value, ())
-            metrics.INGESTED.inc(len(block))
-            before = self._ingested[source.topic]
-            self._ingested[source.topic] += len(block)
-            if before < ROWS_TO_JUDGE <= before + len(block) and not is_labels:
-                for doubt in self._readers[source.topic].unmatched_options():
-                    log.warning("%s: %s", source.topic, doubt)
+        needs_keys = keeps_keys or self.spec.model_from_key
+        keys = [message.key for message in messages] if needs_keys else None
+        rows, refusals = reader.read([each.value for each in messages], keys, labels=is_labels)
+        before = self._ingested[source.topic]
+        self._ingested[source.topic] += len(rows)
+        if before < ROWS_TO_JUDGE <= before + len(rows) and not is_labels:
+            for doubt in reader.unmatched_options():
+                log.warning("%s: %s", source.topic, doubt)
+        return rows, keys if keeps_keys else None, refusals
 
 
 def _slices(messages: list[Message]) -> Iterator[list[Message]]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from stream_app.job import metrics
 from stream_app.job.ingest.convert import Ingest
-from stream_app.job.ingest.timestamp_merge import TimestampMerge
+from stream_app.job.ingest.timestamp_merge import Order, TimestampMerge
 from stream_app.job.lost_offsets import input_position_after
 from stream_app.job.pace import Pace
 from stream_app.job.ports import Fetch, Partition
@@ -21,13 +21,14 @@ from stream_app.records.blocks import Source
 from stream_app.records.formats.registry import RegistryUnavailableError
 
 GATHER_BYTES = 2**20
-STALLED_SECONDS = 0.02
 COMMIT_SECONDS = 0.5
 ID_CHECK_SECONDS = 5.0
 """How often idle topics are checked for having been made again."""
 NOTE_PREFIX = "treewire"
 NOTE_WITHOUT_IDS = f"{NOTE_PREFIX}  "
 """What release 0.2.0 committed on a broker that gave topics no ids."""
+CLOCK_MARK = " clock="
+"""In a commit's note, before the state of the event clock at that offset."""
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +67,11 @@ class IngestStage(Stage):
         progress = _Progress(Source(partition.topic, ids.get(partition.topic, ""), partition[1]))
         if committed := await self.read_commit(partition):
             # An offset without a note of ours was set by an operator, and stands.
-            offset, note = committed
+            offset, (note, _, clock) = committed[0], committed[1].partition(CLOCK_MARK)
             if not note.startswith(NOTE_PREFIX) or note in (self._note(progress), NOTE_WITHOUT_IDS):
                 progress.position, progress.is_new = offset, False
+                if clock and self._ingest.clock:
+                    self._ingest.clock.restore(clock)
             else:
                 self.reader.track(partition)
         self._progress[partition] = progress
@@ -77,19 +80,15 @@ class IngestStage(Stage):
     def release(self, partition: Partition) -> None:
         del self._progress[partition]
         self._rewind([partition])
+        if self._ingest.clock and not self._progress:
+            self._ingest.clock.reset()
         metrics.INPUT_LAG.remove(*partition)
 
     async def fetch(self) -> list[Fetch | OutOfRange]:
-        positions = {
-            partition: progress.position
-            for partition, progress in self._progress.items()
-            if not (self._merge and self._merge.holds(partition))
-        }
-        wait = self._pace.wait
-        if len(positions) < len(self._progress):  # what is held must not wait for idle partitions
-            wait = 0 if self._is_behind else STALLED_SECONDS
+        patience = self._merge.patience if self._merge else None
+        wait = self._pace.wait if patience is None else patience
         eager = self._pace.prompt or self._is_behind
-        return await self.reader.fetch(positions, wait, 1 if eager else GATHER_BYTES)
+        return await self.reader.fetch(self._next_offsets(), wait, 1 if eager else GATHER_BYTES)
 
     async def handle(self, answers: list[Fetch | OutOfRange]) -> None:
         fetches = []
@@ -100,24 +99,27 @@ class IngestStage(Stage):
                 metrics.INPUT_LAG.labels(*answer.partition).set(max(0, answer.end - answer.start))
             elif progress.is_new:
                 progress.position = answer.first
-            else:
-                progress.position = input_position_after(answer, self._skip_lost)
+            elif (resume := input_position_after(answer, self._skip_lost)) > answer.position:
+                fetches.append(Fetch(answer.partition, answer.position, resume, [], answer.end))
+            else:  # the merge may hold messages below the position that was fetched
+                progress.position = min(progress.position, resume)
             if isinstance(answer, Truncated):
                 self.reader.track(answer.partition, answer.kept)
                 self._rewind([answer.partition])
             progress.is_new = False
-        fetches = self._in_step(fetches)
         self._is_behind = any(fetch.stop < fetch.end for fetch in fetches)
-        if self._is_behind and not self._merge:  # the next fetch travels while this is decoded
-            positions = {partition: each.position for partition, each in self._progress.items()}
-            self.reader.ask(positions | {fetch.partition: fetch.stop for fetch in fetches}, wait=0)
-        await self._pass_on(fetches)
+        fetches, order = self._merged(fetches)
+        if self._is_behind:  # the next fetch travels while this is decoded
+            self.reader.ask(self._next_offsets(fetches), wait=0)
+        await self._pass_on(fetches, order)
         if time.monotonic() - self._committed_at >= COMMIT_SECONDS:
             await self.finish()
 
     async def finish(self) -> None:
+        await self.group.writer.send(self._ingest.ticks())
+        clock = CLOCK_MARK + self._ingest.clock.save() if self._ingest.clock else ""
         moved = {
-            partition: (progress.position, self._note(progress))
+            partition: (progress.position, self._note(progress) + clock)
             for partition, progress in self._progress.items()
             if not progress.is_new and progress.position != progress.committed
         }
@@ -149,21 +151,27 @@ class IngestStage(Stage):
             self._rewind(list(doubtful))
         return [answer for answer in answers if answer.partition not in doubtful]
 
-    def _in_step(self, fetches: list[Fetch]) -> list[Fetch]:
+    def _next_offsets(self, passing: Sequence[Fetch] = ()) -> dict[Partition, int]:
+        """Where to fetch, once these fetches are passed on."""
+        offsets = {partition: each.position for partition, each in self._progress.items()}
+        offsets |= {fetch.partition: fetch.stop for fetch in passing}
+        return self._merge.next_offsets(offsets) if self._merge else offsets
+
+    def _merged(self, fetches: list[Fetch]) -> tuple[list[Fetch], Order | None]:
         if not self._merge:
-            return fetches
+            return fetches, None
         for fetch in fetches:
             self._merge.add(fetch)
         labels = self._ingest.spec.label_topics
         return self._merge.release(sorted(self._progress, key=lambda p: (p.topic in labels, p)))
 
-    async def _pass_on(self, fetches: list[Fetch]) -> None:
+    async def _pass_on(self, fetches: list[Fetch], order: Order | None) -> None:
         sourced = [(self._progress[fetch.partition].source, fetch) for fetch in fetches]
         try:
             if self._ingest.registry:  # it may be slow to answer
-                outgoing = await asyncio.to_thread(self._ingest.convert, sourced)
+                outgoing = await asyncio.to_thread(self._ingest.convert, sourced, order)
             else:
-                outgoing = self._ingest.convert(sourced)
+                outgoing = self._ingest.convert(sourced, order)
         except RegistryUnavailableError as error:
             note_wait("registry", f"Holding the input back. {error}")
             self._rewind([fetch.partition for fetch in fetches])

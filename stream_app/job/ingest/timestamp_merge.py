@@ -1,63 +1,177 @@
-"""Merges input partitions by timestamp, so a replay meets labels as a live run did."""
+"""Merges input partitions by timestamp, so that a backlog is read in the order of the live run.
 
+The order depends on the partitions' contents alone: not on the size of fetches or messages, nor on
+where reading started. Each partition's own order always stands.
+"""
+
+import time
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.job.ports import Fetch, Partition
+from stream_app.jit.kernels import kernel
+from stream_app.job.ports import Fetch, Message, Partition
+from stream_app.records.blocks import LATEST_TIME, NO_TIME, Times
+
+GRACE_SECONDS = 0.02
+"""How long a live message waits for earlier ones that are on their way to other partitions."""
+LOOK_AHEAD = 2**21
+"""A timestamp is checked against the messages in this many bytes that follow it."""
+LEAST_BYTES, MOST_BYTES = LOOK_AHEAD // 2048, LOOK_AHEAD // 4
+"""What a message counts as, so that from 4 to 2,048 of them are looked at."""
+ROUND_BYTES = 32 * LOOK_AHEAD
+"""The most that is passed on at a time."""
+
+
+class Order(NamedTuple):
+    """For the messages of some fetches, one fetch after the other."""
+
+    timestamps: Times
+    """With those that were ahead of their time mended."""
+    ranks: NDArray[np.intp]
+
+
+def timestamps_of(messages: list[Message]) -> Times:
+    try:
+        stamps = np.fromiter(map(attrgetter("timestamp"), messages), np.int64, len(messages))
+    except TypeError:  # Kafka's oldest format has none
+        stamps = np.array([message.timestamp or NO_TIME for message in messages], np.int64)
+    return stamps.clip(NO_TIME, LATEST_TIME)
+
+
+class _Queue:
+    """What was fetched from one partition and not yet passed on."""
+
+    def __init__(self) -> None:
+        self.fetches: deque[Fetch] = deque()
+        self.timestamps, self.sizes = np.empty((2, 0), np.int64)
+        self.fetched_at = np.empty(0)
+        self.mended = np.empty(0, np.int64)
+        """The timestamps of the first messages, as far as no further fetch can change them."""
+        self.is_at_end = False
+
+    @property
+    def is_full(self) -> bool:
+        return bool(self.sizes.sum() > 4 * LOOK_AHEAD)
+
+    def add(self, fetch: Fetch) -> None:
+        if fetch.stop > fetch.start:
+            messages = fetch.messages
+            sizes = np.array([len(message.value or b"") for message in messages], np.int64)
+            self.sizes = np.append(self.sizes, sizes.clip(LEAST_BYTES, MOST_BYTES))
+            self.timestamps = np.append(self.timestamps, timestamps_of(messages))
+            self.fetched_at = np.append(self.fetched_at, np.full(len(messages), time.monotonic()))
+            self.fetches.append(fetch)
+        # A full queue is not fetched, so its partition may grow unseen.
+        self.is_at_end = fetch.stop >= fetch.end and not self.is_full
+        if len(self.sizes):
+            self.mended = _mend(self.timestamps, self.sizes, self.is_at_end)
+
+    def take(self, count: int) -> list[Fetch]:
+        """The first messages, and the offsets without any that follow them."""
+        self.timestamps, self.mended = self.timestamps[count:], self.mended[count:]
+        self.sizes, self.fetched_at, taken = self.sizes[count:], self.fetched_at[count:], []
+        while self.fetches and len(self.fetches[0].messages) <= count:
+            taken.append(self.fetches.popleft())
+            count -= len(taken[-1].messages)
+        if count:
+            fetch = self.fetches[0]
+            cut = fetch.messages[count].offset
+            taken.append(replace(fetch, stop=cut, messages=fetch.messages[:count]))
+            self.fetches[0] = replace(fetch, start=cut, messages=fetch.messages[count:])
+        return taken
 
 
 class TimestampMerge:
-    """Holds at most one fetch per partition, and lets its messages go when their time has come."""
+    def __init__(self) -> None:
+        self._queues: dict[Partition, _Queue] = defaultdict(_Queue)
+        self.patience: float | None = None
+        """In how many seconds the last release could go on without more input, if ever."""
 
-    def __init__(self, round_size: int) -> None:
-        """Partitions are no more than `round_size` messages out of step."""
-        self._round_size = round_size
-        self._held: dict[Partition, tuple[Fetch, NDArray[np.int64]]] = {}
-        self._caught_up: set[Partition] = set()
-
-    def holds(self, partition: Partition) -> bool:
-        return partition in self._held
-
-    def forget(self, partition: Partition) -> None:
-        self._held.pop(partition, None)
-        self._caught_up.discard(partition)
+    def next_offsets(self, passed_on: dict[Partition, int]) -> dict[Partition, int]:
+        """Where to fetch, for the partitions of which it does not hold enough."""
+        return {
+            partition: queue.fetches[-1].stop if queue.fetches else offset
+            for partition, offset in passed_on.items()
+            if not (queue := self._queues[partition]).is_full
+        }
 
     def add(self, fetch: Fetch) -> None:
-        self.forget(fetch.partition)
-        if fetch.stop >= fetch.end:
-            self._caught_up.add(fetch.partition)
-        if fetch.stop > fetch.start:
-            times = np.array([message.timestamp or 0 for message in fetch.messages], np.int64)
-            # A partition's own order stands, whatever its timestamps say.
-            self._held[fetch.partition] = fetch, np.maximum.accumulate(times)
+        self._queues[fetch.partition].add(fetch)
 
-    def release(self, partitions: Sequence[Partition]) -> list[Fetch]:
-        """The next round, in the order of `partitions`, which also settles ties."""
-        held = [partition for partition in partitions if partition in self._held]
-        heads = [self._held[partition][1][: self._round_size] for partition in held]
-        if not held:
-            return []
-        # A partition with more to fetch may have messages as early as the last that it showed.
-        horizon = min(map(self._known_until, set(partitions) - self._caught_up), default=np.inf)
-        times = np.concatenate(heads)
-        owners = np.repeat(np.arange(len(held)), [len(head) for head in heads])
-        earliest = np.argsort(times, kind="stable")[: self._round_size]
-        counts = np.bincount(owners[earliest[times[earliest] <= horizon]], minlength=len(held))
-        released = [self._take(*each) for each in zip(held, counts.tolist(), strict=True)]
-        return [fetch for fetch in released if fetch.stop > fetch.start]
+    def forget(self, partition: Partition) -> None:
+        self._queues.pop(partition, None)
 
-    def _known_until(self, partition: Partition) -> float:
-        held = self._held.get(partition)
-        return held[1][-1] if held and len(held[1]) else -np.inf
+    def release(self, partitions: Sequence[Partition]) -> tuple[list[Fetch], Order]:
+        """The messages that no other can come before. The order of `partitions` settles ties."""
+        queues = [self._queues[partition] for partition in partitions]
+        if not any(queue.fetches for queue in queues):
+            self.patience = None
+            return [], Order(np.empty(0, np.int64), np.empty(0, np.intp))
+        stamps = [queue.mended[: ROUND_BYTES // LEAST_BYTES] for queue in queues]
+        lengths = np.array([len(each) for each in stamps])
+        # A message goes no earlier than the one before it, which also mends a time that is behind.
+        keys = np.concatenate([np.maximum.accumulate(each) for each in stamps])
+        order = np.argsort(keys, kind="stable")
+        ranks = np.empty_like(order)
+        ranks[order] = np.arange(len(order))
+        # What a partition brings next sorts after the last that it has shown.
+        shown = np.where(lengths > 0, np.append(ranks, 0)[np.cumsum(lengths) - 1] + 1, 0)
+        has_more = [
+            not q.is_at_end or n < len(q.sizes) for q, n in zip(queues, lengths, strict=True)
+        ]
+        count = int(shown[has_more].min(initial=len(order)))
 
-    def _take(self, partition: Partition, count: int) -> Fetch:
-        fetch, times = self._held.pop(partition)
-        if count == len(times):
-            return fetch
-        cut = fetch.messages[count].offset if count else fetch.start
-        rest = replace(fetch, start=cut, messages=fetch.messages[count:])
-        self._held[partition] = rest, times[count:]
-        return replace(fetch, stop=cut, messages=fetch.messages[:count])
+        def in_order(column: str) -> np.ndarray:
+            heads = [getattr(queue, column)[:n] for queue, n in zip(queues, lengths, strict=True)]
+            return np.concatenate(heads)[order[:count]]
+
+        count = int(in_order("sizes").cumsum().searchsorted(ROUND_BYTES))
+        self.patience = 0.0 if 0 < count < sum(len(queue.sizes) for queue in queues) else None
+        waits = in_order("fetched_at")[shown.min() :] + GRACE_SECONDS - time.monotonic()
+        if len(young := np.flatnonzero(waits > 0)):
+            count, self.patience = int(shown.min() + young[0]), float(waits[young[0]])
+
+        is_out = ranks < count
+        owners = np.repeat(np.arange(len(queues)), lengths)[is_out]
+        counts = np.bincount(owners, minlength=len(queues)).tolist()
+        fetches = [each for q, n in zip(queues, counts, strict=True) for each in q.take(n)]
+        return fetches, Order(np.concatenate(stamps)[is_out], ranks[is_out])
+
+
+@kernel
+def _mend(timestamps: np.ndarray, sizes: np.ndarray, is_at_end: bool) -> np.ndarray:
+    """A timestamp that is ahead would hold its partition back, so it takes that of a later message.
+
+    It is ahead if, in some run of the messages that follow it, those with an earlier timestamp
+    outnumber the rest by two. Returns as many timestamps as have their whole look-ahead.
+    """
+    count = len(timestamps)
+    mended, lowest = np.empty(count, np.int64), np.empty(count, np.int64)
+    for place in range(count - 1, -1, -1):
+        lowest[place] = min(
+            timestamps[place], lowest[place + 1] if place + 1 < count else LATEST_TIME
+        )
+    stop, ahead = 0, 0
+    for place in range(count):
+        ahead -= sizes[place]
+        while stop < count and ahead < LOOK_AHEAD:
+            ahead, stop = ahead + sizes[stop], stop + 1
+        if ahead < LOOK_AHEAD and not is_at_end:
+            return mended[:place]
+        own = earliest = timestamps[place]
+        later, lead = place + 1, 0
+        while later < stop and lowest[later] < own and lead < 2:
+            lead += 1 if timestamps[later] < own else -1
+            earliest, later = min(earliest, timestamps[later]), later + 1
+        mended[place] = earliest if lead == 2 else own
+    return mended
+
+
+def compile_kernels() -> None:
+    _mend(np.zeros(1, np.int64), np.zeros(1, np.int64), True)

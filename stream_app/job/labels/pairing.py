@@ -1,192 +1,242 @@
 """Joins one model's questions and labels by id, whichever comes first.
 
-Waits are counted in the model's own records, so what pairs and what expires depends on the order
-of the rows alone.
+What pairs and what expires depends on the rows and their order alone. The worker, the rebuild
+worker and `treewire learn` all pair through this.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.errors import InputError
-from stream_app.job.labels.waiting import Chunk, JoinBuffer, SavedChunk, Tickets
-from stream_app.job.runtime.retries import warn_rarely
-from stream_app.job.sourced_rows import EXAMPLE, LABEL, QUESTION, SourcedRows
-from stream_app.records.batch import Batch
-from stream_app.records.packing import require
+from stream_app.job.labels.buffer import JoinBuffer, PredictionRecords, stacked
+from stream_app.job.labels.deadlines import Deadlines
+from stream_app.job.labels.event_clock import EventClock
+from stream_app.job.labels.index import IS_LABEL, IS_OPEN, NONE, Entries, Event, JoinIndex
+from stream_app.job.labels.policy import LabelPolicy
+from stream_app.records.batch import Batch, SparseTable, starts_of
+from stream_app.records.blocks import NO_TIME, Block
+from stream_app.records.frames import target_table
+from stream_app.records.limits import shown
+from stream_app.records.rows import Refusal
 
-LABEL_WAIT = 250_000
-_NOT_A_LABEL = (
-    "A record with the id of a waiting question has features besides its target, so it is learned "
-    "by itself. If it is a label, --ignore its other fields or give labels a --label-topic."
-)
+if TYPE_CHECKING:
+    from stream_app.models.stream import Learned, StreamModel
 
-
-@dataclass
-class Step:
-    """Consecutive arrivals as the model is to see them: a pair stands where its second half came.
-
-    Rows without a target are questions, or labels that have to wait.
-    """
-
-    start: int
-    stop: int
-    batch: Batch
-    tickets: Tickets | None
-    """What was answered when each pair's question came; NaN for the other rows."""
-    labelled: SourcedRows
-    label_rows: NDArray[np.intp]
-    """Where in `labelled` each row's target came from; -1 if it has none."""
-    given: Tickets | None = None
-    """For the caller to fill in: the tickets of the answers that it gave to these rows."""
-
-
-@dataclass
-class _Plan:
-    stop: int
-    waiting: list[int] = field(default_factory=list)
-    completing: list[int] = field(default_factory=list)
-    partners: list[int] = field(default_factory=list)
-
-
-class _Saved(msgspec.Struct):
-    seen: int
-    expired: int
-    chunks: list[SavedChunk]
-    displaced: list[int]
+QUESTIONS_TO_JUDGE = 100
+"""After so many have ended, the share that expired means something."""
 
 
 class Pairing:
-    def __init__(self, wait: int) -> None:
-        self.wait = wait
+    def __init__(self, model: str, policy: LabelPolicy) -> None:
+        self.model, self.policy = model, policy
+        self.seen = 0
+        """The model's rows so far, which is the serial of the next one."""
         self.expired = 0
-        """Questions whose label did not come within `wait` records."""
-        self._seen = 0
-        self._buffer = JoinBuffer()
-        # Each id's latest waiting row. One that a repeated id displaces waits on, in vain.
-        self._serials: dict[int, dict[str, int]] = {QUESTION: {}, LABEL: {}}
+        """Questions whose wait ended without a label, and that were not learned."""
+        self.index, self.buffer = JoinIndex(), JoinBuffer()
+        self.deadlines = Deadlines(policy.duration) if policy.duration else None
+
+    @property
+    def waiting_questions(self) -> int:
+        return int(np.count_nonzero(self.index.entries.flags & (IS_OPEN | IS_LABEL) == IS_OPEN))
 
     @property
     def memory(self) -> int:
-        return sum(chunk.memory for chunk in self._buffer.chunks)
+        return self.index.memory + self.buffer.memory
 
-    def steps(self, sourced: SourcedRows, start: int, stop: int) -> Iterator[Step]:
-        """The caller learns each step before asking for the next."""
-        while start < stop:
-            plan = self._plan(sourced, start, stop)
-            step = self._join(sourced, start, plan)
+    @property
+    def due(self) -> int | None:
+        """The watermark at which a wait ends, even if the model gets no more rows."""
+        return self.deadlines.due if self.deadlines and self.index.counts["open"] else None
+
+    @property
+    def warnings(self) -> list[str]:
+        counts = self.index.counts
+        if counts["ended"] < QUESTIONS_TO_JUDGE or counts["expired_share"] <= 0.5:
+            return []
+        return [
+            f"Most of this model's records get no label within {self.policy} and are never "
+            "learned, so its answers may be far off. If only positives are reported, give "
+            "--default-label. If labels take longer, raise --label-wait."
+        ]
+
+    @cached_property
+    def default(self) -> Batch | None:
+        """One row, with the default label."""
+        label = self.policy.default
+        return Batch(SparseTable.empty(1), target_table([label]), np.ones(1)) if label else None
+
+    def steps(self, block: Block, rows: range, now: int) -> Iterator["Step"]:
+        """Takes in these rows, and then goes on to the watermark `now`.
+
+        The caller is done with each step before it asks for the next.
+        """
+        start, span, done = rows.start, slice(rows.start, rows.stop), 0
+        for reached, events in self.index.join(
+            self.seen,
+            block.kinds[span],
+            block.id_hashes[span],
+            self._horizons(block, span, now),
+            holds_pairs=self.default is not None,
+        ):
+            step = Step(self, block, range(start + done, start + reached), events)
+            self.expired += step.expired
             yield step
-            if plan.waiting:
-                rows = np.array(plan.waiting)
-                given = np.empty((len(rows), 0)) if step.given is None else step.given[rows]
-                waiting = sourced.extract(start + rows)
-                self._buffer.add(Chunk(waiting, self._seen + rows, given, np.ones(len(rows), bool)))
-            self._seen += plan.stop - start
-            start = plan.stop
+            if len(step.closed):
+                self.buffer.remove(step.closed)
+            if len(waiting := self.index.open_from(self.seen)):
+                new = waiting - self.seen
+                self.buffer.add(block.take(start + done + new), waiting, step.given_to(new))
+            self.seen, done = self.seen + reached - done, reached
 
-    def expire(self) -> SourcedRows | None:
-        """Ends the waits that are over, and returns the labels that never found their features."""
-        old = self._buffer.remove_before(self._seen - self.wait)
-        if old is None:
-            return None
-        for kind, id_, serial in _entries(old):
-            if self._serials[kind].get(id_) == serial:
-                del self._serials[kind][id_]
-        self.expired += int(np.count_nonzero(old.sourced.kinds == QUESTION))
-        orphans = np.flatnonzero(old.sourced.kinds == LABEL)
-        return old.sourced.take(orphans) if len(orphans) else None
+    def _horizons(self, block: Block, rows: slice, now: int) -> NDArray[np.int64]:
+        count = rows.stop - rows.start
+        if self.deadlines is None:
+            return np.arange(self.seen, self.seen + count + 1) - int(self.policy.wait)
+        columns = block.event_times, block.watermarks
+        times, marks = (np.full(count, NO_TIME) if each is None else each[rows] for each in columns)
+        return self.deadlines.horizons(self.seen, times, marks, now)
 
-    def save(self) -> bytes:
-        chunks = [chunk.remaining() for chunk in self._buffer.chunks if chunk.is_open.any()]
-        displaced = []
-        if sum(map(len, chunks)) > sum(map(len, self._serials.values())):
-            entries = (entry for chunk in chunks for entry in _entries(chunk))
-            displaced = [n for kind, id_, n in entries if self._serials[kind].get(id_) != n]
-        saved = [chunk.save() for chunk in chunks]
-        return msgspec.msgpack.encode(_Saved(self._seen, self.expired, saved, displaced))
 
-    @classmethod
-    def load(cls, data: bytes, wait: int) -> "Pairing":
-        try:
-            saved = msgspec.msgpack.decode(data, type=_Saved)
-            chunks = [Chunk.load(chunk) for chunk in saved.chunks]
-            serials = np.concatenate([[-1], *(chunk.serials for chunk in chunks), [saved.seen]])
-            require((np.diff(serials) > 0).all(), "they are out of order")
-            require(all(EXAMPLE not in each.sourced.kinds for each in chunks), "one is complete")
-        except (msgspec.DecodeError, ValueError) as error:
-            raise InputError(f"The waiting records are damaged: {error}") from None
-        pairing, displaced = cls(wait), set(saved.displaced)
-        pairing._seen, pairing.expired, pairing._buffer = (
-            saved.seen,
-            saved.expired,
-            JoinBuffer(chunks),
+class Step:
+    """Some rows as the model is to see them: questions where they came, pairs where they are due.
+
+    They are put together from a *pool*: the rows that arrive, then the waiting rows that are
+    needed, and then the default label.
+    """
+
+    def __init__(
+        self, pairing: Pairing, block: Block, arrivals: range, events: NDArray[np.int64]
+    ) -> None:
+        self._pairing, self._block, self._arrivals = pairing, block, arrivals
+        kinds, serials = events[:, 0], events[:, 1:]
+        is_old = (serials != NONE) & (serials < pairing.seen)
+        self.closed = np.sort(serials[is_old])
+        """The serials of the waiting rows that leave."""
+        is_read = (kinds != Event.EXPIRED) & (kinds != Event.CORRECTED)
+        needed = np.sort(serials[is_old & is_read[:, None]])
+        self._waiting = pairing.buffer.take(needed) if len(needed) else None
+        pooled = np.where(serials == NONE, NONE, serials - pairing.seen)
+        pooled[is_old] = len(arrivals) + needed.searchsorted(serials[is_old])
+        self._default_row = len(arrivals) + len(needed)
+        pooled[kinds == Event.DEFAULTED, 1] = self._default_row
+        self._orphans = pooled[kinds == Event.UNMATCHED, 1]
+
+        seen = np.flatnonzero(kinds <= Event.DEFAULTED)
+        self._questions, self._labels = pooled[seen].T
+        self.labelled = self._labels != NONE
+        """For each row of `batch`, whether it is to be learned. The others are to be answered."""
+        self.asked = arrivals.start + self._questions[~self.labelled]
+        """Where in the block the rows to answer are."""
+        expired = np.cumsum(kinds == Event.EXPIRED)
+        self.expired, self.expired_before = int(expired[-1:].sum()), expired[seen]
+        self._has_strays = bool((kinds == Event.STRAY).any())
+
+        # A prediction record for each of the pool's questions and complete records.
+        self._has_record = np.zeros(self._default_row, bool)
+        self._has_record[self._questions] = True
+        self._record_rows = np.cumsum(self._has_record) - 1
+        self._places = self._record_rows[self._questions]
+        self.answer_places = self._places[~self.labelled]
+        """Where in the model's answers those to `asked` are."""
+        self._given: PredictionRecords = np.empty((np.count_nonzero(self._has_record), 0))
+
+    def __len__(self) -> int:
+        return len(self.labelled)
+
+    @cached_property
+    def batch(self) -> Batch:
+        arrived = self._block.rows.batch.slice(self._arrivals.start, self._arrivals.stop)
+        default = self._pairing.default
+        parts = [arrived, self._waiting.batch if self._waiting else None, default]
+        pool = Batch.concatenate([part for part in parts if part is not None])
+        targets = pool.targets.take_or_empty(self._labels, self.labelled)
+        if default and len(default.targets.fields) > 1:
+            targets = _filled(targets, self.labelled, default.targets)
+        return Batch(pool.features.take(self._questions), targets, pool.weights[self._questions])
+
+    def learn(self, model: "StreamModel") -> "Learned":
+        """Each pair is scored by the answer that its question got, in this step or an earlier."""
+        new = np.count_nonzero(self._has_record[: len(self._arrivals)])
+        given = [self._given[:new]]
+        if self._waiting:
+            given.append(self._waiting.given[self._has_record[len(self._arrivals) :]])
+        learned = model.learn(self.batch, tickets=stacked(given), places=self._places, report=True)
+        assert learned.answers is not None
+        self._given = learned.answers.tickets
+        return learned._replace(
+            refused=[each for each in learned.refused if self.labelled[each.position]]
         )
-        for kind, id_, serial in (entry for chunk in chunks for entry in _entries(chunk)):
-            if serial not in displaced:
-                pairing._serials[kind][id_] = serial
-        return pairing
 
-    def _plan(self, sourced: SourcedRows, start: int, stop: int) -> _Plan:
-        """Matches ids, up to a row whose partner is in this very step and so has no ticket yet."""
-        plan, first = _Plan(stop), self._seen
-        if not (ids := sourced.rows.ids):
-            return plan
-        kinds, questions, labels = sourced.kind_list, self._serials[QUESTION], self._serials[LABEL]
-        for row in range(stop - start):
-            kind, id_ = kinds[start + row], ids[start + row]
-            if id_ is None:
-                continue
-            if kind == EXAMPLE:
-                if questions and str(id_) in questions:
-                    warn_rarely("label", _NOT_A_LABEL)
-                continue
-            own, others = (questions, labels) if kind == QUESTION else (labels, questions)
-            partner = others.get(key := str(id_))
-            if partner is None or first + row - partner > self.wait:
-                own[key] = first + row
-                plan.waiting.append(row)
-            elif partner < first:
-                del others[key]
-                plan.completing.append(row)
-                plan.partners.append(partner)
-            else:
-                plan.stop = start + row
-                break
-        return plan
+    def given_to(self, arrivals: NDArray[np.int64]) -> PredictionRecords:
+        """A copy, with NaN for a label."""
+        has_record = self._has_record[arrivals]
+        if has_record.all():
+            return self._given.take(self._record_rows[arrivals], axis=0)
+        given = np.full((len(arrivals), self._given.shape[1]), np.nan, self._given.dtype)
+        given[has_record] = self._given[self._record_rows[arrivals[has_record]]]
+        return given
 
-    def _join(self, sourced: SourcedRows, start: int, plan: _Plan) -> Step:
-        arrivals, kinds = (
-            sourced.rows.batch.slice(start, plan.stop),
-            sourced.kinds[start : plan.stop],
-        )
-        own = np.arange(len(kinds))
-        if not plan.partners and LABEL not in kinds:
-            label_rows = np.where(kinds == EXAMPLE, start + own, -1)
-            return Step(start, plan.stop, arrivals, None, sourced, label_rows)
+    def origins(self, refused: list[Refusal]) -> Block:
+        """The label of each row that was refused, or its question if it got the default."""
+        rows = [each.position for each in refused]
+        labels = self._labels[rows]
+        return self._pool.take(np.where(labels == self._default_row, self._questions[rows], labels))
 
-        pool, tickets, weights = sourced.take(start + own), None, arrivals.weights.copy()
-        feature_rows, label_rows = own.copy(), np.where(kinds == EXAMPLE, own, -1)
-        if plan.partners:
-            order = np.argsort(plan.partners)
-            partners = self._buffer.remove(np.array(plan.partners)[order])
-            rows, theirs = np.array(plan.completing)[order], len(own) + np.arange(len(order))
-            is_label = kinds[rows] == LABEL
-            feature_rows[rows] = np.where(is_label, theirs, rows)
-            label_rows[rows] = np.where(is_label, rows, theirs)
-            weights[rows] = np.where(is_label, partners.sourced.rows.batch.weights, weights[rows])
-            if partners.tickets.size:
-                tickets = np.full((len(own), partners.tickets.shape[1]), np.nan)
-                tickets[rows[is_label]] = partners.tickets[is_label]
-            pool = SourcedRows.concatenate([pool, partners.sourced])
-        features = pool.rows.batch.features.take(feature_rows)
-        targets = pool.rows.batch.targets.take_or_empty(label_rows, label_rows >= 0)
-        return Step(start, plan.stop, Batch(features, targets, weights), tickets, pool, label_rows)
+    @property
+    def unmatched(self) -> Block | None:
+        """The labels whose wait ended without a question."""
+        return self._pool.take(self._orphans) if len(self._orphans) else None
+
+    @property
+    def doubts(self) -> Iterator[str]:
+        """Sentences on rows that were probably not meant as they were taken."""
+        if self._has_strays:
+            yield (
+                "A record with the id of a waiting question has features besides its target, so it "
+                "is learned by itself. If it is a label, --ignore its other fields or give labels "
+                "a --label-topic."
+            )
+        if (default := self._pairing.policy.default) and self.labelled.any():
+            names = {field.name for field in self.batch.targets.compact().fields}
+            if others := names - default.keys():
+                yield (
+                    f"Labels have the target {shown(min(others))}, for which --default-label has "
+                    "no value. Give it a JSON object with a value for each target."
+                )
+
+    @cached_property
+    def _pool(self) -> Block:
+        parts = [self._block.take(np.arange(self._arrivals.start, self._arrivals.stop))]
+        if self._waiting:
+            parts.append(self._pairing.buffer.as_block(self._waiting, self._pairing.model))
+        return Block.concatenate(parts)
 
 
-def _entries(chunk: Chunk) -> Iterator[tuple[int, str, int]]:
-    """Each row's kind, id and serial number."""
-    ids = map(str, chunk.sourced.rows.ids or ())
-    return zip(chunk.sourced.kinds.tolist(), ids, chunk.serials.tolist(), strict=True)
+def compile_kernels() -> None:
+    """So that no record has to wait for them."""
+    block = replace(Block.empty(), timestamps=np.empty(0, np.int64))
+    pairing = Pairing("warm-up", LabelPolicy("1s"))
+    pairing.index.restore(Entries.empty())
+    list(pairing.steps(EventClock(1).stamp(block), range(0), NO_TIME))
+
+
+def _filled(targets: SparseTable, labelled: NDArray[np.bool_], default: SparseTable) -> SparseTable:
+    """With the default for each target that a label leaves out."""
+    both = SparseTable.concatenate([targets.compact(), default])
+    size, names = len(targets), np.unique([name for name, _ in both.fields], return_inverse=True)[1]
+    own, defaults = np.split(np.arange(len(both.values)), [both.starts[size]])
+    rows = np.repeat(np.arange(size), np.diff(both.starts[:-1]))
+    is_given = np.zeros((size, names.max() + 1), bool)
+    is_given[rows, names[both.columns[own]]] = True
+    lacking, which = np.nonzero(labelled[:, None] & ~is_given[:, names[both.columns[defaults]]])
+    rows, cells = np.append(rows, lacking), np.append(own, defaults[which])
+    cells, starts = (
+        cells[np.argsort(rows, kind="stable")],
+        starts_of(np.bincount(rows, minlength=size)),
+    )
+    return replace(both, starts=starts, columns=both.columns[cells], values=both.values[cells])

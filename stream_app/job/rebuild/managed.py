@@ -6,13 +6,13 @@ import numpy as np
 
 from stream_app.id3.window import Window
 from stream_app.job.labels.pairing import Pairing
+from stream_app.job.labels.policy import LabelPolicy
+from stream_app.job.labels.storage import load_pairing, other_parts, save_pairing
 from stream_app.job.outputs import Outputs
+from stream_app.job.shards.checkpoints import Parts
 from stream_app.job.shards.handles import ModelFactory
-from stream_app.job.sourced_rows import SourcedRows
+from stream_app.records.blocks import Block
 from stream_app.snapshots.format import Document, Task
-
-WAITING = "waiting"
-"""The part that is saved beside the window's own."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Windows:
     size: int
     max_depth: int
     task: Task | None
-    label_wait: int
+    labels: LabelPolicy
 
     @property
     def factory(self) -> ModelFactory:
@@ -30,11 +30,11 @@ class Windows:
 
     def create(self, name: str) -> "ManagedWindow":
         window = Window(name, self.size, self.task)
-        return ManagedWindow(window, Pairing(self.label_wait), self.max_depth)
+        return ManagedWindow(window, Pairing(name, self.labels), self.max_depth)
 
-    def load(self, parts: dict[str, bytes]) -> "ManagedWindow":
-        pairing = Pairing.load(parts.pop(WAITING, b""), self.label_wait)
-        return ManagedWindow(Window.load(parts, self.size, self.task), pairing, self.max_depth)
+    def load(self, parts: Parts) -> "ManagedWindow":
+        window = Window.load(other_parts(parts), self.size, self.task)
+        return ManagedWindow(window, load_pairing(window.name, self.labels, parts), self.max_depth)
 
 
 class ManagedWindow:
@@ -48,19 +48,20 @@ class ManagedWindow:
     def memory(self) -> int:
         return self._window.memory + self._pairing.memory
 
-    def learn(self, sourced: SourcedRows, start: int, stop: int, outputs: Outputs) -> None:
+    @property
+    def due(self) -> int | None:
+        return self._pairing.due
+
+    def learn(self, block: Block, rows: range, now: int, outputs: Outputs) -> None:
         before = self._window.records
-        for step in self._pairing.steps(sourced, start, stop):
-            labelled = step.label_rows >= 0
-            self._window.add(
-                step.batch if labelled.all() else step.batch.take(np.flatnonzero(labelled))
-            )
-        self._pairing.expire()
+        for step in self._pairing.steps(block, rows, now):
+            if step.labelled.any():
+                self._window.add(step.batch.take(np.flatnonzero(step.labelled)))
         self.version += self._window.records - before
 
     def snapshot(self) -> Document | None:
         tree = self._window.rebuild(self._max_depth)
         return tree.document if tree else None
 
-    def save(self) -> dict[str, bytes]:
-        return self._window.save() | {WAITING: self._pairing.save()}
+    def save(self) -> Parts:
+        return {**self._window.save(), **save_pairing(self._pairing)}

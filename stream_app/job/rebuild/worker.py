@@ -9,7 +9,8 @@ from stream_app.cluster.inspection import require_sound_topics
 from stream_app.cluster.topics import describe_topics, ensure_topics
 from stream_app.id3 import compile_kernels
 from stream_app.job.identity import Identity, check_copartitioned, recorded_identity
-from stream_app.job.labels.pairing import LABEL_WAIT
+from stream_app.job.labels import pairing
+from stream_app.job.labels.policy import LabelPolicy
 from stream_app.job.outputs import Destinations
 from stream_app.job.pace import Pace
 from stream_app.job.rebuild.managed import Windows
@@ -21,6 +22,11 @@ from stream_app.job.shards.stage import BlockStage
 RETRY_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
+
+
+def _compile() -> None:
+    compile_kernels()
+    pairing.compile_kernels()
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,8 @@ class Rebuilder:
         identity.check_topics(topics["blocks"])
         check_copartitioned(topics["blocks"], topics["windows"])
         # Pairing is always on, so that workers can take up --predict without a restart here.
-        label_wait = identity.label_wait or LABEL_WAIT
-        windows = Windows(self.window, self.max_depth, identity.spec.get("task"), label_wait)
+        labels = identity.labels or LabelPolicy()
+        windows = Windows(self.window, self.max_depth, identity.spec.get("task"), labels)
         # A window needs only the latest rows, so blocks that retention took are no reason to stop.
         rules = Rules(
             self.model_memory, retry_set_aside=True, skip_lost=True, publish_before_saving=False
@@ -62,7 +68,7 @@ class Rebuilder:
                     rules=rules,
                 )
             ],
-            prepare=compile_kernels,
+            prepare=_compile,
         )
 
     def _wait_for_identity(self) -> Identity:

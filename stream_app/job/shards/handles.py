@@ -13,8 +13,8 @@ from xxhash import xxh3_64_intdigest
 from stream_app.errors import NewerFormatError
 from stream_app.job.outputs import Outputs
 from stream_app.job.ports import DamageError
-from stream_app.job.shards.checkpoints import Checkpoints, Generation, Note
-from stream_app.job.sourced_rows import SourcedRows
+from stream_app.job.shards.checkpoints import Checkpoints, Generation, Note, Parts
+from stream_app.records.blocks import Block
 from stream_app.records.limits import shown
 from stream_app.snapshots.format import Document
 from stream_app.snapshots.snapshot import Snapshot
@@ -31,18 +31,23 @@ class ManagedModel(Protocol):
     @property
     def memory(self) -> int: ...
 
-    def learn(self, sourced: SourcedRows, start: int, stop: int, outputs: Outputs) -> None: ...
+    @property
+    def due(self) -> int | None:
+        """The watermark at which it has something to do, even without new rows."""
+
+    def learn(self, block: Block, rows: range, now: int, outputs: Outputs) -> None:
+        """Learns these rows, and then goes on to the watermark `now`."""
 
     def snapshot(self) -> Document | None:
         """What to publish now, if anything. The handle sets its version."""
 
-    def save(self) -> dict[str, bytes]: ...
+    def save(self) -> Parts: ...
 
 
 @dataclass(frozen=True)
 class ModelFactory:
     create: Callable[[str], ManagedModel]
-    load: Callable[[dict[str, bytes]], ManagedModel]
+    load: Callable[[Parts], ManagedModel]
     learners: tuple[str, ...]
     """Snapshots are published under the first. A deletion removes those of all."""
 
@@ -61,7 +66,7 @@ class ModelHandle:
         """The model holds every block below this."""
         self.version, self.published = note.version, note.published
         self.deleted, self.set_aside = note.deleted, note.set_aside
-        self._logged = note.logged
+        self.due, self._logged = note.due, note.logged
         self.changed = False
         self.behind = False
         """It failed and lost its unsaved rows. It takes no more until the shard has rewound."""
@@ -92,28 +97,28 @@ class ModelHandle:
     def is_pending(self) -> bool:
         return self.changed or not self.published
 
-    def learn(self, sourced: SourcedRows, rows: range, offsets: range, outputs: Outputs) -> None:
+    def learn(self, block: Block, rows: range, offsets: range, now: int, outputs: Outputs) -> None:
         """Learns `rows`, which are all that the blocks at `offsets` have for this model."""
-        self.deleted, before, now = False, self.version, time.monotonic()
-        self.used_at, self.gap = now, now - self.used_at
+        self.deleted, before, clock = False, self.version, time.monotonic()
+        self.used_at, self.gap = clock, clock - self.used_at
         if not self.set_aside:
             if self._unsaved_from is None:
                 self._unsaved_from = offsets.start
             with self._guard():
                 managed = self._load()
-                managed.learn(sourced, rows.start, rows.stop, outputs)
-                self.version = managed.version
+                managed.learn(block, rows, now, outputs)
+                self.version, self.due = managed.version, managed.due
         if self.behind:
             return
         if self.set_aside:
             reason = f"The model {shown(self.name)} is set aside: {self.set_aside}"
-            outputs.refuse(sourced, rows, "set_aside", reason)
+            outputs.refuse(block, rows, "set_aside", reason)
         self.offset, self.changed = offsets.stop, True
         self.published &= self.version == before
 
     def delete(self, offset: int) -> None:
         """Leaves only the version, so that a new model of this name gets higher ones."""
-        self.managed = self._saved = self._unsaved_from = self.set_aside = None
+        self.managed = self._saved = self._unsaved_from = self.set_aside = self.due = None
         self.offset, self.version = offset, self.version + 1
         self.deleted = self._owes_tombstones = self.changed = True
         self.published = self.behind = False
@@ -144,15 +149,18 @@ class ModelHandle:
                     outputs.publish(keys[0], value := self._stamp(document))
         return len(value)
 
-    def save(self) -> tuple[Generation, dict[str, bytes]]:
-        parts = {}
+    def save(self) -> tuple[Generation, Parts]:
+        parts: Parts = {}
         with self._guard():
             if self.managed and not self.set_aside:
-                parts = self.managed.save()
+                stored = self._checkpoints.shared_parts(self._saved) if self._saved else {}
+                parts = {name: stored.get(name, part) for name, part in self.managed.save().items()}
         if not parts and self._saved:
             with self._guard():
                 parts = self._checkpoints.read(self._saved)
-        note = Note(self.version, self.published, self.deleted, self.set_aside, self._logged)
+        note = Note(
+            self.version, self.published, self.deleted, self.set_aside, self.due, self._logged
+        )
         return Generation(self.name, self.offset, note), parts
 
     def note_saved(self, generation: Generation) -> None:

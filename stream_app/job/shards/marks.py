@@ -41,18 +41,27 @@ class Marks:
 
     def admit(self, block: Block) -> Block:
         """The block without the rows that were seen before."""
-        if block.source not in self._marks:
+        is_fresh = np.empty(len(block), bool)
+        for code, (source, epoch) in enumerate(zip(block.sources, block.epochs, strict=True)):
+            rows = np.flatnonzero(block.source_codes == code)
+            is_fresh[rows] = self._advance(source, epoch, block.offsets[rows], block.elements[rows])
+        if is_fresh.all():
+            return block
+        metrics.REPEATED.inc(int(np.count_nonzero(~is_fresh)))
+        return block.take(np.flatnonzero(is_fresh))
+
+    def _advance(
+        self, source: Source, epoch: int, offsets: np.ndarray, elements: np.ndarray
+    ) -> np.ndarray:
+        """Moves the mark past these rows, and says which of them were beyond it."""
+        if source not in self._marks:
             # Release 0.2.0 ran on brokers without topic ids. Its mark passes to the first id seen.
-            self._marks[block.source] = self._marks.pop(block.source._replace(topic_id=""), Mark())
-        offset, element, epoch = self._marks[block.source]
-        fresh = (block.offsets > offset) | ((block.offsets == offset) & (block.elements > element))
-        if epoch != block.epoch and NO_EPOCH not in (epoch, block.epoch):
-            fresh[:] = block.epoch > epoch
-        if not fresh.all():
-            metrics.REPEATED.inc(int(np.count_nonzero(~fresh)))
-            block = block.take(np.flatnonzero(fresh))
-        if len(block):
-            last = block.offsets.max()
-            element = int(block.elements[block.offsets == last].max())
-            self._marks[block.source] = Mark(int(last), element, block.epoch)
-        return block
+            self._marks[source] = self._marks.pop(source._replace(topic_id=""), Mark())
+        mark = self._marks[source]
+        is_fresh = (offsets > mark.offset) | ((offsets == mark.offset) & (elements > mark.element))
+        if epoch != mark.epoch and NO_EPOCH not in (epoch, mark.epoch):
+            is_fresh[:] = epoch > mark.epoch
+        if is_fresh.any():
+            last = offsets.max()
+            self._marks[source] = Mark(int(last), int(elements[offsets == last].max()), epoch)
+        return is_fresh

@@ -10,7 +10,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,15 +19,19 @@ from stream_app.job import metrics
 from stream_app.job.outputs import Outputs
 from stream_app.job.ports import DamageError, Fetch, Table
 from stream_app.job.shards.admission import FEW_RECORDS, Admission
-from stream_app.job.shards.checkpoints import CURSOR, Checkpoints, Generation
+from stream_app.job.shards.checkpoints import (
+    CURSOR,
+    SEND_BYTES,
+    Checkpoints,
+    Generation,
+    Parts,
+    content,
+)
 from stream_app.job.shards.handles import ModelFactory, ModelHandle
 from stream_app.job.shards.marks import Marks
 from stream_app.job.shards.model_cache import ModelCache
-from stream_app.job.sourced_rows import SourcedRows
-from stream_app.records.blocks import Block, Deletion, decode_block
+from stream_app.records.blocks import NO_TIME, Block, Deletion, Tick, decode_block
 
-SEND_BYTES = 16 * 2**20
-"""Checkpoints and snapshots of many models go out about this much at a time."""
 THREAD_ROWS = 10_000
 """So many rows are learned in a thread, beside ingest. For fewer, the hand-over costs more."""
 
@@ -64,7 +68,8 @@ class Shard:
         self._cache, self._claim, self._rules = cache, claim, rules
         generations = self._checkpoints.latest()
         cursor = generations.pop(CURSOR, None)
-        saved = self._checkpoints.read(cursor) if cursor else {}
+        parts = self._checkpoints.read(cursor) if cursor else {}
+        saved = {name: content(part) for name, part in parts.items()}
         if (lost := int(saved.get("models", 0)) - len(generations)) > 0 and not rules.skip_lost:
             raise DamageError(
                 f"The checkpoints of {lost:,} models are gone, as when a changelog's "
@@ -83,6 +88,8 @@ class Shard:
             living = {n: (h.version, h.offset) for n, h in self.handles.items() if not h.deleted}
             saved["admission"] = Admission.first_state(living if cursor else {})
         self._saved_parts = saved
+        self._now = NO_TIME
+        """The highest watermark in the blocks so far."""
         self._restore_cursor()
         for handle in self.handles.values():
             if handle.set_aside and rules.retry_set_aside:
@@ -92,22 +99,25 @@ class Shard:
 
     async def learn(self, fetch: Fetch) -> None:
         self.unsaved_since = self.unsaved_since or time.monotonic()
-        run: list[tuple[int, SourcedRows]] = []
+        run: list[tuple[int, Block]] = []
         deleted: list[ModelHandle] = []
         for message in fetch.messages:
             try:
-                block = decode_block(message.value or b"")
+                decoded = decode_block(message.value or b"")
             except InputError as error:
                 self._pass_over(f"Offset {message.offset} of {fetch.partition}", error)
                 continue
-            sourced, leaving = self._admit(block, message.offset)
+            if isinstance(decoded, Tick):
+                self._now = max(self._now, decoded.watermark)
+                continue
+            block, leaving = self._admit(decoded, message.offset)
             if leaving:
                 await self._learn_run(run, message.offset)
                 run = []
             for name, why in leaving.items():
                 deleted += self._delete(name, message.offset, why)
-            if sourced:
-                run.append((message.offset, sourced))
+            if block:
+                run.append((message.offset, self._keep_time(block)))
         await self._learn_run(run, fetch.stop)
         await self._outputs.flush()
         self.position = fetch.stop
@@ -117,6 +127,8 @@ class Shard:
 
     async def publish(self, handles: Collection[ModelHandle] | None = None) -> bool:
         """Sends the snapshots of changed models. False if that has to wait."""
+        if handles is None:
+            await self._end_waits()
         waiting = [handle for handle in handles or self._touched.values() if not handle.published]
         reached = max(self.position, self._rewound_from)
         if waiting or self._claimed != reached:
@@ -159,8 +171,9 @@ class Shard:
                 "marks": self._marks.save(),
                 "admission": self._admission.save(),
                 "models": b"%d" % len(self.handles),
+                "watermark": b"%d" % self._now,
             }
-            await self._checkpoints.write([(cursor, parts)])
+            await self._checkpoints.write([(cursor, {**parts})])
             self._saved_position, self._saved_parts = cursor.offset, parts
             # 6. Older cursors go.
             await self._checkpoints.prune([cursor])
@@ -181,36 +194,54 @@ class Shard:
         for handle in self.handles.values():
             self._cache.forget(handle)
 
-    def _admit(
-        self, block: Block | Deletion, offset: int
-    ) -> tuple[SourcedRows | None, dict[str, str]]:
+    def _admit(self, block: Block | Deletion, offset: int) -> tuple[Block | None, dict[str, str]]:
         """The rows to learn, and the models to delete first, each with a note for the log."""
         if isinstance(block, Deletion):
             self._admission.remove(block.model)
             return None, {block.model: "as was asked"}
-        sourced = SourcedRows.of(self._marks.admit(block))
-        refused, replaced = self._admission.admit(sourced.rows, offset)
+        block = self._marks.admit(block)
+        refused, replaced = self._admission.admit(block.rows, offset)
         if refused:
-            is_refused = np.isin(sourced.rows.model_codes, refused)
+            is_refused = np.isin(block.rows.model_codes, refused)
             if offset >= self._rewound_from:
                 reason = f"Its partition holds the most models allowed, {self._rules.max_models:,}."
                 rows = np.flatnonzero(is_refused).tolist()
-                self._outputs.refuse(sourced, rows, "too_many_models", reason)
-            sourced = sourced.take(np.flatnonzero(~is_refused))
+                self._outputs.refuse(block, rows, "too_many_models", reason)
+            block = block.take(np.flatnonzero(~is_refused))
         why = f"which went quiet with under {FEW_RECORDS} records, to make room for"
-        return sourced, {quiet: f"{why} {live!r}" for quiet, live in replaced.items()}
+        return block, {quiet: f"{why} {live!r}" for quiet, live in replaced.items()}
 
-    async def _learn_run(self, run: list[tuple[int, SourcedRows]], stop: int) -> None:
+    def _keep_time(self, block: Block) -> Block:
+        """Event time never goes back, even if ingest merged its input anew after a crash."""
+        if block.watermarks is None and self._now == NO_TIME:
+            return block
+        given = np.full(len(block), NO_TIME) if block.watermarks is None else block.watermarks
+        watermarks = np.maximum(given, self._now)
+        self._now = int(watermarks.max())
+        return replace(block, watermarks=watermarks)
+
+    async def _end_waits(self) -> None:
+        """For models without new rows. They would do just the same before their next one."""
+        if self._now == NO_TIME or self.position < self._rewound_from:
+            return
+        nothing, here = Block.empty(), range(self.position, self.position)
+        for handle in list(self.handles.values()):
+            is_due = handle.due is not None and handle.due <= self._now
+            if is_due and handle.offset <= self.position and not handle.set_aside:
+                await self._drain(nothing, deque([(handle, range(0), here)]))
+        await self._outputs.flush()
+
+    async def _learn_run(self, run: list[tuple[int, Block]], stop: int) -> None:
         """Gives each model all its rows of these blocks in one call, however they interleave."""
         if not run:
             return
-        sourced = SourcedRows.concatenate([part for _, part in run])
+        block = Block.concatenate([part for _, part in run])
         offsets = np.repeat([offset for offset, _ in run], [len(part) for _, part in run])
-        order = np.argsort(sourced.rows.model_codes, kind="stable")
+        order = np.argsort(block.rows.model_codes, kind="stable")
         if (order[1:] < order[:-1]).any():
-            sourced, offsets = sourced.take(order), offsets[order]
+            block, offsets = block.take(order), offsets[order]
         queue: deque[_Work] = deque()
-        for name, start, end in sourced.rows.spans():
+        for name, start, end in block.rows.spans():
             handle = self.handles.get(name)
             held = handle.offset if handle else 0
             if not (handle and handle.set_aside):
@@ -223,17 +254,17 @@ class Shard:
                 handle = self.handles[name] = ModelHandle(name, self._factory, self._checkpoints)
             queue.append((handle, range(start, end), range(offsets[start], stop)))
             if not handle.managed:  # loading it may need room
-                await self._drain(sourced, queue)
-        await self._drain(sourced, queue)
+                await self._drain(block, queue)
+        await self._drain(block, queue)
 
-    async def _drain(self, sourced: SourcedRows, queue: deque[_Work]) -> None:
+    async def _drain(self, block: Block, queue: deque[_Work]) -> None:
         def learn_some(room: int) -> list[ModelHandle]:
             """Works through the queue until the models have grown by `room` bytes."""
             done: list[ModelHandle] = []
             while queue and (room >= 0 or not done):
                 handle, rows, blocks = queue.popleft()
                 before = handle.memory
-                handle.learn(sourced, rows, blocks, self._outputs)
+                handle.learn(block, rows, blocks, self._now, self._outputs)
                 done.append(handle)
                 room -= handle.memory - before
             return done
@@ -285,6 +316,7 @@ class Shard:
     def _restore_cursor(self) -> None:
         self.position, self._marks = self._saved_position, Marks(self._saved_parts.get("marks"))
         self._admission = Admission(self._rules.max_models, self._saved_parts["admission"])
+        self._now = int(self._saved_parts.get("watermark", NO_TIME))
 
     def _pass_over(self, where: str, error: InputError) -> None:
         if not self._rules.skip_lost:
@@ -296,11 +328,11 @@ class Shard:
 
 def _in_portions(
     handles: list[ModelHandle],
-) -> Iterator[dict[ModelHandle, tuple[Generation, dict[str, bytes]]]]:
+) -> Iterator[dict[ModelHandle, tuple[Generation, Parts]]]:
     portion, size = {}, 0
     for handle in handles:
         portion[handle] = _, parts = handle.save()
-        size += sum(map(len, parts.values()))
+        size += sum(len(part) for part in parts.values() if not callable(part))
         if size > SEND_BYTES or handle is handles[-1]:
             yield portion
             portion, size = {}, 0

@@ -8,20 +8,23 @@ import numpy as np
 
 from stream_app.job import metrics
 from stream_app.job.identity import describe_changes
-from stream_app.job.labels.pairing import LABEL_WAIT, Pairing, Step
+from stream_app.job.labels.pairing import Pairing, Step
+from stream_app.job.labels.policy import LabelPolicy
+from stream_app.job.labels.storage import load_pairing, other_parts, save_pairing
 from stream_app.job.outputs import Outputs
 from stream_app.job.runtime.retries import warn_rarely
+from stream_app.job.shards.checkpoints import Parts
 from stream_app.job.shards.handles import ModelFactory
-from stream_app.job.sourced_rows import QUESTION, SourcedRows
 from stream_app.job.stream.predictions import send_answers
 from stream_app.job.stream.published import PublishedScore, Sampler
 from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel, compile_kernels
+from stream_app.records.blocks import Block
 from stream_app.records.frames import to_batch
 from stream_app.snapshots.format import Document, Task
 
-WAITING, SCORE = "waiting", "published-score"
-"""The parts that are saved beside the model's own."""
+SCORE = "published-score"
+"""A part that is saved beside the model's own."""
 
 
 def warm_up(on_compile: Callable[[], object]) -> None:
@@ -38,7 +41,7 @@ class StreamTrees:
 
     settings: LearnerSettings
     task: Task | None
-    label_wait: int | None
+    labels: LabelPolicy | None
     """None without --predict."""
     sampler: Sampler
 
@@ -48,16 +51,17 @@ class StreamTrees:
 
     def create(self, name: str) -> "ManagedStreamModel":
         model = StreamModel(name, self.settings, self.task)
-        return ManagedStreamModel(model, Pairing(self.label_wait or LABEL_WAIT), None, self)
+        return ManagedStreamModel(model, Pairing(name, self.labels or LabelPolicy()), None, self)
 
-    def load(self, parts: dict[str, bytes]) -> "ManagedStreamModel":
-        pairing = Pairing.load(parts.pop(WAITING, b""), self.label_wait or LABEL_WAIT)
-        score = parts.pop(SCORE, None)
-        model = StreamModel.load(parts)
+    def load(self, parts: Parts) -> "ManagedStreamModel":
+        own = other_parts(parts)
+        score = own.pop(SCORE, None)
+        model = StreamModel.load(own)
+        pairing = load_pairing(model.name, self.labels or LabelPolicy(), parts)
         if model.settings != self.settings:
             warn_rarely(
                 "settings",
-                f"The model {model.name!r} keeps the settings that it was born with "
+                f"The model {model.name!r} keeps the settings that it was created with "
                 f"({describe_changes(asdict(model.settings), asdict(self.settings))}). To apply "
                 "the new ones, delete it with `treewire models delete`.",
             )
@@ -70,24 +74,30 @@ class ManagedStreamModel:
     ) -> None:
         self.model, self._pairing = model, pairing
         self._published = PublishedScore(trees.sampler, score)
-        self._predicts = trees.label_wait is not None
+        self._predicts = trees.labels is not None
         self.version = 0
 
     @property
     def memory(self) -> int:
         return self.model.allocated + self._pairing.memory + self._published.memory
 
-    def learn(self, sourced: SourcedRows, start: int, stop: int, outputs: Outputs) -> None:
+    @property
+    def due(self) -> int | None:
+        return self._pairing.due
+
+    def learn(self, block: Block, rows: range, now: int, outputs: Outputs) -> None:
         if self._predicts:
-            for step in self._pairing.steps(sourced, start, stop):
-                self._learn_step(sourced, step, outputs)
-            self._expire(outputs)
+            for step in self._pairing.steps(block, rows, now):
+                self._learn_step(block, step, outputs)
+            if not self.model.records:  # so there is no snapshot to carry them
+                for warning in self._pairing.warnings:
+                    warn_rarely("expired", f"The model {self.model.name!r}: {warning}")
             return
-        self._published.sample(sourced.rows.batch, start, stop)
-        refused = self.model.learn(sourced.rows.batch, start, stop).refused
+        self._published.sample(block.rows.batch, rows.start, rows.stop)
+        refused = self.model.learn(block.rows.batch, rows.start, rows.stop).refused
         for refusal in refused:
-            outputs.refuse(sourced, [refusal.position], refusal.cause, refusal.message)
-        self._count(stop - start - len(refused))
+            outputs.refuse(block, [refusal.position], refusal.cause, refusal.message)
+        self._count(len(rows) - len(refused))
 
     def snapshot(self) -> Document | None:
         if not self.model.records:
@@ -98,40 +108,35 @@ class ManagedStreamModel:
             published=self._published.replace(snapshot),
             expired=self._pairing.expired,
         )
-        return msgspec.structs.replace(snapshot.document, metrics=scores)
+        warnings = [*self._pairing.warnings, *snapshot.document.warnings]
+        return msgspec.structs.replace(snapshot.document, metrics=scores, warnings=warnings)
 
-    def save(self) -> dict[str, bytes]:
-        return self.model.save() | {WAITING: self._pairing.save(), SCORE: self._published.save()}
+    def save(self) -> Parts:
+        return {**self.model.save(), **save_pairing(self._pairing), SCORE: self._published.save()}
 
-    def _learn_step(self, sourced: SourcedRows, step: Step, outputs: Outputs) -> None:
-        asked = np.flatnonzero(sourced.kinds[step.start : step.stop] == QUESTION)
-        learned, answers = step.label_rows >= 0, None
-        if learned.any():
-            self._published.sample(step.batch, 0, len(step.batch))
-            result = self.model.learn(step.batch, tickets=step.tickets, report=len(asked) > 0)
-            answers = result.answers
-            for refusal in result.refused:
-                if learned[refusal.position]:
-                    learned[refusal.position] = False
-                    label = [step.label_rows[refusal.position]]
-                    outputs.refuse(step.labelled, label, refusal.cause, refusal.message)
-        elif len(asked):
-            answers = self.model.answer(step.batch)
-        if answers is not None:
-            step.given = answers.tickets
-            versions = self.version + np.cumsum(learned) - learned
-            send_answers(outputs, self.model.name, sourced, step.start, asked, answers, versions)
-        self._count(int(learned.sum()))
-
-    def _expire(self, outputs: Outputs) -> None:
-        before = self._pairing.expired
-        if orphans := self._pairing.expire():
-            reason = f"No record with this label's id came within {self._pairing.wait:,} records."
+    def _learn_step(self, block: Block, step: Step, outputs: Outputs) -> None:
+        learned = step.labelled.copy()
+        if len(step):
+            if learned.any():
+                self._published.sample(step.batch, 0, len(step))
+            refused, answers = step.learn(self.model)
+            origins = step.origins(refused) if refused else block
+            for row, refusal in enumerate(refused):
+                learned[refusal.position] = False
+                outputs.refuse(origins, [row], refusal.cause, refusal.message)
+            if answers is not None and len(step.asked):
+                # An expired record raises the version too, since snapshots show their count.
+                versions = self.version + np.cumsum(learned) + step.expired_before
+                asked = step.asked, step.answer_places, versions[~step.labelled]
+                send_answers(outputs, self.model.name, answers, block, *asked)
+        if orphans := step.unmatched:
+            reason = f"No record with this label's id came within {self._pairing.policy}."
             outputs.refuse(orphans, range(len(orphans)), "unmatched_label", reason)
-        if expired := self._pairing.expired - before:
-            self.version += expired  # the snapshot shows the count, so it has changed
-            metrics.EXPIRED.inc(expired)
+        for doubt in step.doubts:
+            warn_rarely(doubt, doubt)
+        self._count(int(learned.sum()), step.expired)
 
-    def _count(self, learned: int) -> None:
-        self.version += learned
+    def _count(self, learned: int, expired: int = 0) -> None:
+        self.version += learned + expired
         metrics.LEARNED.inc(learned)
+        metrics.EXPIRED.inc(expired)

@@ -1,8 +1,7 @@
 """Predictions as they are written to their topic."""
 
 from collections.abc import Iterable
-from itertools import groupby, repeat
-from operator import itemgetter
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -10,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.job.outputs import Outputs
-from stream_app.job.sourced_rows import SourcedRows
 from stream_app.models.answers import Answers
 from stream_app.records.batch import pick
+from stream_app.records.blocks import Block
 
 
 class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
@@ -33,34 +32,36 @@ class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
 def send_answers(
     outputs: Outputs,
     model: str,
-    sourced: SourcedRows,
-    start: int,
-    asked: NDArray[np.intp],
     answers: Answers,
+    block: Block,
+    rows: NDArray[np.intp],
+    places: NDArray[np.intp],
     versions: NDArray[np.int64],
 ) -> None:
-    """`answers` and `versions` are for the rows from `start`; `asked` picks from them."""
-    rows = start + asked
-    sources, ids = sourced.sources[rows].tolist(), sourced.rows.ids
-    predictions = map(
-        Prediction,
-        repeat(model),
-        versions[asked].tolist(),
-        map(itemgetter(0), sources),
-        map(itemgetter(2), sources),
-        sourced.rows.positions[rows].tolist(),
-        _by_row(answers.predictions, asked),
-        _by_row(answers.intervals, asked),
-        _by_row({target: _named(each) for target, each in answers.probabilities.items()}, asked),
-        pick(ids, rows) if ids else repeat(None),
-        sourced.rows.elements[rows].tolist(),
-    )
-    values = map(msgspec.json.Encoder().encode, predictions)
-    messages, done = list(zip(sourced.keys[rows].tolist(), values, repeat(()))), 0
-    for source, run in groupby(sources):
-        count = len(list(run))
-        outputs.answer(source, messages[done : done + count])
-        done += count
+    """For each of these rows of the block, `places` has its answer and `versions` the model's."""
+    order = np.argsort(block.source_codes[rows], kind="stable")
+    codes = block.source_codes[rows[order]]
+    ids, keys = block.rows.ids, block.keys
+    probabilities = {target: _named(each) for target, each in answers.probabilities.items()}
+    for run in np.split(order, np.flatnonzero(np.diff(codes)) + 1):
+        own, said = rows[run], places[run]
+        source = block.sources[block.source_codes[own[0]]]
+        predictions = map(
+            Prediction,
+            repeat(model),
+            versions[run].tolist(),
+            repeat(source.topic),
+            repeat(source.partition),
+            block.offsets[own].tolist(),
+            _by_row(answers.predictions, said),
+            _by_row(answers.intervals, said),
+            _by_row(probabilities, said),
+            pick(ids, own) if ids else repeat(None),
+            block.elements[own].tolist(),
+        )
+        values = map(msgspec.json.Encoder().encode, predictions)
+        own_keys = pick(keys, own) if keys else repeat(None)
+        outputs.answer(source, list(zip(own_keys, values, repeat(()))))
 
 
 def _by_row(columns: dict[str, list[Any]], rows: NDArray[np.intp]) -> Iterable[Any]:
