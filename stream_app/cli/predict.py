@@ -22,8 +22,12 @@ if TYPE_CHECKING:
     "snapshot_file", metavar="SNAPSHOT", type=click.Path(dir_okay=False, allow_dash=True)
 )
 @file_argument
+@click.option("--probabilities", is_flag=True, help="Add a column TARGET_CLASS for each class.")
+@click.option("--intervals", is_flag=True, help="Add the 90% interval: TARGET_low and TARGET_high.")
 @file_options
-def command(snapshot_file: str, file: str, layout: FileLayout) -> None:
+def command(
+    snapshot_file: str, file: str, probabilities: bool, intervals: bool, layout: FileLayout
+) -> None:
     """Predict each row of FILE, as CSV on standard output with one column per target.
 
     A row that cannot be read gets empty cells, so the output lines up with the input.
@@ -36,18 +40,27 @@ def command(snapshot_file: str, file: str, layout: FileLayout) -> None:
     snapshot = Snapshot.read(snapshot_file)
     if not snapshot.targets:
         raise InputError("This snapshot has learned nothing yet, so it has no targets to predict.")
+    if probabilities and snapshot.task == "regression":
+        raise InputError("A regression has no probabilities; --intervals gives its uncertainty.")
+    if intervals and snapshot.task == "classification":
+        raise InputError(
+            "A classification has no intervals; --probabilities gives its uncertainty."
+        )
+    details = probabilities or intervals
     spec = RecordSpec(
         features=tuple(snapshot.features), categorical=tuple(sorted(snapshot.categorical))
     )
     with FileInput(file, spec, layout, keep_questions=True, strict=False) as table:
         table.fate = "given no prediction"
-        stretches = table.chunks()
-        first = next(stretches, None)
+        chunks = table.chunks()
+        first = next(chunks, None)
         _check_features(snapshot, table.reader.names, table.reader.notes)
-        write_header(sys.stdout.buffer, snapshot.targets)
+        write_header(
+            sys.stdout.buffer, snapshot.targets + (_added_names(snapshot) if details else [])
+        )
         while first:
-            write_csv(sys.stdout.buffer, _answers(snapshot, first))
-            first = next(stretches, None)
+            write_csv(sys.stdout.buffer, _answers(snapshot, first, details))
+            first = next(chunks, None)
 
 
 def _check_features(snapshot: "Snapshot", names: set[str], notes: list[str]) -> None:
@@ -63,16 +76,30 @@ def _check_features(snapshot: "Snapshot", names: set[str], notes: list[str]) -> 
     notes.append(f"The file lacks {listed}, which the tree reads as missing.")
 
 
-def _answers(snapshot: "Snapshot", stretch: "Chunk") -> list[list[Any]]:
+def _added_names(snapshot: "Snapshot") -> list[str]:
+    from stream_app.snapshots.outline import spell_class
+
+    names = []
+    for target, outputs in snapshot.document.outputs_by_target().items():
+        for label in (snapshot.outputs[output].label for output in outputs):
+            endings = ["low", "high"] if label is None else [spell_class(label)]
+            names += [f"{target}_{ending}" for ending in endings]
+    return names
+
+
+def _answers(snapshot: "Snapshot", chunk: "Chunk", details: bool) -> list[list[Any]]:
     import numpy as np
 
-    rows, refusals = stretch.rows, stretch.refusals
-    predicted = snapshot.predict_cells(rows.batch.features)
-    columns = [
-        predicted[target].predictions + [None] * len(refusals) for target in snapshot.targets
-    ]
+    rows, refusals = chunk.rows, chunk.refusals
+    answers = snapshot.predict_cells(rows.batch.features, intervals=details).values()
+    columns = [each.predictions for each in answers]
+    for each in answers if details else ():
+        added = each.probability_array if each.classes else each.interval_array
+        if added is not None:
+            columns += np.where(np.isnan(added), np.array(None), added).T.tolist()
     if not refusals:
         return columns
+    columns = [column + [None] * len(refusals) for column in columns]
     lines = np.append(rows.positions, [refusal.position for refusal in refusals])
     elements = np.append(rows.elements, [refusal.element or 0 for refusal in refusals])
     order = np.lexsort((elements, lines)).tolist()

@@ -8,7 +8,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from stream_app.snapshots.snapshot import Snapshot
-from stream_app.snapshots.text import draw_tree, summarize, weigh_features
+from stream_app.snapshots.text import draw_tree, measures, summarize, weigh_features
 
 BARS = "▁▂▃▄▅▆▇█"
 LINES_AROUND_TREE = 12
@@ -41,8 +41,9 @@ class Screen:
 
     def show(self, snapshot: Snapshot) -> None:
         self._trees[snapshot.learner] = snapshot
-        if snapshot.learner == "stream" and snapshot.metrics.mae is not None:
-            self._errors.append(snapshot.metrics.mae)
+        error = snapshot.metrics.mae if snapshot.metrics.rmse is None else snapshot.metrics.rmse
+        if snapshot.learner == "stream" and error is not None:
+            self._errors.append(error)
         if not self._console.is_interactive:
             print(summarize(snapshot), flush=True)
         elif self._errors:
@@ -59,10 +60,7 @@ class Screen:
             ),
             ProgressBar(self._total, tree.records, width=min(width, 60)),
             _line(""),
-            _line(
-                f"Mean error {self._errors[-1]:.2f} minutes, from {self._errors[0]:.2f} at first; "
-                f"guessing the average gives {tree.metrics.baseline or 0:.2f}"
-            ),
+            _line(f"In minutes: {', '.join(measures(tree.metrics))}"),
             _line(sparkline(self._errors[-width:]), "green"),
             _line(f"\n{drawing}\n"),
             _line(summarize(id3) if id3 else "", "dim"),

@@ -42,6 +42,17 @@ def probabilities(scores: list[float], sharpness: float | None) -> list[float]:
     return [weight / total for weight in weights]
 
 
+def typical(document: Document, index: int, outputs: list[int]) -> list[float]:
+    """One target's mean among a node's records, or its classes' shares."""
+    node = document.nodes[index]
+    own = [(node.mean or node.value)[output] for output in outputs]
+    return (
+        own
+        if node.mean or document.task == "regression"
+        else probabilities(own, document.sharpness)
+    )
+
+
 def by_class(classes: Sequence[Class], shares: Sequence[float]) -> dict[Class, float]:
     """One record's probabilities, without the classes that have NaN for no answer."""
     return {label: share for label, share in zip(classes, shares, strict=True) if share == share}

@@ -22,6 +22,7 @@ import math
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from stream_app.records.batch import Kind
 from stream_app.records.task import Class as Class
@@ -106,10 +107,6 @@ class Node(Struct, omit_defaults=True):
     mean: list[float] | None = None
     """Its records' mean target, or their share of each class, if that is not `value`."""
 
-    def typical(self) -> list[float]:
-        """What drawings show of its records."""
-        return self.mean or self.value
-
     def below(self) -> list[int]:
         """The nodes directly below this one, each once."""
         found = dict.fromkeys([*(self.children or []), self.other, self.missing])
@@ -170,6 +167,10 @@ class Metrics(Score, omit_defaults=True):
     """Consecutive stretches of the stream; each one's `records` is where it ends."""
     expired: int = 0
     """Records that stopped waiting for their label."""
+
+    def latest(self) -> Score:
+        """The recent score, or else the overall one."""
+        return self.recent or Score(*astuple(self)[: len(Score.__struct_fields__)])
 
 
 class Drift(Struct):

@@ -4,8 +4,8 @@ import heapq
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from stream_app.snapshots.answers import probabilities
-from stream_app.snapshots.conditions import Condition, branches, input_name
+from stream_app.snapshots.answers import typical
+from stream_app.snapshots.conditions import Condition, branches
 from stream_app.snapshots.format import Class, Document
 
 
@@ -36,16 +36,16 @@ class Outline:
         """At most `limit` nodes, depth first. Those that most records reach are opened first."""
         nodes = self.document.nodes
         root = Line(0, 0, None, None)
-        room = len(nodes) if limit is None else limit - 1
+        spare = len(nodes) if limit is None else limit - 1
         waiting = [(0.0, 0, root)]
-        while waiting and room > 0:
+        while waiting and spare > 0:
             line = heapq.heappop(waiting)[-1]
             below = branches(self.document, nodes[line.index])
-            if len(below) > room and line is not root:
+            if len(below) > spare and line is not root:
                 continue
-            shown = set(heapq.nlargest(room, below, key=lambda index: nodes[index].records))
+            shown = set(heapq.nlargest(spare, below, key=lambda index: nodes[index].records))
             line.below = [Line(i, line.depth + 1, line, c) for i, c in below.items() if i in shown]
-            room -= len(shown)
+            spare -= len(shown)
             for child in line.below:
                 heapq.heappush(waiting, (-nodes[child.index].records, child.index, child))
         ordered, stack = [], [root]
@@ -69,17 +69,14 @@ class Outline:
 
     def answer(self, index: int) -> str:
         """The mean target of a node's records, or their commonest class."""
-        document, node = self.document, self.document.nodes[index]
-        value, sharpness = node.typical(), None if node.mean else document.sharpness
-        answers = {}
+        document, answers = self.document, {}
         for target, outputs in document.outputs_by_target().items():
-            best = max(outputs, key=value.__getitem__)
-            label = document.outputs[best].label
-            if label is None:
-                answers[target] = spell_number(value[best])
-            else:
-                share = max(probabilities([value[o] for o in outputs], sharpness))
-                answers[target] = f"{spell_class(label)} ({share:.0%})"
+            means = typical(document, index, outputs)
+            most = max(means)
+            label = document.outputs[outputs[means.index(most)]].label
+            answers[target] = (
+                spell_number(most) if label is None else f"{spell_class(label)} ({_percent(most)})"
+            )
         if len(document.targets) > 1:
             return ", ".join(f"{target} {answer}" for target, answer in answers.items())
         return next(iter(answers.values()), "nothing learned yet")
@@ -93,20 +90,10 @@ class Outline:
             notes.append(count(hidden, "more node"))
         return ", ".join(notes)
 
-    def formula(self, index: int, output: int) -> str:
-        """A node's linear model for one output."""
-        node = self.document.nodes[index]
-        text = f"{node.value[output]:.6g}"
-        for term, slope, center in node.linear_terms(output):
-            source = self.document.inputs[term]
-            name = input_name(source.name, source.kind)
-            if slope:
-                text += f" {signed(slope)} × ({name} {signed(-center, digits=12)})"
-        return text
 
-
-def signed(number: float, digits: int = 6) -> str:
-    return f"{'-' if number < 0 else '+'} {abs(number):.{digits}g}"
+def _percent(share: float) -> str:
+    """Near 100% the decimals are what tells a rare class's rate."""
+    return f"{share:.{2 if 0.99 < share < 1 else 1 if 0.9 < share < 1 else 0}%}"
 
 
 def spell_number(number: float) -> str:

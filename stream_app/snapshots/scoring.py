@@ -1,132 +1,158 @@
-"""How well snapshots predict labelled rows that they have not learned."""
+"""How well a snapshot predicts labelled rows that it has not learned."""
 
-from collections.abc import Iterator
+import math
+from collections import defaultdict
+from statistics import fmean
 
 import numpy as np
-from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from stream_app.records.batch import Batch, SparseTable
-from stream_app.snapshots.answers import TargetAnswers
-from stream_app.snapshots.format import Class, Document, Score
+from stream_app.records.batch import Batch, Field
+from stream_app.records.task import class_of
+from stream_app.records.values import BOOLEANS
+from stream_app.snapshots.answers import Floats, TargetAnswers, typical
+from stream_app.snapshots.format import Class, Score
 from stream_app.snapshots.snapshot import Snapshot
 
+LEAST_PROBABILITY = 1e-6
+"""Keeps the log-loss finite when a class that was given no probability occurs."""
 
-class _Mean(Struct, array_like=True):
-    total: float = 0.0
-    weight: float = 0.0
-
-    def add(self, values: NDArray, weights: NDArray[np.float64]) -> None:
-        self.total += float(values @ weights)
-        self.weight += float(weights.sum())
+_Labels = list[tuple[Field, NDArray[np.intp], Floats]]
+"""For each kind of value that a target has: its field, its rows and their values."""
 
 
-class _TargetTally(Struct):
-    error: _Mean = field(default_factory=_Mean)
-    baseline: _Mean = field(default_factory=_Mean)
-    last_value: _Mean = field(default_factory=_Mean)
-    coverage: _Mean = field(default_factory=_Mean)
+class Tally:
+    """Running sums behind one snapshot's `Score`.
 
-
-class Tally(Struct):
-    """Running sums behind a `Score`.
-
-    The baseline answers with the mean or the most frequent class at the snapshot's root. The
-    last-value baseline compares neighbouring rows of one batch.
+    The baselines answer with the mean, or the classes' shares, at the snapshot's root. The
+    last-value baseline compares neighbouring rows of a batch, unless the rows are a `sample`.
     """
 
-    records: int = 0
-    classifies: bool = False
-    targets: dict[str, _TargetTally] = {}
+    def __init__(self, sample: bool = False) -> None:
+        self.records = 0
+        self._targets: dict[str, _TargetTally] = defaultdict(lambda: _TargetTally(sample))
 
     def add(self, snapshot: Snapshot, batch: Batch) -> None:
         """Scores the rows that hold a target for which the snapshot has an answer."""
-        self.classifies = snapshot.task == "classification"
-        scored = np.zeros(len(batch), dtype=bool)
-        for target, column in snapshot.predict_cells(batch.features).items():
-            root = _root_scores(snapshot.document, target)
-            if root:
-                sums = self.targets.setdefault(target, _TargetTally())
-                add = _add_classes if self.classifies else _add_numbers
-                scored |= add(sums, column, root, target, batch)
+        labels: dict[str, _Labels] = defaultdict(list)
+        for field, rows, values in batch.targets.by_field():
+            labels[field.name].append((field, rows, values))
+        answers, scored = snapshot.predict_cells(batch.features), np.zeros(len(batch), bool)
+        for target, outputs in snapshot.document.outputs_by_target().items():
+            tally, root = self._targets[target], typical(snapshot.document, 0, outputs)
+            add = tally.add_numbers if snapshot.task == "regression" else tally.add_classes
+            known = add(answers[target], np.array(root), labels[target], batch)
+            tally.records += int(known.sum())
+            scored |= known
         self.records += int(scored.sum())
 
     def score(self) -> Score:
-        error = self._average("error")
-        return Score(
-            records=self.records,
-            mae=None if self.classifies else error,
-            error_rate=error if self.classifies else None,
-            baseline=self._average("baseline"),
-            last_value_baseline=self._average("last_value"),
-            coverage=self._average("coverage"),
-        )
-
-    def _average(self, measure: str) -> float | None:
-        means = [getattr(sums, measure) for sums in self.targets.values()]
-        values = [mean.total / mean.weight for mean in means if mean.weight > 0]
-        return sum(values) / len(values) if values else None
+        figures = {name: each.figures() for name, each in self._targets.items() if each.records}
+        measures = {measure for own in figures.values() for measure in own}
+        average = {m: fmean(own[m] for own in figures.values() if m in own) for m in measures}
+        targets = {name: Score(self._targets[name].records, **own) for name, own in figures.items()}
+        return Score(self.records, **average, targets=targets or None)
 
 
-def _root_scores(document: Document, target: str) -> list[float]:
-    scores = zip(document.outputs, document.nodes[0].value, strict=True)
-    return [score for output, score in scores if output.target == target]
+class _TargetTally:
+    def __init__(self, sample: bool) -> None:
+        self.records, self._sample = 0, sample
+        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(2))
+        """By field of `Score`: the weighted sum of its rows' terms, and their weight."""
+        self._ranked: list[tuple[Floats, NDArray, Floats]] = []
+        """Probabilities, true classes and weights, since AUC is not a sum over rows."""
+
+    def add_numbers(
+        self, answers: TargetAnswers, root: Floats, labels: _Labels, batch: Batch
+    ) -> NDArray[np.bool_]:
+        truth = np.full(len(batch), np.nan)
+        for field, rows, values in labels:
+            if field.kind == "number":
+                truth[rows] = values
+        known = ~np.isnan(truth)
+        truth, weights = truth[known], batch.weights[known]
+        errors, naive = answers.prediction_array[known] - truth, root[0] - truth
+        self._add(weights, rmse=errors**2, bias=errors, mae=np.abs(errors))
+        self._add(weights, rmse_baseline=naive**2, baseline=np.abs(naive))
+        if not self._sample:
+            self._add(weights[1:], last_value_baseline=np.abs(np.diff(truth)))
+        if answers.interval_array is not None:
+            low, high = answers.interval_array[known].T
+            given = ~np.isnan(low)
+            self._add(weights[given], coverage=((low <= truth) & (truth <= high))[given])
+        return known
+
+    def add_classes(
+        self, answers: TargetAnswers, root: Floats, labels: _Labels, batch: Batch
+    ) -> NDArray[np.bool_]:
+        assert answers.classes and answers.probability_array is not None
+        truth = _class_positions(list(answers.classes), labels, batch)
+        known = truth >= 0
+        truth, weights = truth[known], batch.weights[known]
+        shares = answers.probability_array[known]
+        self._add(weights, error_rate=answers.choices[known] != truth)
+        self._add(weights, baseline=truth != root.argmax(), log_loss=_log_loss(shares, truth))
+        self._add(weights, log_loss_baseline=_log_loss(np.broadcast_to(root, shares.shape), truth))
+        if not self._sample:
+            self._add(weights[1:], last_value_baseline=np.diff(truth) != 0)
+        self._ranked.append((shares, truth, weights))
+        return known
+
+    def figures(self) -> dict:
+        """The fields of `Score` that are known."""
+        means = {
+            name: float(total / weight) for name, (total, weight) in self._sums.items() if weight
+        }
+        means |= {name: math.sqrt(means[name]) for name in means if name.startswith("rmse")}
+        if self._ranked:
+            shares, truth, weights = map(np.concatenate, zip(*self._ranked, strict=True))
+            seen = np.unique(truth[weights > 0])
+            areas = [
+                _auc(shares[:, c], truth == c, weights)
+                for c in seen[seen < shares.shape[1]]
+                if len(seen) > 1
+            ]
+            means |= {"auc": fmean(areas)} if areas else {}
+        return means
+
+    def _add(self, weights: Floats, **terms: NDArray) -> None:
+        for name, values in terms.items():
+            self._sums[name] += values @ weights, weights.sum()
 
 
-def _add_numbers(
-    sums: _TargetTally, column: TargetAnswers, root: list[float], target: str, batch: Batch
-) -> NDArray[np.bool_]:
-    truth = np.full(len(batch), np.nan)
-    for kind, rows, values in _target_cells(batch.targets, target):
-        if kind == "number":
-            truth[rows] = values
-    known = ~np.isnan(truth)
-    truth, weights = truth[known], batch.weights[known]
-    sums.error.add(np.abs(column.prediction_array[known] - truth), weights)
-    sums.baseline.add(np.abs(root[0] - truth), weights)
-    sums.last_value.add(np.abs(np.diff(truth)), weights[1:])
-    if column.interval_array is not None:
-        low, high = column.interval_array[known].T
-        given = ~np.isnan(low)
-        sums.coverage.add(((low <= truth) & (truth <= high))[given], weights[given])
-    return known
-
-
-def _add_classes(
-    sums: _TargetTally, column: TargetAnswers, root: list[float], target: str, batch: Batch
-) -> NDArray[np.bool_]:
-    codes = {_class_key(label): code for code, label in enumerate(column.classes or ())}
+def _class_positions(classes: list[Class], labels: _Labels, batch: Batch) -> NDArray[np.intp]:
+    """Each row's class as a position in `classes`, or past them if it is new. -1 for none."""
+    positions = {_class_key(label): place for place, label in enumerate(classes)}
     truth = np.full(len(batch), -1)
-    for kind, rows, values in _target_cells(batch.targets, target):
-        distinct, positions = np.unique(values, return_inverse=True)
-        labels = [_class_of(kind, value, batch.targets) for value in distinct.tolist()]
-        found = [codes.setdefault(_class_key(label), len(codes)) for label in labels]
-        truth[rows] = np.array(found, dtype=int)[positions]
-    known = truth >= 0
-    truth, weights = truth[known], batch.weights[known]
-    sums.error.add(column.choices[known] != truth, weights)
-    sums.baseline.add(truth != np.argmax(root), weights)
-    sums.last_value.add(np.diff(truth) != 0, weights[1:])
-    return known
-
-
-def _target_cells(cells: SparseTable, target: str) -> Iterator[tuple[str, NDArray, NDArray]]:
-    """For each kind of value that the target has: the kind, its rows and their values."""
-    rows = np.repeat(np.arange(len(cells)), np.diff(cells.starts))
-    span = slice(cells.starts[0], cells.starts[-1])
-    columns, values = cells.columns[span], cells.values[span]
-    for column, (name, kind) in enumerate(cells.fields):
-        if name == target:
-            held = (columns == column) & ~np.isnan(values)
-            yield kind, rows[held], values[held]
-
-
-def _class_of(kind: str, value: float, cells: SparseTable) -> Class:
-    if kind == "category":
-        return cells.categories[int(value)]
-    return bool(value) if kind == "boolean" else value
+    for field, rows, values in labels:
+        distinct, inverse = np.unique(values, return_inverse=True)
+        given = distinct.tolist()
+        if field.kind == "category":
+            given = [batch.targets.categories[int(code)] for code in given]
+        keys = [_class_key(class_of(field, value)) for value in given]
+        found = [positions.setdefault(key, len(classes) + len(positions)) for key in keys]
+        truth[rows] = np.array(found, int)[inverse]
+    return truth
 
 
 def _class_key(label: Class) -> tuple[bool, Class]:
-    """Python holds True equal to 1, but they are two classes."""
+    """True and 1 are two classes, though equal in Python. Stored rows may spell True as text."""
+    if isinstance(label, str):
+        label = BOOLEANS.get(label, label)
     return isinstance(label, bool), label
+
+
+def _log_loss(shares: Floats, truth: NDArray[np.intp]) -> Floats:
+    rows = np.flatnonzero(truth < shares.shape[1])
+    given = np.zeros(len(truth))
+    given[rows] = shares[rows, truth[rows]]
+    return -np.log(np.maximum(given, LEAST_PROBABILITY))
+
+
+def _auc(scores: Floats, is_positive: NDArray[np.bool_], weights: Floats) -> float:
+    """The probability that a positive row scores above a negative one. A tie counts as half."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    positives = np.bincount(ranks, weights * is_positive)
+    negatives = np.bincount(ranks, weights * ~is_positive)
+    beaten = np.cumsum(negatives) - negatives / 2
+    return float(positives @ beaten / (positives.sum() * negatives.sum()))

@@ -2,24 +2,44 @@
 
 from collections import Counter
 
+from stream_app.snapshots.format import Score
 from stream_app.snapshots.outline import Outline, count, printable, spell_number
 from stream_app.snapshots.snapshot import Snapshot
 
 
 def summarize(snapshot: Snapshot) -> str:
-    """One line: the model, its size, and its error beside the naive baseline."""
-    metrics = snapshot.metrics
+    """A line on the model, its size and its errors. Several targets each get a line more."""
     parts = [
         f"{snapshot.key} version {snapshot.version}",
         count(snapshot.records, "record"),
         count(len(snapshot.nodes), "node"),
     ]
-    for name, error in [("MAE", metrics.mae), ("error rate", metrics.error_rate)]:
-        if error is not None:
-            parts.append(f"{name} {spell_number(error)}")
-    if metrics.baseline is not None:
-        parts.append(f"baseline {spell_number(metrics.baseline)}")
-    return printable(", ".join(parts))
+    if snapshot.quantile is not None:
+        parts.append(f"predicts the {snapshot.quantile:g} quantile")
+    targets = snapshot.metrics.targets or {}
+    if len(snapshot.targets) > 1 and targets:
+        scores = [
+            f"  {x}: {', '.join(measures(own)) or 'not scored yet'}" for x, own in targets.items()
+        ]
+        return "\n".join(map(printable, [", ".join(parts), *scores]))
+    return printable(", ".join(parts + measures(snapshot.metrics)))
+
+
+def measures(score: Score) -> list[str]:
+    """Those that are known, the most telling first, each beside its baseline."""
+    return [
+        f"{name} {spell_number(value)}"
+        + ("" if naive is None else f" (baseline {spell_number(naive)})")
+        for name, value, naive in [
+            ("RMSE", score.rmse, score.rmse_baseline),
+            ("bias", score.bias, None),
+            ("MAE", score.mae, score.baseline),
+            ("log-loss", score.log_loss, score.log_loss_baseline),
+            ("AUC", score.auc, None),
+            ("error rate", score.error_rate, score.baseline),
+        ]
+        if value is not None
+    ]
 
 
 def weigh_features(snapshot: Snapshot, most: int = 6) -> str:

@@ -66,10 +66,12 @@ async def status(request: web.Request) -> web.Response:
 
 def _describe(name: str, trees: dict[str, Snapshot]) -> shapes.Model:
     main = trees.get("stream") or trees["id3"]
-    score = main.metrics.recent or main.metrics
+    score = main.metrics.latest()
     error = score.mae if main.task == "regression" else score.error_rate
-    sizes = {x.learner: shapes.Tree(x.version, x.records, len(x.nodes)) for x in trees.values()}
-    return shapes.Model(name, main.task, main.targets, error, score.baseline, sizes)
+    sizes = {x.learner: shapes.TreeSize(x.version, x.records, len(x.nodes)) for x in trees.values()}
+    return shapes.Model(
+        name, main.task, main.targets, main.quantile, score, error, score.baseline, sizes
+    )
 
 
 async def _answer_request(request: web.Request, answer: Answerer) -> web.Response:

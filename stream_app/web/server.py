@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 async def listen(
     store: SnapshotStore, host: str, port: int, allowed_hosts: Collection[str] = ()
 ) -> web.AppRunner:
-    """Starts answering from the shelf, until the runner is cleaned up."""
+    """Starts answering from the store, until the runner is cleaned up."""
     names = {"localhost", "127.0.0.1", *(name.lower() for name in [host, *allowed_hosts])}
     is_private = bool(allowed_hosts) or _is_loopback(host)
     app = web.Application(

@@ -4,24 +4,26 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from stream_app.snapshots.format import Task
+from stream_app.snapshots.format import Score, Task
 
 
-class Tree(Struct):
+class TreeSize(Struct):
     version: int
     records: int
     nodes: int
 
 
 class Model(Struct):
-    """`error` is the recent MAE or error rate, and `baseline` the same for a naive guess."""
+    """`score` is over recent records. `error` repeats its MAE or error rate, with `baseline`."""
 
     model: str
     task: Task
     targets: list[str]
+    quantile: float | None
+    score: Score
     error: float | None
     baseline: float | None
-    trees: dict[Literal["stream", "id3"], Tree]
+    trees: dict[Literal["stream", "id3"], TreeSize]
 
 
 class Prediction(Struct, omit_defaults=True):

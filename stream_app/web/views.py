@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from stream_app.records.values import TIME_KINDS
-from stream_app.snapshots.conditions import CATEGORIES_SHOWN
-from stream_app.snapshots.exports.rules import rule
+from stream_app.snapshots.answers import typical
+from stream_app.snapshots.exports.rules import node_rule
 from stream_app.snapshots.format import Document
 from stream_app.snapshots.outline import Line, Outline
 
@@ -19,6 +19,7 @@ def tree_view(document: Document) -> dict[str, Any]:
     # The first target stands for all of them in colours.
     outputs = next(iter(document.outputs_by_target().values()), [])
     return {name: getattr(document, name) for name in _HEADER} | {
+        "quantile": document.quantile,
         "nodes": [_node(outline, line, outputs) for line in outline.lines()],
         "features": _features(document),
     }
@@ -27,12 +28,12 @@ def tree_view(document: Document) -> dict[str, Any]:
 def rule_view(document: Document, index: int) -> list[str]:
     outline = Outline(document)
     line = next(line for line in outline.lines() if line.index == index)
-    return list(rule(outline, line, CATEGORIES_SHOWN))
+    return node_rule(outline, line).splitlines()
 
 
 def _node(outline: Outline, line: Line, outputs: list[int]) -> dict[str, Any]:
     node = outline.document.nodes[line.index]
-    scores = [node.typical()[output] for output in outputs] or [0.0]
+    scores = typical(outline.document, line.index, outputs) if outputs else [0.0]
     return {
         "index": line.index,
         "parent": line.parent.index if line.parent else None,

@@ -35,7 +35,7 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     )
 
     assert (result.returncode, result.stderr) == (0, "")
-    pattern = r"stream/.* (\S+) records, (\S+) nodes?, MAE (\S+), baseline (\S+)"
+    pattern = r"stream/.* (\S+) records, (\S+) nodes?, .*MAE (\S+) \(baseline (\S+)\)"
     *earlier, last = [
         [float(number.replace(",", "")) for number in line]
         for line in re.findall(pattern, result.stdout)
@@ -77,9 +77,9 @@ def test_a_terminal_shows_the_tree_its_error_and_the_dashboards_address(monkeypa
     tree = build_tree([{"origin": "JFK", "late": 9}, {"origin": "LGA", "late": 2}], "late").document
 
     with Screen(total=2, footer="Dashboard: here") as screen:
-        for mae in (9.0, 5.0, 2.0):
-            screen.show(Snapshot(replace(tree, learner="stream", metrics=Metrics(mae=mae))))
+        for rmse in (9.0, 5.0, 2.0):
+            screen.show(Snapshot(replace(tree, learner="stream", metrics=Metrics(rmse=rmse))))
 
     output = capsys.readouterr().out
-    for part in ("Learned 2 of 2", "2.00 minutes, from 9.00", "█▄▁", "JFK", "Dashboard: here"):
+    for part in ("Learned 2 of 2", "In minutes: RMSE 2", "█▄▁", "JFK", "Dashboard: here"):
         assert part in output

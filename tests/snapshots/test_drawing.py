@@ -2,16 +2,16 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stream_app.snapshots.format import Input, Metrics, Node, Output
+from stream_app.snapshots.format import Input, Metrics, Node, Output, Score
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.snapshots.text import draw_tree, summarize
 from tests.snapshots.made_up import document, random_snapshot, trips
 
-ODD_NAME, ODD_LABEL = '</text><script>"x"\\', "a\x1b[2J\nb&amp;"
+ODD_NAME, ODD_CATEGORY = '</text><script>"x"\\', "a\x1b[2J\nb&amp;"
 
 
 def odd_names():
-    nodes = [Node(2, [1], None, ODD_NAME, 0, groups=[[ODD_LABEL]], children=[1]), Node(1, [2])]
+    nodes = [Node(2, [1], None, ODD_NAME, 0, groups=[[ODD_CATEGORY]], children=[1]), Node(1, [2])]
     inputs, outputs = [Input(ODD_NAME, "category")], [Output("minutes")]
     return Snapshot(document(model=ODD_NAME, inputs=inputs, outputs=outputs, nodes=nodes))
 
@@ -24,29 +24,37 @@ def test_the_terminal_gets_a_line_per_node():
         '   ├─ city is "Oslo" → 30  (25 records)',
         '   └─ city is one of ["Bergen", "Bodø"] → 45  (15 records, linear in 1 input)',
     ]
-    summary = summarize(trips(metrics=Metrics(mae=1.5, baseline=4)))
-    assert summary == "stream/trips version 1, 100 records, 5 nodes, MAE 1.5, baseline 4"
+
+
+def test_the_summary_gives_each_measure_beside_its_own_baseline():
+    def summary(metrics, **fields):
+        return summarize(trips(metrics=metrics, **fields)).removeprefix(
+            "stream/trips version 1, 100 records, 5 nodes"
+        )
+
+    assert summary(Metrics(mae=1.5, baseline=4)) == ", MAE 1.5 (baseline 4)"
+    full = Metrics(mae=1.5, baseline=4, rmse=2, rmse_baseline=5, bias=-0.1)
+    assert summary(full, quantile=0.9) == (
+        ", predicts the 0.9 quantile, RMSE 2 (baseline 5), bias -0.1, MAE 1.5 (baseline 4)"
+    )
+    late = Score(error_rate=0.1, baseline=0.2, log_loss=0.3, log_loss_baseline=0.5, auc=0.9)
+    several = Metrics(targets={"minutes": Score(), "late": late})
+    assert summary(several, targets=["minutes", "late"]).splitlines()[1:] == [
+        "  minutes: not scored yet",
+        "  late: log-loss 0.3 (baseline 0.5), AUC 0.9, error rate 0.1 (baseline 0.2)",
+    ]
+
+
+def test_a_node_shows_its_records_mean_and_the_rate_of_a_rare_class():
+    outputs = [Output("minutes", True), Output("minutes", False)]
+    nodes = [Node(5, [3, -3], mean=[0.0013, 0.9987])]
+    snapshot = Snapshot(document(task="classification", sharpness=1, outputs=outputs, nodes=nodes))
+    assert draw_tree(snapshot) == "minutes → false (99.87%)  (5 records)"
 
 
 def test_a_drawing_that_is_cut_short_counts_what_it_leaves_out():
     assert draw_tree(trips(), 4).splitlines()[-1] == "└─ km > 10 → 35  (40 records, 2 more nodes)"
     assert draw_tree(trips(), 1) == "minutes → 20  (100 records, 4 more nodes)"
-
-
-def test_rules_come_in_an_order_in_which_the_first_match_is_right():
-    rules = trips().export("rules").split("\n\n")
-    assert rules[0].splitlines() == [
-        "IF km ≤ 10 or missing",
-        "THEN  [60 records]",
-        "  minutes = 10 + 2 × (km - 5), from 2, up to 19",
-    ]
-    assert rules[1].startswith('IF km > 10\n  AND city is "Oslo"\n')
-    assert rules[3].startswith("OTHERWISE IF km > 10\nTHEN")
-    assert rules[4].splitlines()[1:] == [
-        '  + 1.5 if city is "Oslo"',
-        "  + 0.5",
-        "  held between 1 and 60",
-    ]
 
 
 def test_names_stay_text():

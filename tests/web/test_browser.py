@@ -69,6 +69,20 @@ def test_the_page_follows_a_model_from_birth_to_deletion(page, site):
     expect(page.locator("#model")).to_be_hidden()
 
 
+def test_the_page_leads_with_rmse_and_gives_each_target_a_line(page, site):
+    own = {"mae": 1.5, "baseline": 4, "rmse": 2, "rmse_baseline": 5, "bias": -0.25}
+    history = [Score(n, **own) for n in (50, 100)]
+    metrics = Metrics(100, **own, targets={"minutes": Score(100, **own)}, history=history)
+    site.publish(trips(metrics=metrics, quantile=0.9))
+    page.goto(site.url)
+    expect(page.locator("#figures")).to_contain_text("Overall RMSE2baseline 5")
+    line = "minutes: RMSE 2 (baseline 5) · bias -0.25 · MAE 1.5 (baseline 4)"
+    expect(page.locator("#scores")).to_have_text(line)
+    expect(page.locator("#about")).to_contain_text("predicts the 0.9 quantile of minutes")
+    expect(page.locator("#models")).to_contain_text("RMSE 2")
+    expect(page.locator("#errors .legend")).to_contain_text("RMSE")
+
+
 def test_the_form_shows_a_records_path_and_keeps_it_when_the_tree_changes(page, site):
     site.publish(trips())
     page.goto(site.url)

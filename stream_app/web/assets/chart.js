@@ -1,18 +1,19 @@
 // A model's error over its stream, beside the naive baselines.
 
 import { html, remark, svg } from "./elements.js";
-import { ERRORS, compact, whole } from "./numbers.js";
+import { compact, measures, whole } from "./numbers.js";
 
 const MARGIN = { left: 44, right: 14, top: 8, bottom: 22 };
 
-export function drawErrors(card, { task, metrics, drifts }) {
+export function drawErrors(card, { metrics, drifts }) {
   const [chart, legend] = [card.querySelector(".chart"), card.querySelector(".legend")];
-  const error = ERRORS[task];
   const history = metrics.history?.length ? metrics.history : [metrics];
+  const [error] = measures(history.at(-1));
+  const hasLastValue = error?.baseline === "baseline"; // it is known for MAE and the error rate
   const series = [
-    { style: "baseline", name: error.naive, of: (score) => score.baseline },
-    { style: "last", name: "last value", of: (score) => score.last_value_baseline },
-    { style: "tree", name: "tree", of: error.of },
+    { style: "baseline", name: error?.naive, of: (score) => score[error?.baseline] },
+    { style: "last", name: "last value", of: (score) => (hasLastValue ? score.last_value_baseline : null) },
+    { style: "tree", name: `tree’s ${error?.name}`, of: (score) => score[error?.field] },
   ]
     .map((line) => ({ ...line, scores: history.filter((score) => line.of(score) != null) }))
     .filter((line) => line.scores.length);
@@ -30,7 +31,7 @@ export function drawErrors(card, { task, metrics, drifts }) {
     const all = line.scores.map((score) => `${x(score.records)},${y(line.of(score))}`);
     return all.length > 1 ? all : [`${x(0)},${y(line.of(line.scores[0]))}`, ...all];
   };
-  const spellLevel = task === "regression" && highest >= 1e4 ? compact : error.spell;
+  const spellLevel = highest >= 1e4 ? compact : error.spell;
 
   const grid = levels.flatMap((level) => [
     svg("line", { class: "grid", x1: x(0), x2: right, y1: y(level), y2: y(level) }),

@@ -1,7 +1,7 @@
 // Asks the server what is new, and redraws what has changed.
 
 import { clipped, html, remark } from "./elements.js";
-import { ERRORS, compact } from "./numbers.js";
+import { compact, measures } from "./numbers.js";
 import { drawOverview } from "./overview.js";
 import { ask } from "./server.js";
 import { TreePanel } from "./tree.js";
@@ -45,9 +45,9 @@ async function fetchState() {
   const search = { search: name, limit: MODELS_LISTED };
   const found = name != null && (models.find(isIt) ?? (await ask("models", search)).find(isIt));
   const trees = Object.entries(found?.trees ?? {}).map(async ([learner, { version }]) => {
-    const held = views[learner];
-    const isCurrent = held?.model === name && held.version === version;
-    return [learner, isCurrent ? held : await ask("dashboard/tree", { model: name, learner })];
+    const shown = views[learner];
+    const isCurrent = shown?.model === name && shown.version === version;
+    return [learner, isCurrent ? shown : await ask("dashboard/tree", { model: name, learner })];
   });
   return { status, models, name, fresh: Object.fromEntries(await Promise.all(trees)) };
 }
@@ -77,10 +77,10 @@ function notice(status, name) {
 function drawList(models, chosen) {
   // Redrawing what has not changed would take the keyboard's focus away.
   if (listing === (listing = JSON.stringify([models, chosen]))) return;
-  const links = models.map(({ model, task, error, trees }) => {
-    const { name, spell } = ERRORS[task];
+  const links = models.map(({ model, score, trees }) => {
+    const [lead] = measures(score);
     const facts = [`${compact((trees.stream ?? trees.id3).records)} records`];
-    if (error != null) facts.push(`${task === "regression" ? name : "error"} ${spell(error)}`);
+    if (lead) facts.push(`${lead.name} ${lead.spell(score[lead.field])}`);
     const link = { href: `#${new URLSearchParams({ model })}`, "aria-current": model === chosen || null };
     return html("a", link, clipped(model, "", "b"), html("small", {}, facts.join(" · ")));
   });

@@ -12,13 +12,15 @@ export function number(value) {
   return size >= 1000 ? whole(value) : fourDigits(value);
 }
 
-/** How a task's error is called, read from a score, and spelled. */
-export const ERRORS = {
-  regression: { name: "MAE", of: (score) => score?.mae, spell: number, naive: "mean" },
-  classification: {
-    name: "error rate",
-    of: (score) => score?.error_rate,
-    spell: percent,
-    naive: "commonest class",
-  },
-};
+/** A score's fields, the most telling first. `naive` is what the baseline answers. */
+const MEASURES = [
+  { name: "RMSE", field: "rmse", baseline: "rmse_baseline", naive: "mean", spell: number },
+  { name: "bias", field: "bias", spell: number },
+  { name: "MAE", field: "mae", baseline: "baseline", naive: "baseline", spell: number },
+  { name: "log-loss", field: "log_loss", baseline: "log_loss_baseline", naive: "class shares", spell: number },
+  { name: "AUC", field: "auc", spell: number },
+  { name: "error rate", field: "error_rate", baseline: "baseline", naive: "commonest class", spell: percent },
+];
+
+/** The measures that a score has. Snapshots of format 1 may have only MAE or the error rate. */
+export const measures = (score) => MEASURES.filter(({ field }) => score?.[field] != null);

@@ -2,16 +2,18 @@
 
 import { drawErrors } from "./chart.js";
 import { bars, clipped, html, remark } from "./elements.js";
-import { ERRORS, compact, percent, whole } from "./numbers.js";
+import { compact, measures, number, percent, whole } from "./numbers.js";
 
 const fill = (id, children) => document.getElementById(id).replaceChildren(...children);
 
 export function drawOverview(views) {
   const view = views.stream ?? views.id3;
-  const about = [view.task, `predicts ${view.targets.join(", ") || "nothing yet"}`];
+  const quantile = view.quantile == null ? "" : `the ${view.quantile} quantile of `;
+  const about = [view.task, `predicts ${quantile}${view.targets.join(", ") || "nothing yet"}`];
   fill("name", [view.model]);
   fill("about", [[...about, `version ${view.version}`].join(" · ")]);
   fill("figures", figures(view));
+  fill("scores", scores(view));
   const warnings = new Set(Object.values(views).flatMap((tree) => tree.warnings));
   fill("warnings", [...warnings].map((warning) => html("li", {}, warning)));
   const shares = view.features.filter((x) => x.importance > 0).map((x) => [x.name, x.importance]);
@@ -20,27 +22,42 @@ export function drawOverview(views) {
   drawErrors(document.getElementById("errors"), view);
 }
 
-function figures({ task, records, metrics }) {
-  const { name, of, spell } = ERRORS[task];
+const against = (score, { baseline, spell }) =>
+  score?.[baseline] == null ? "" : `baseline ${spell(score[baseline])}`;
+
+function figures({ records, metrics }) {
   const figure = (title, value, format, note) =>
     value == null
       ? []
       : html("div", {}, html("dt", {}, title), html("dd", {}, format(value), html("small", {}, note)));
-  const against = (score) => (score?.baseline == null ? "" : `baseline ${spell(score.baseline)}`);
+  const leading = (title, score, note) =>
+    measures(score)
+      .slice(0, 1)
+      .flatMap((x) => figure(`${title} ${x.name}`, score[x.field], x.spell, note ?? against(score, x)));
   return [
     figure("Records", records, whole),
-    figure(`Overall ${name}`, of(metrics), spell, against(metrics)),
-    figure(`Recent ${name}`, of(metrics.recent), spell, against(metrics.recent)),
-    figure("As published", of(metrics.published), spell, "on later records"),
+    leading("Overall", metrics),
+    leading("Recent", metrics.recent),
+    leading("Published", metrics.published, "on later records"),
     figure("Inside 90% interval", metrics.coverage, percent),
     figure("Labels never came", metrics.expired, whole),
   ].flat();
 }
 
-function drifts({ task, drifts }) {
-  const { spell } = ERRORS[task];
+/** A line for each target, with all of its overall measures. */
+function scores({ metrics }) {
+  return Object.entries(metrics.targets ?? {}).map(([target, score]) => {
+    const parts = measures(score).map((x) => {
+      const naive = against(score, x);
+      return `${x.name} ${x.spell(score[x.field])}${naive && ` (${naive})`}`;
+    });
+    return html("li", {}, `${target}: ${parts.join(" · ") || "not scored yet"}`);
+  });
+}
+
+function drifts({ drifts }) {
   const items = drifts.map(({ records, where, error_before, error_after }) => {
-    const change = `at ${compact(records)} · error ${spell(error_before)} → ${spell(error_after)}`;
+    const change = `at ${compact(records)} · error ${number(error_before)} → ${number(error_after)}`;
     return html("li", {}, clipped(where || "The whole tree"), html("small", {}, change));
   });
   return items.length ? items.reverse() : [html("li", { class: "faint" }, "None so far.")];

@@ -45,7 +45,7 @@ export class Trial {
   #addField({ name, example, suggestions }, value) {
     const list = `suggestions-${this.#fields.size}`;
     const input = html("input", { value, list: suggestions.length ? list : null, "aria-label": name });
-    const options = suggestions.map((label) => html("option", { value: label }));
+    const options = suggestions.map((category) => html("option", { value: category }));
     const wide = { class: example.length > 12 ? "wide" : null };
     const suggested = html("datalist", { id: list }, options);
     this.#form.append(html("label", wide, clipped(name, "", "small"), input, suggested));
