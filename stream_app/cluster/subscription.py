@@ -14,7 +14,7 @@ from stream_app.cluster.clients import open_admin, open_consumer
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.failures import UnreachableError
 from stream_app.cluster.topics import Topic, describe_topics, find_topics
-from stream_app.errors import InputError, TreewireError
+from stream_app.errors import InputError, NewerFormatError, TreewireError
 from stream_app.snapshots.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -68,6 +68,7 @@ def subscribe(
     deleted tree. `security` takes the commands' TLS and SASL options, as in `tls_ca="ca.pem"`.
 
     Raises TreewireError if Kafka cannot be used at the start, and waits out any later outage.
+    It also raises at a snapshot whose format is newer than this release reads.
     """
     connection = Connection(bootstrap_servers, app_id, **security)
     stop = threading.Event()
@@ -121,6 +122,8 @@ def follow(
     while not stop.is_set():
         try:
             yield from follower.read()
+        except NewerFormatError:
+            raise  # waiting would not help
         except TreewireError as error:
             if not follower.has_caught_up and not (patient and isinstance(error, UnreachableError)):
                 raise

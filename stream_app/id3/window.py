@@ -130,7 +130,7 @@ class Window:
         tally = Tally()
         tally.add(previous, unseen)
         score = tally.score()
-        latest = msgspec.structs.replace(score, records=self.records)
+        latest = msgspec.structs.replace(score, records=self.records, auc=None, targets=None)
         history = [*(previous.metrics.history or []), latest][-HISTORY:]
         return Metrics(**msgspec.structs.asdict(score), history=history)
 

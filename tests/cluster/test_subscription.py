@@ -9,6 +9,7 @@ from stream_app.cluster.clients import open_admin
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.processes import free_ports
 from stream_app.cluster.subscription import CaughtUp, Deleted, Disconnected, Published, follow
+from stream_app.errors import NewerFormatError
 
 pytestmark = pytest.mark.kafka
 
@@ -39,6 +40,16 @@ def test_a_damaged_snapshot_is_skipped_and_logged(connection, publish, caplog):
 
     assert current(connection) == [("stream", "a", 1)]
     assert "Skipped offset 1" in caplog.text
+
+
+def test_a_newer_format_stops_a_follower_that_had_caught_up(connection, publish):
+    publish(connection, ("stream/a", 1))
+    with closing(follow(connection)) as events:
+        assert (next_change(events), next(events)) == (("stream/a", 1), CaughtUp())
+        publish(connection, ("stream/a", b'{"format": 99}'))
+
+        with pytest.raises(NewerFormatError, match="upgrade"):
+            next(events)
 
 
 def test_repeats_are_dropped_and_deletions_are_reported(connection, publish):

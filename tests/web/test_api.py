@@ -7,6 +7,7 @@ import pytest
 
 from stream_app.cluster.subscription import CaughtUp, Deleted, Disconnected
 from stream_app.errors import TreewireError
+from stream_app.snapshots.format import Metrics, Score
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.web.api import RECORD_LIMIT
 from stream_app.web.requests import BODY_LIMIT
@@ -156,3 +157,13 @@ def test_every_operation_answers_as_the_openapi_document_says(site):
                 schema = operation["responses"][str(status)]["content"]["application/json"]
                 validator = jsonschema.Draft202012Validator
                 validator(schema["schema"] | {"components": api["components"]}).validate(answer)
+
+
+def test_the_list_gives_the_recent_score_or_else_the_overall_one(site):
+    overall = {"rmse": 3, "mae": 2, "baseline": 5}
+    recent = Metrics(**overall, recent=Score(rmse=1))
+    site.publish(trips(model="a", metrics=Metrics(**overall, expired=1)))
+    site.publish(trips(model="b", metrics=recent, quantile=0.9))
+    _, (a, b) = site.call("/models")
+    assert (a["score"], a["error"], a["baseline"], a["quantile"]) == (overall, 2, 5, None)
+    assert (b["score"], b["quantile"]) == ({"rmse": 1}, 0.9)

@@ -42,7 +42,7 @@ class PublishedScore:
             self._score = msgspec.json.decode(saved or b"null", type=Score | None)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise InputError(f"The published snapshot's score is damaged: {error}.") from None
-        self._sampler, self._tally = sampler, Tally()
+        self._sampler, self._tally = sampler, Tally(sample=True)
         self._snapshot = b""  # as JSON, which takes a fraction of the memory
         self._due_at = 0.0
         sampler.sharing.add(self)
@@ -61,11 +61,10 @@ class PublishedScore:
     def replace(self, snapshot: Snapshot) -> Score | None:
         """Takes the next snapshot, and returns the score of the latest one that was sampled."""
         if self._tally.records:
-            # Rows of a sample are not neighbours, so repeating the previous target says nothing.
-            self._score = msgspec.structs.replace(self._tally.score(), last_value_baseline=None)
+            self._score = self._tally.score()
         self._due_at = self._due_at or time.monotonic() + self._sampler.first_pause()
         has_turn = self._due_at < time.monotonic() + self._sampler.snapshot_interval
-        self._snapshot, self._tally = snapshot.to_json() if has_turn else b"", Tally()
+        self._snapshot, self._tally = snapshot.to_json() if has_turn else b"", Tally(sample=True)
         return self._score
 
     def save(self) -> bytes:

@@ -3,7 +3,7 @@
 import { palette } from "./colours.js";
 import { clipped, html, svg } from "./elements.js";
 import { mapShapes } from "./map.js";
-import { ERRORS, compact, count } from "./numbers.js";
+import { compact, count, measures } from "./numbers.js";
 import { ask } from "./server.js";
 
 const ROW_HEIGHT = 26;
@@ -176,9 +176,8 @@ export class TreePanel {
   }
 }
 
-function describe({ task, nodes, metrics }) {
-  const { name, of, spell } = ERRORS[task];
-  const error = of(metrics) == null ? [] : [`${name} ${spell(of(metrics))}`];
+function describe({ nodes, metrics }) {
+  const error = measures(metrics).slice(0, 1).map((x) => `${x.name} ${x.spell(metrics[x.field])}`);
   return [count(nodes.length, "node"), ...error].join(" · ");
 }
 
