@@ -42,6 +42,10 @@ SCHEMA = {
 FLIGHT_CATEGORIES = ["carrier", "tailnum", "origin", "dest"]
 
 Decode = Callable[[bytes], tuple[dict[str, Any], float]]
+Timed = tuple[int, str, bytes]
+"""A message's timestamp, the role of its topic, and its value."""
+START = int(time.time() - 86_400) * 1000
+"""Yesterday, since retention goes by timestamps."""
 
 
 @dataclass(frozen=True)
@@ -129,15 +133,15 @@ def read_avro(value: bytes, schema: Any = fastavro.parse_schema(SCHEMA)) -> tupl
     return record, record.pop("y")
 
 
-def release(app: App, values: Iterable[bytes]) -> float:
+def release(app: App, values: Iterable[bytes | Timed]) -> float:
     """Makes all the values readable at one moment, and returns it."""
     settings = {"transactional.id": app.id, "transaction.timeout.ms": 900_000, "linger.ms": 50}
     producer = confluent_kafka.Producer(app.client | settings)
     producer.init_transactions()
     producer.begin_transaction()
-    topic = app.topic("records")
-    for number, value in enumerate(values, 1):
-        producer.produce(topic, value)
+    for number, each in enumerate(values, 1):
+        timestamp, role, value = each if isinstance(each, tuple) else (0, "records", each)
+        producer.produce(app.topic(role), value, timestamp=timestamp)  # 0 stands for now
         if number % 50_000 == 0:
             producer.flush()
     producer.flush()
@@ -150,7 +154,7 @@ def cpu_seconds(worker: Worker) -> float:
     return sum(psutil.Process(worker.child.process.pid).cpu_times()[:2])
 
 
-def run_worker(app: App, values: Iterable[bytes], count: int, *options: Any) -> Run:
+def run_worker(app: App, values: Iterable[bytes | Timed], count: int, *options: Any) -> Run:
     worker = app.ready(*options, quick=False)
     began, cpu, peak = release(app, values), cpu_seconds(worker), 0.0
     process = psutil.Process(worker.child.process.pid)
@@ -293,10 +297,75 @@ def answering(kafka: LocalKafka, count: int, seconds: int) -> Iterator[Figure]:
         yield Figure("an idle worker", 100 * share, "% of a core", at_most=2)
 
 
+def questions_and_labels(count: int, delays: np.ndarray) -> Iterator[Timed]:
+    """A question each millisecond, and its label so many later."""
+    yield from ((START + n, "records", value) for n, value in enumerate(questions(count, 0)))
+    times, targets = np.arange(count) + delays, [target for _, target in friedman_rows(count)]
+    for n in np.argsort(times, kind="stable").tolist():
+        yield START + int(times[n]), "labels", msgspec.json.encode({"id": n, "target": targets[n]})
+
+
+def pairing(kafka: LocalKafka, count: int) -> Iterator[Figure]:
+    far = count // 4
+    for what, delays in {
+        "right behind their questions": np.zeros(count, np.int64),
+        f"{far:,} questions behind": np.full(count, far),
+        f"anywhere up to {2 * far:,} behind": np.random.default_rng(0).integers(
+            2 * far, size=count
+        ),
+    }.items():
+        with new_app(kafka) as app:
+            app.create("labels")
+            options = ["--predict", "--label-wait", "3h", "--label-topic", app.topic("labels")]
+            run = run_worker(app, questions_and_labels(count, delays), count, *options)
+            assert app.size("predictions") == count
+            detail = f"{2 * run.cpu_rate:,.0f} per CPU second, peak {run.peak_mb:,.0f} MB"
+            unit = "questions and labels/s"
+            yield Figure(f"labels {what}", 2 * run.rate, unit, 200_000, detail=detail)
+
+
+def waiting(kafka: LocalKafka, count: int) -> Iterator[Figure]:
+    """The questions come in arrays of 1,000, and then a label for every thousandth."""
+    with new_app(kafka) as app:
+        options = ["--predict", "--label-wait", "7d", "--model-memory", "2GB"]
+        worker, rows, sizes = app.ready(*options, quick=False), questions(count, 0), []
+        app.produce(envelopes(1000))
+        app.produce(b"[%b]" % b",".join(islice(rows, 1000)) for _ in range(count // 1000))
+
+        def settle(metric: str, least: int) -> int:
+            """Waits for a checkpoint that holds so many, and gives the bytes written so far."""
+
+            def is_saved() -> bool:
+                sizes.append(psutil.Process(worker.child.process.pid).memory_info().rss / 2**20)
+                return worker.metric(metric) >= least and not worker.metric(
+                    "checkpoint_age_seconds"
+                )
+
+            wait_for(is_saved)
+            return int(worker.metric("checkpoint_bytes_total"))
+
+        before = settle("predictions_total", count)
+        app.produce([[{"id": n, "target": 1} for n in range(0, count, 1000)]])
+        written = settle("records_learned_total", 1000 + count // 1000) - before
+        held = worker.metric("model_memory_bytes")
+        detail = (
+            f"the whole process, at its peak; {held / count:.0f} bytes a record, of 10 features"
+        )
+        yield Figure(f"{count:,} waiting records", max(sizes), "MB", at_most=2048, detail=detail)
+        detail = f"all of them took {before / 2**20:,.0f} MB"
+        yield Figure("a checkpoint after one in 1,000 left", written / 2**20, "MB", detail=detail)
+
+
+def late_labels(kafka: LocalKafka, quick: bool) -> Iterator[Figure]:
+    yield from pairing(kafka, 50_000 if quick else 2_000_000)
+    yield from waiting(kafka, 100_000 if quick else 10_000_000)
+
+
 def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
     with LocalKafka() as kafka:
         yield from throughput(kafka, data, 100_000 if quick else 4_000_000)
         yield from answering(kafka, *((50_000, 3) if quick else (1_000_000, 30)))
+        yield from late_labels(kafka, quick)
 
 
 if __name__ == "__main__":

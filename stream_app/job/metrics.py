@@ -14,6 +14,7 @@ DEAD_LETTERS = Counter("treewire_dead_letters", "Messages sent as dead letters."
 PREDICTIONS = Counter("treewire_predictions", "Answers sent to the predictions topic.")
 SNAPSHOTS = Counter("treewire_snapshots", "Snapshots published.")
 CHECKPOINTS = Counter("treewire_checkpoints", "Checkpoints of a partition written.")
+CHECKPOINT_BYTES = Counter("treewire_checkpoint_bytes", "Bytes written for checkpoints.")
 
 INPUT_LAG = Gauge("treewire_input_lag_messages", "Input not yet read.", ["topic", "partition"])
 BLOCKS_LAG = Gauge("treewire_blocks_lag_messages", "Blocks not yet learned.", ["partition"])

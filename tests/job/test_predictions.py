@@ -109,8 +109,8 @@ def test_default_labels_give_the_same_answers_through_kill_9_and_in_a_second_app
     ]
     options += ["--id-field", "view", "--ignore", "at", "--input-topic", app.topic("records")]
     options += ["--label-topic", app.topic("labels")]
-    app.create(partitions=3)
-    app.create("labels", partitions=2)
+    app.create(partitions=3, retention_ms=-1)  # or Kafka would remove messages this old
+    app.create("labels", partitions=2, retention_ms=-1)
     start_treewire("rebuild", *kafka_arguments, "--every", 0.3)
     clicks[40]["at"] += 50 * 60_000  # a wrong clock
     app.produce(clicks, "labels", timestamp=itemgetter("at"), partition=0)
@@ -140,7 +140,7 @@ def test_a_history_topic_is_learned_before_a_live_one(app):
         ("records", records[15_000:], now),
         ("old", records[:15_000], 10**12),
     ]:
-        app.create(role, partitions=2)
+        app.create(role, partitions=2, retention_ms=-1)
         times, turns = count(start), cycle([0, 1])
         app.produce(
             part, role, timestamp=lambda _, t=times: next(t), partition=lambda _, t=turns: next(t)

@@ -25,6 +25,7 @@ import msgspec
 from xxhash import xxh3_64_digest
 
 from stream_app.errors import NewerFormatError
+from stream_app.job import metrics
 from stream_app.job.ports import DamageError, Entry, Table
 
 FORMAT = 2
@@ -166,6 +167,7 @@ class Checkpoints:
             sums: dict[str, tuple[int, bytes]] = {}
             for entry in _entries(generation, parts, sums):
                 chunks.append(entry)
+                metrics.CHECKPOINT_BYTES.inc(len(entry[1] or b""))
                 if (size := size + len(entry[1] or b"")) > SEND_BYTES:
                     await self.table.write(chunks)
                     chunks, size = [], 0
