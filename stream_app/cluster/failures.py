@@ -15,6 +15,8 @@ PROBE_SECONDS = 3
 # The one request that a broker answers before any login: ApiVersions, version 0.
 GREETING = bytes.fromhex("0000000a 0012 0000 00000001 ffff")
 TLS_ALERT = b"\x15"
+MAY_PASS = (kafka_errors.UnknownBrokerIdError, kafka_errors.SaslAuthenticationFailedError)
+"""kafka-python calls these final, but a broker may be back, or a token renewed, by now."""
 
 Address = tuple[str, int]
 
@@ -39,7 +41,7 @@ def explain(connection: Connection, error: kafka_errors.KafkaError | TokenError)
             f"{where} denied a right ({describe(error)}): `treewire check` lists those that are "
             "missing."
         )
-    if not (error.retriable or isinstance(error, kafka_errors.UnknownBrokerIdError)):
+    if not (error.retriable or isinstance(error, MAY_PASS)):
         return TreewireError(f"{where} reported {describe(error)}.")
     try:
         working_servers(connection)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from kafka import KafkaAdminClient, errors
@@ -20,6 +20,7 @@ from stream_app.cluster.topics import (
     UNPARTITIONED,
     CreationError,
     Topic,
+    ensure_topics,
     find_topics,
     plan_topic,
     require_ids,
@@ -27,7 +28,8 @@ from stream_app.cluster.topics import (
 from stream_app.errors import TreewireError
 
 FIRST_METADATA_WITH_IDS = 10
-STATE_ROLES = ("blocks", "models-changelog", "windows")
+KEPT_WHOLE = ("blocks", "models-changelog", "windows", "dead-letters")
+"""Under another cleanup policy these lose records or models, or refuse messages with no key."""
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +73,7 @@ def inspect(
             else:
                 yield Finding("problem", name, "does not exist")
         yield from _judge_partitions(found)
-        version = admin._manager.broker_version_data.api_version(MetadataRequest)
-        has_ids = version >= FIRST_METADATA_WITH_IDS and all(each.id for each in found.values())
+        has_ids = _knows_topic_ids(admin) and all(each.id for each in found.values())
         if not has_ids and GROUPS.keys() & commands:
             yield Finding("problem", "cluster", NO_TOPIC_IDS)
         for command, group in GROUPS.items():
@@ -80,17 +81,26 @@ def inspect(
                 yield _judge_group(admin, group.format(app_id=connection.app_id))
 
 
-def require_sound_topics(connection: Connection, topics: Mapping[Role, Topic]) -> None:
-    """Refuses topics on which a worker would lose models or get stuck, and warns of other harm."""
-    require_ids(topics.values())
+def ensure_worker_topics(
+    connection: Connection, roles: Sequence[Role], partitions: int
+) -> dict[Role, Topic]:
+    """`ensure_topics`, but it refuses a cluster on which a worker would lose data or get stuck."""
     with open_admin(connection) as admin:
+        if not _knows_topic_ids(admin):
+            raise TreewireError(NO_TOPIC_IDS)
+        topics = ensure_topics(connection, roles, partitions)
+        require_ids(topics.values())
         for role, topic in topics.items():
-            settings = _settings(admin, topic)
-            harms = dict(harmful_settings(role, settings, topic.replicas)) if settings else {}
-            for key, harm in harms.items():
-                if key == "max.message.bytes" or (key == "cleanup.policy" and role in STATE_ROLES):
+            for key, harm in harmful_settings(role, _settings(admin, topic), topic.replicas):
+                if key == "max.message.bytes" or (key == "cleanup.policy" and role in KEPT_WHOLE):
                     raise TreewireError(f"The topic {topic.name} cannot be used: {harm}.")
                 log.warning("%s: %s.", topic.name, harm)
+    return topics
+
+
+def _knows_topic_ids(admin: KafkaAdminClient) -> bool:
+    version = admin._manager.broker_version_data.api_version(MetadataRequest)
+    return version >= FIRST_METADATA_WITH_IDS
 
 
 def _settings(admin: KafkaAdminClient, topic: Topic) -> dict[str, str]:

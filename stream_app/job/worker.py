@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stream_app.cluster.connection import Connection, Role
-from stream_app.cluster.inspection import require_sound_topics
-from stream_app.cluster.topics import Topic, describe_topics, ensure_topics
+from stream_app.cluster.inspection import ensure_worker_topics
+from stream_app.cluster.topics import Topic, describe_topics
 from stream_app.errors import InputError, TreewireError
 from stream_app.job.identity import Identity, establish_identity
 from stream_app.job.ingest import timestamp_merge
@@ -57,7 +57,6 @@ class Worker:
     def run(self) -> None:
         inputs = self._inputs()
         topics = self._open_topics(inputs)
-        require_sound_topics(self.connection, topics)
         blocks, changelog = topics["blocks"], topics["models-changelog"]
         identity = Identity.of(blocks, changelog, self.spec, self.settings, self.labels)
         establish_identity(self.connection, identity, (blocks, changelog), self.accept_changes)
@@ -105,7 +104,7 @@ class Worker:
         roles: list[Role] = [role for role in OWN_ROLES if role != "predictions" or self.labels]
         if default in inputs:
             roles.append("records")
-        return ensure_topics(self.connection, roles, self.partitions)
+        return ensure_worker_topics(self.connection, roles, self.partitions)
 
     def _ingest(self, group: Group, inputs: list[str], topics: dict[Role, Topic]) -> Stage:
         ingest = Ingest(

@@ -5,6 +5,8 @@ import os
 import time
 
 from stream_app.cli.main import main
+from stream_app.cluster import inspection
+from stream_app.job.runtime import topic_ids
 from stream_app.job.runtime.table import TablePartition
 from stream_app.job.shards.shard import Shard
 from stream_app.models.stream import StreamModel
@@ -37,6 +39,8 @@ def learn_badly(model, *arguments, **options):
 
 if fault == "die":
     TablePartition.write = write_and_die
+elif fault == "no-ids":  # as release 0.2.0 ran
+    inspection.require_ids = topic_ids.require_ids = lambda _: None
 elif fault == "hang":
     Shard.learn = lambda *_: asyncio.Event().wait()
 else:

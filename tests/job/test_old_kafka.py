@@ -7,7 +7,7 @@ import pytest
 from stream_app.cluster.broker import HOST, JAVA_OPTIONS
 from stream_app.cluster.java import find_java, kafka_classpath
 from stream_app.cluster.processes import Child, free_ports
-from tests.job.harness import App
+from tests.job.harness import FAULTY, App
 from tests.job.oracle import trips
 from tests.job.test_failures import assert_exact
 
@@ -57,7 +57,9 @@ class OldKafka:
             child.kill()
 
 
-def test_a_worker_refuses_a_broker_until_its_topics_have_ids(tmp_path, wait_for, treewire):
+def test_a_broker_is_refused_until_it_has_topic_ids_and_then_nothing_is_learned_twice(
+    tmp_path, wait_for, treewire
+):
     with (
         closing(OldKafka(tmp_path, wait_for)) as kafka,
         closing(App(kafka.servers, "old", tmp_path, wait_for)) as app,
@@ -67,14 +69,16 @@ def test_a_worker_refuses_a_broker_until_its_topics_have_ids(tmp_path, wait_for,
         assert "gives its topics no ids" in app.start().failure()
         assert "gives its topics no ids" in treewire(*check).stdout
 
-        kafka.start(protocol="2.8")
         records = trips(600)
         app.produce(records[:300], partition=0, config={"compression.type": "zstd"})
-        worker = app.start()
+        earlier = app.start(program=FAULTY, FAULT="no-ids")
         app.snapshot(300)
-        worker.child.stop()
+        earlier.child.stop()
+
+        kafka.start(protocol="2.8")
         app.produce(records[300:], partition=0)
-        app.start(data="other")
+        worker = app.start()
         assert_exact(app, records, ["default"])
+        assert worker.metric("records_ingested_total") == 300
         result = treewire(*check)
         assert result.returncode == 0, result.stdout + result.stderr

@@ -5,8 +5,8 @@ import time
 from dataclasses import dataclass
 
 from stream_app.cluster.connection import Connection
-from stream_app.cluster.inspection import require_sound_topics
-from stream_app.cluster.topics import describe_topics, ensure_topics
+from stream_app.cluster.inspection import ensure_worker_topics
+from stream_app.cluster.topics import describe_topics
 from stream_app.id3 import compile_kernels
 from stream_app.job.identity import Identity, check_copartitioned, recorded_identity
 from stream_app.job.labels import pairing
@@ -40,8 +40,9 @@ class Rebuilder:
 
     def run(self) -> None:
         connection, identity = self.connection, self._wait_for_identity()
-        topics = ensure_topics(connection, ["blocks", "windows", "snapshots"], identity.partitions)
-        require_sound_topics(connection, topics)
+        topics = ensure_worker_topics(
+            connection, ["blocks", "windows", "snapshots"], identity.partitions
+        )
         identity.check_topics(topics["blocks"])
         check_copartitioned(topics["blocks"], topics["windows"])
         # Pairing is always on, so that workers can take up --predict without a restart here.

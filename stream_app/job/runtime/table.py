@@ -63,7 +63,7 @@ class TablePartition:
 
     async def restore(self, reader: Reader) -> None:
         """Brings the local copy up to the changelog's end."""
-        with self._spec():
+        with self._reading():
             last = self._store.persisted_offset(self._changelog)
         self._position = 0 if last is None else last + 1
         async for fetch in reader.scan(self._changelog, self._position):
@@ -72,11 +72,11 @@ class TablePartition:
             await self._check_not_ahead(reader)
 
     def get(self, key: bytes) -> bytes | None:
-        with self._spec():
+        with self._reading():
             return self._database.get(key)
 
     def keys(self, prefix: bytes) -> list[bytes]:
-        with self._spec():
+        with self._reading():
             cursor = self._database.iter()
             cursor.seek(prefix)
             keys = list(takewhile(lambda key: key.startswith(prefix), _walk(cursor)))
@@ -122,7 +122,7 @@ class TablePartition:
         self._position = position
 
     @contextmanager
-    def _spec(self) -> Iterator[None]:
+    def _reading(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
