@@ -36,7 +36,7 @@ def require_model(model: str, known: Collection[str]) -> None:
 
 
 def delete_models(connection: Connection, models: Collection[str]) -> None:
-    """Puts each deletion in line behind its model's records, where the workers will find it."""
+    """Writes each deletion to the blocks topic, so that it comes after its model's records."""
     name = connection.topic("blocks")
     blocks = describe_topics(connection, [name]).get(name)
     if not blocks:

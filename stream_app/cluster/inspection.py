@@ -188,12 +188,12 @@ def _judge_partitions(found: dict[Role, Topic]) -> Iterator[Finding]:
 def _judge_group(admin: KafkaAdminClient, group: str) -> Finding:
     try:
         described = admin.describe_groups([group])[group]
-        # Kafka lists the rights only on a group that exists. Until then, seeing it must do.
+        # Kafka lists the rights only on a group that exists. Until then, assume READ.
         allowed = "READ" in (described.get("authorized_operations") or ["READ"])
     except errors.GroupAuthorizationFailedError:
         allowed = False
     except (errors.CoordinatorNotAvailableError, errors.CoordinatorLoadInProgressError):
-        allowed = True  # a new cluster's answer, which only those with the right get
+        allowed = True  # a new cluster answers so, but only after checking the right
     if allowed:
         return Finding("ok", f"group {group}", "open to this user")
     return Finding("problem", f"group {group}", "this user lacks READ")

@@ -24,7 +24,7 @@ def _if_orphaned(action: str, argument: object) -> Iterator[None]:
         try:
             yield
         except GeneratorExit:
-            # Python is discarding a block that nobody left, as it does at exit: the guard must act.
+            # Python is exiting while the block is still open, so the guard has to clean up.
             guard.communicate()
             raise
         finally:

@@ -16,7 +16,7 @@ from stream_app.records.values import plain
 
 MESSAGE_BYTES = 500_000
 UNCONFIRMED_BYTES = 16_000_000
-"""kafka-python would buffer a whole file that the broker is slow to take."""
+"""Without a limit, kafka-python would buffer a whole file when the broker is slow."""
 
 _ENCODER = msgspec.json.Encoder(enc_hook=plain, decimal_format="number")
 

@@ -13,7 +13,7 @@ class SchemaServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer = json.dumps({"schema": json.dumps(schema)}).encode()
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.is_down, self.requests = False, 0
+        self.is_down = False
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *_):
@@ -23,7 +23,6 @@ class SchemaServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.server.requests += 1
         if self.server.is_down:
             self.send_error(503)
         else:

@@ -161,10 +161,12 @@ def test_a_registry_that_is_down_holds_the_input_back(app):
     app.produce(values)
     with SchemaServer(schema) as registry:
         registry.is_down = True
-        worker = app.ready("--target", "minutes", "--schema-registry", registry.url)
-        app.wait_for(lambda: registry.requests >= 3)
+        worker = app.start("--target", "minutes", "--schema-registry", registry.url)
+        app.wait_for(lambda: "Holding the input back" in worker.page("/readyz")[1], 180)
+        assert worker.page("/healthz")[0] == 200 and worker.metric("stalled") == 1
         assert (app.committed(), worker.metric("input_lag_messages")) == (0, 300)
         assert worker.child.output.count("Holding the input back") == 1
         registry.is_down = False
         app.snapshot(300)
+        app.wait_for(worker.is_ready)
     assert worker.metric("dead_letters_total") == 0

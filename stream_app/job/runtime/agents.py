@@ -30,7 +30,7 @@ from stream_app.job.pace import Timer
 from stream_app.job.ports import Fetch, Partition
 from stream_app.job.runtime import progress
 from stream_app.job.runtime.epochs import LogPoint
-from stream_app.job.runtime.group import Group, Tenures
+from stream_app.job.runtime.group import Group, Ownership
 from stream_app.job.runtime.health import serve_health
 from stream_app.job.runtime.patches import patch_aiokafka
 from stream_app.job.runtime.reader import OutOfRange, Reader
@@ -49,7 +49,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Hosting:
-    """Where a process keeps its tables, and how it shows that it is alive."""
+    """Where a process keeps its tables, where its health pages are, and its timeouts."""
 
     data_dir: Path
     http_host: str = "127.0.0.1"
@@ -63,27 +63,27 @@ class Stage(ABC):
 
     def __init__(self, group: Group, name: str, topics: Sequence[str]) -> None:
         self.group, self.name, self.topics = group, name, topics
-        self.tenures: Tenures = {}
+        self.owned: Ownership = {}
         self.resources = AsyncExitStack()
         self.reader = Reader(group.connection)
 
     @property
     def ready(self) -> bool:
-        return self.tenures == self._assigned()
+        return self.owned == self._assigned()
 
     async def start(self) -> None:
         await self.resources.enter_async_context(self.reader)
 
     async def follow_assignment(self) -> None:
-        while (assigned := self._assigned()) != self.tenures:
-            for partition in [each for each in self.tenures if self._has_ended(each, assigned)]:
+        while (assigned := self._assigned()) != self.owned:
+            for partition in [each for each in self.owned if self._has_ended(each, assigned)]:
                 self.release(partition)
                 self.reader.drop(partition)
-                del self.tenures[partition]
-            if new := assigned.keys() - self.tenures.keys():
+                del self.owned[partition]
+            if new := assigned.keys() - self.owned.keys():
                 partition = min(new)
                 await self.take_over(partition)
-                self.tenures[partition] = assigned[partition]
+                self.owned[partition] = assigned[partition]
 
     async def read_commit(self, partition: Partition) -> tuple[int, str] | None:
         """The group's offset and its note. The reader then checks that the log is still whole."""
@@ -102,7 +102,7 @@ class Stage(ABC):
         for partition, (offset, note) in offsets.items():
             if point := self.reader.read_to.get(partition):
                 noted[partition] = offset, f"{note}; read to {point.offset} in epoch {point.epoch}"
-        return await self.group.commit_offsets(noted, self.tenures)
+        return await self.group.commit_offsets(noted, self.owned)
 
     @abstractmethod
     async def take_over(self, partition: Partition) -> None: ...
@@ -122,11 +122,11 @@ class Stage(ABC):
     async def finish(self) -> None:
         """Commits all that was done, before a clean stop."""
 
-    def _assigned(self) -> Tenures:
-        return {p: since for p, since in self.group.tenures.items() if p.topic in self.topics}
+    def _assigned(self) -> Ownership:
+        return {p: since for p, since in self.group.owned.items() if p.topic in self.topics}
 
-    def _has_ended(self, partition: Partition, assigned: Tenures) -> bool:
-        return assigned.get(partition) != self.tenures[partition]
+    def _has_ended(self, partition: Partition, assigned: Ownership) -> bool:
+        return assigned.get(partition) != self.owned[partition]
 
 
 def _add_agent(stage: Stage, stopping: asyncio.Event) -> asyncio.Future[None]:
@@ -178,7 +178,7 @@ def run_stages(
     stages: list[Stage] = []
 
     def is_ready() -> bool:
-        return bool(stages) and stages[0].group.settled and all(stage.ready for stage in stages)
+        return bool(stages) and stages[0].group.is_stable and all(stage.ready for stage in stages)
 
     async def run(folder: Path) -> None:
         group = Group(
@@ -214,8 +214,8 @@ async def _run_group(
     endings = [*tasks, asyncio.create_task(stopping.wait())]
     try:
         await asyncio.wait(endings, return_when="FIRST_COMPLETED")
-        if stopping.is_set() and group.tenures:
-            patience = STOP_SECONDS if group.settled else LEAVE_SECONDS
+        if stopping.is_set() and group.owned:
+            patience = STOP_SECONDS if group.is_stable else LEAVE_SECONDS
             _, unfinished = await asyncio.wait(agents, timeout=patience)
             if unfinished:
                 log.warning("Stopping without a last checkpoint. Nothing is lost.")
@@ -255,8 +255,8 @@ async def _watch(group: Group, is_ready: Callable[[], bool]) -> None:
             warn_rarely("hang", f"{hang} The worker leaves its partitions to the others.")
         if tidying.is_due:
             _return_freed_memory(tidying)
-        if is_ready() and announced != group.tenures:
-            announced = group.tenures
+        if is_ready() and announced != group.owned:
+            announced = group.owned
             log.info("Ready, with %d partitions.", len(announced))
         await asyncio.sleep(1)
     raise TreewireError(f"Faust stopped the worker: {group.crash_reason!r}")

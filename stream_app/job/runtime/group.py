@@ -26,7 +26,7 @@ from stream_app.job.runtime.writer import Writer
 COORDINATOR_SECONDS = 30.0
 """aiokafka waits for a coordinator without end, which would look like a hung agent."""
 
-Tenures = dict[Partition, int]
+Ownership = dict[Partition, int]
 """Partitions, each with the group generation since which this worker has held it without a gap."""
 
 
@@ -163,12 +163,12 @@ class Group(faust.App):
         self.topic_ids = TopicIds(connection)
         self.exit_stack.callback(self.topic_ids.close)
         self.gathered: Collection[str] = ()
-        self.tenures: Tenures = {}
+        self.owned: Ownership = {}
         self._generation: int | None = None
 
     @property
-    def settled(self) -> bool:
-        """Whether `tenures` is the group's current assignment."""
+    def is_stable(self) -> bool:
+        """Whether `owned` is the group's current assignment."""
         if self._generation is None or self.rebalancing:
             return False
         coordinator = self._member._coordinator
@@ -185,17 +185,15 @@ class Group(faust.App):
         return found.get(asked)
 
     async def commit_offsets(
-        self, offsets: Mapping[Partition, tuple[int, str]], tenures: Tenures
+        self, offsets: Mapping[Partition, tuple[int, str]], owned: Ownership
     ) -> bool:
         """Commits offsets with their notes. Success proves that the partitions are still ours."""
 
         async def commit() -> bool:
-            lasting = all(
-                self.tenures.get(partition) == tenures[partition] for partition in offsets
-            )
-            if lasting := lasting and self.settled:
+            is_ours = all(self.owned.get(partition) == owned[partition] for partition in offsets)
+            if is_ours := is_ours and self.is_stable:
                 await self._member.commit({TopicPartition(*p): o for p, o in offsets.items()})
-            return lasting
+            return is_ours
 
         try:
             is_committed = await self._in_thread(commit)
@@ -237,8 +235,8 @@ class Group(faust.App):
     async def _on_partitions_assigned(self, assigned: set[Any], generation_id: int = 0) -> None:
         await super()._on_partitions_assigned(assigned, generation_id)
         # After a missed generation, another worker may have held any of these in between.
-        before = self.tenures if self._generation == generation_id - 1 else {}
-        self.tenures = {Partition(*each): before.get(each, generation_id) for each in assigned}
+        before = self.owned if self._generation == generation_id - 1 else {}
+        self.owned = {Partition(*each): before.get(each, generation_id) for each in assigned}
         self._generation = generation_id
         with suppress(OSError):  # it only speeds up a restart
             self.member_file.write_text(self._member._coordinator.member_id)

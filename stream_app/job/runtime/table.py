@@ -32,7 +32,7 @@ ROCKSDB_OPTIONS = {
 
 
 class _Change(NamedTuple):
-    """As much of a changelog event, and of its message, as Faust's store reads."""
+    """Stands in for a changelog event and its message, with the fields that Faust reads."""
 
     tp: Partition
     partition: int

@@ -72,7 +72,7 @@ class BlockStage(Stage):
     def ready(self) -> bool:
         held = list(self._owned.values())
         replayed = all(each.shard.position >= each.published for each in held)
-        return super().ready and len(held) == len(self.tenures) and replayed
+        return super().ready and len(held) == len(self.owned) and replayed
 
     async def start(self) -> None:
         await super().start()
