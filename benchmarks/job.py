@@ -330,7 +330,8 @@ def waiting(kafka: LocalKafka, count: int) -> Iterator[Figure]:
         options = ["--predict", "--label-wait", "7d", "--model-memory", "2GB"]
         worker, rows, sizes = app.ready(*options, quick=False), questions(count, 0), []
         app.produce(envelopes(1000))
-        app.produce(b"[%b]" % b",".join(islice(rows, 1000)) for _ in range(count // 1000))
+        for _ in range(count // 100_000):
+            app.produce(b"[%b]" % b",".join(islice(rows, 1000)) for _ in range(100))
 
         def settle(metric: str, least: int) -> int:
             """Waits for a checkpoint that holds so many, and gives the bytes written so far."""

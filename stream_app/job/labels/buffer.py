@@ -1,21 +1,20 @@
 """The contents of the rows that wait: columns in chunks, found by serial number."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.records.batch import Batch, Field, SparseTable, are_dense, pick
+from stream_app.job.labels.dense import DenseTable, smallest
+from stream_app.records.batch import Batch, SparseTable, pick
 from stream_app.records.blocks import Block, Source
 from stream_app.records.rows import Rows
 
 CHUNK_ROWS = 32_768
 """Small chunks are merged up to this size, so that no one call copies many more rows."""
-DENSE_SHARE = 0.6
-"""A table with this share of its cells filled takes less memory as a matrix."""
 OBJECT_BYTES = 60
 """What Python spends on a string besides its text."""
 
@@ -35,32 +34,7 @@ def stacked(parts: Sequence[PredictionRecords]) -> PredictionRecords:
     return given
 
 
-@dataclass(frozen=True, eq=False)
-class _Matrix:
-    """A table without the column index of each cell."""
-
-    fields: tuple[Field, ...]
-    categories: list[str]
-    values: NDArray[np.float64]
-
-    def take(self, rows: NDArray[np.intp]) -> SparseTable:
-        return SparseTable.from_matrix(self.fields, self.categories, self.values.take(rows, axis=0))
-
-
-def _stored(table: SparseTable) -> SparseTable | _Matrix:
-    """A copy that shares nothing with the block that it came from, in the smaller form."""
-    table = table.compact()
-    shape = len(table), len(table.fields)
-    if are_dense(table.columns, *shape):
-        return _Matrix(table.fields, table.categories, table.values.reshape(shape).copy())
-    if len(table.values) < DENSE_SHARE * shape[0] * shape[1]:
-        return replace(table, columns=table.columns.copy(), values=table.values.copy())
-    matrix = np.full(shape, np.nan)
-    matrix[np.repeat(np.arange(shape[0]), np.diff(table.starts)), table.columns] = table.values
-    return _Matrix(table.fields, table.categories, matrix)
-
-
-def _taken(table: SparseTable | _Matrix, rows: NDArray[np.intp]) -> SparseTable:
+def _taken(table: SparseTable | DenseTable, rows: NDArray[np.intp]) -> SparseTable:
     taken = table.take(rows)
     return taken.compact() if len(taken.categories) > len(rows) else taken
 
@@ -78,8 +52,8 @@ def _narrowed(column: NDArray[Any]) -> NDArray[Any]:
 class Chunk:
     """Rows in the order of their serials. What a dead letter needs is kept, and no more."""
 
-    features: SparseTable | _Matrix
-    targets: SparseTable | _Matrix
+    features: SparseTable | DenseTable
+    targets: SparseTable | DenseTable
     given: PredictionRecords
     numbers: dict[str, NDArray[Any]]
     """The rows' serials, weights, sources, offsets and elements."""
@@ -136,8 +110,8 @@ class _Stored:
     def __init__(self, chunk: Chunk) -> None:
         batch, labels = chunk.batch, chunk.labels
         self.chunk = Chunk(
-            _stored(batch.features),
-            _stored(batch.targets),
+            smallest(batch.features),
+            smallest(batch.targets),
             chunk.given,
             {name: _narrowed(column) for name, column in chunk.numbers.items()},
             labels if labels is not None and np.count_nonzero(labels) else None,
