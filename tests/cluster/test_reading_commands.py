@@ -7,7 +7,8 @@ import pytest
 from stream_app.cluster.clients import open_consumer
 from stream_app.cluster.processes import free_ports
 from stream_app.cluster.topics import ensure_topics
-from stream_app.records.blocks import Deletion, decode_block, partition_for
+from stream_app.records.block_encoding import decode_block
+from stream_app.records.blocks import Deletion, partition_for
 
 pytestmark = pytest.mark.kafka
 

@@ -14,7 +14,7 @@ from stream_app.job.shards.checkpoints import CURSOR, Checkpoints
 from stream_app.job.shards.marks import Marks
 from stream_app.learner.settings import LearnerSettings
 from stream_app.records.batch import Field
-from stream_app.records.blocks import decode_block
+from stream_app.records.block_encoding import decode_block
 from stream_app.records.spec import RecordSpec
 from tests.job.rig import MemoryTable, Rig, topic
 

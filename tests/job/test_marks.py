@@ -2,7 +2,8 @@ import msgspec
 import numpy as np
 
 from stream_app.job.shards.marks import Marks
-from stream_app.records.blocks import Block, Source, decode_block, encode_blocks
+from stream_app.records.block_encoding import decode_block, encode_blocks
+from stream_app.records.blocks import Block, Source
 from stream_app.records.messages import MessageReader
 from stream_app.records.spec import RecordSpec
 

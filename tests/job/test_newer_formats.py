@@ -8,12 +8,14 @@ from stream_app.job.labels.policy import LabelPolicy
 from stream_app.job.rebuild.managed import Windows
 from stream_app.job.shards.shard import Rules
 from stream_app.models import storage
-from stream_app.records import blocks
+from stream_app.records import block_encoding
 from tests.job.oracle import trips
 from tests.job.rig import Rig
 
 
-@pytest.mark.parametrize("module", [blocks, storage, window], ids=["block", "model", "window"])
+@pytest.mark.parametrize(
+    "module", [block_encoding, storage, window], ids=["block", "model", "window"]
+)
 def test_a_newer_format_is_neither_skipped_nor_set_aside(module, monkeypatch):
     rig = Rig(rules=Rules(skip_lost=True))
     if module is window:

@@ -7,15 +7,8 @@ import numpy as np
 import pytest
 
 from stream_app.errors import InputError, NewerFormatError
-from stream_app.records.blocks import (
-    SIZE_LIMIT,
-    Block,
-    Deletion,
-    Source,
-    decode_block,
-    encode_blocks,
-    partition_for,
-)
+from stream_app.records.block_encoding import SIZE_LIMIT, decode_block, encode_blocks
+from stream_app.records.blocks import Block, Deletion, Source, partition_for
 from stream_app.records.messages import MessageReader
 from stream_app.records.spec import RecordSpec
 

@@ -16,7 +16,8 @@ from stream_app.job.labels.event_clock import EventClock
 from stream_app.job.labels.policy import LabelPolicy
 from stream_app.job.outputs import output_partition
 from stream_app.job.ports import Fetch, Message, Outgoing, Partition
-from stream_app.records.blocks import NO_TIME, Block, Source, Tick, encode_blocks
+from stream_app.records.block_encoding import encode_blocks
+from stream_app.records.blocks import NO_TIME, Block, Source, Tick
 from stream_app.records.formats.registry import Registry
 from stream_app.records.messages import MessageReader
 from stream_app.records.rows import Refusal, Rows

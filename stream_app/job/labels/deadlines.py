@@ -7,7 +7,7 @@ serial below which every wait has ended.
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.jit.kernels import kernel
+from stream_app.jit.kernels import lean_kernel
 from stream_app.records.blocks import NO_TIME, Times
 from stream_app.records.packing import require, unpack
 
@@ -39,7 +39,7 @@ class Deadlines:
         return self._queue.astype("<i8").tobytes()
 
 
-@kernel
+@lean_kernel
 def _run(
     queue: np.ndarray,
     tail: int,

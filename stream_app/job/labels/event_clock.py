@@ -9,7 +9,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from stream_app.jit.kernels import inlined, kernel
+from stream_app.jit.kernels import inlined, lean_kernel
 from stream_app.records.blocks import LABEL, NO_TIME, QUESTION, Block
 
 RECENT = 7
@@ -73,7 +73,7 @@ class EventClock:
                 self._state[name] = value
 
 
-@kernel
+@lean_kernel
 def _run(
     states: np.ndarray,
     wait: int,

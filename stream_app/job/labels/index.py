@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.jit.kernels import inlined, kernel
+from stream_app.jit.kernels import inlined, lean_kernel
 from stream_app.records.blocks import EXAMPLE, LABEL, QUESTION
 
 NONE = -1
@@ -232,7 +232,7 @@ def _take_half(
     return count
 
 
-@kernel
+@lean_kernel
 def _join(
     entries: Entries,
     table: np.ndarray,
@@ -269,7 +269,7 @@ def _join(
     return row, count, False
 
 
-@kernel
+@lean_kernel
 def _drop_closed(entries: Entries, all_counts: np.ndarray) -> None:
     counts, size = all_counts[0], 0
     for entry in range(counts.used):
@@ -285,7 +285,7 @@ def _drop_closed(entries: Entries, all_counts: np.ndarray) -> None:
     counts.used, counts.head = size, 0
 
 
-@kernel
+@lean_kernel
 def _fill_table(entries: Entries, size: int, table: np.ndarray) -> None:
     for entry in range(size):
         if not entries.flags[entry] & IS_HIDDEN:

@@ -24,15 +24,8 @@ from stream_app.job.labels.index import IS_HIDDEN, IS_LABEL, IS_OPEN, NONE, Entr
 from stream_app.job.labels.pairing import Pairing
 from stream_app.job.labels.policy import LabelPolicy
 from stream_app.job.shards.checkpoints import Count, Parts, content
-from stream_app.records.blocks import (
-    EXAMPLE,
-    Block,
-    PackedBlock,
-    Source,
-    decode_block,
-    pack_block,
-    unpack_block,
-)
+from stream_app.records.block_encoding import PackedBlock, decode_block, pack_block, unpack_block
+from stream_app.records.blocks import EXAMPLE, Block, Source
 from stream_app.records.packing import require, unpack
 
 FORMAT = 2

@@ -30,7 +30,8 @@ from stream_app.job.shards.checkpoints import (
 from stream_app.job.shards.handles import ModelFactory, ModelHandle
 from stream_app.job.shards.marks import Marks
 from stream_app.job.shards.model_cache import ModelCache
-from stream_app.records.blocks import NO_TIME, Block, Deletion, Tick, decode_block
+from stream_app.records.block_encoding import decode_block
+from stream_app.records.blocks import NO_TIME, Block, Deletion, Tick
 
 THREAD_ROWS = 10_000
 """So many rows are learned in a thread, beside ingest. For fewer, the hand-over costs more."""
