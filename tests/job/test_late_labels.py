@@ -165,6 +165,21 @@ def test_a_label_that_leaves_a_target_out_gets_its_default():
     )
 
 
+@pytest.mark.parametrize(("default", "given", "said"), [(0, True, 1), (False, 1, True)])
+def test_a_yes_is_read_in_the_type_of_the_default_label(default, given, said):
+    rig = Rig(2, {"target": default})
+    rig.produce(
+        [
+            [{"id": n, "features": {"x": n % 2}}, *[{"id": n, "target": given}] * (n % 2)]
+            for n in range(2000)
+        ]
+    )
+    rig.settle()
+    last = rig.predictions()[-1]
+    assert last["prediction"] == pytest.approx(said, abs=0.1) and not rig.dead_letters()
+    assert last.get("probabilities", {}).keys() == ({"true", "false"} if said is True else set())
+
+
 def test_labels_for_a_target_without_a_default_are_remarked_on(caplog, monkeypatch):
     monkeypatch.setattr(retries, "_last_warned", {})
     rig = Rig(1, {"target": 0})

@@ -122,18 +122,17 @@ class TimestampMerge:
         ranks[order] = np.arange(len(order))
         # What a partition brings next sorts after the last that it has shown.
         shown = np.where(lengths > 0, np.append(ranks, 0)[np.cumsum(lengths) - 1] + 1, 0)
-        has_more = [
-            not q.is_at_end or n < len(q.sizes) for q, n in zip(queues, lengths, strict=True)
-        ]
-        count = int(shown[has_more].min(initial=len(order)))
+        held = np.array([len(queue.sizes) for queue in queues])
+        has_more = (lengths < held) | [not queue.is_at_end for queue in queues]
+        order = order[: shown[has_more].min(initial=len(order))]
 
-        def in_order(column: str) -> np.ndarray:
-            heads = [getattr(queue, column)[:n] for queue, n in zip(queues, lengths, strict=True)]
-            return np.concatenate(heads)[order[:count]]
-
-        count = int(in_order("sizes").cumsum().searchsorted(ROUND_BYTES))
-        self.patience = 0.0 if 0 < count < sum(len(queue.sizes) for queue in queues) else None
-        waits = in_order("fetched_at")[shown.min() :] + GRACE_SECONDS - time.monotonic()
+        heads = list(zip(queues, lengths, strict=True))
+        sizes = np.concatenate([queue.sizes[:length] for queue, length in heads])[order]
+        count = int(sizes.cumsum().searchsorted(ROUND_BYTES))
+        self.patience = 0.0 if 0 < count < held.sum() else None
+        # Past the last message of a partition that is at its end, each waits out its grace.
+        fetched_at = np.concatenate([queue.fetched_at[:length] for queue, length in heads])
+        waits = fetched_at[order[shown.min() : count]] + GRACE_SECONDS - time.monotonic()
         if len(young := np.flatnonzero(waits > 0)):
             count, self.patience = int(shown.min() + young[0]), float(waits[young[0]])
 

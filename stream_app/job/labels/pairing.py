@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from stream_app.job.labels.buffer import JoinBuffer, PredictionRecords, stacked
 from stream_app.job.labels.deadlines import Deadlines
+from stream_app.job.labels.default_label import DefaultLabel
 from stream_app.job.labels.event_clock import EventClock
 from stream_app.job.labels.index import IS_LABEL, IS_OPEN, NONE, Entries, Event, JoinIndex
 from stream_app.job.labels.policy import LabelPolicy
-from stream_app.records.batch import Batch, SparseTable, starts_of
+from stream_app.records.batch import Batch
 from stream_app.records.blocks import NO_TIME, Block
-from stream_app.records.frames import target_table
 from stream_app.records.limits import shown
 from stream_app.records.rows import Refusal
 
@@ -38,6 +38,7 @@ class Pairing:
         self.expired = 0
         """Questions whose wait ended without a label, and that were not learned."""
         self.index, self.buffer = JoinIndex(), JoinBuffer()
+        self.default = DefaultLabel(policy.default) if policy.default else None
         self.deadlines = Deadlines(policy.duration) if policy.duration else None
 
     @property
@@ -63,12 +64,6 @@ class Pairing:
             "learned, so its answers may be far off. If only positives are reported, give "
             "--default-label. If labels take longer, raise --label-wait."
         ]
-
-    @cached_property
-    def default(self) -> Batch | None:
-        """One row, with the default label."""
-        label = self.policy.default
-        return Batch(SparseTable.empty(1), target_table([label]), np.ones(1)) if label else None
 
     def steps(self, block: Block, rows: range, now: int) -> Iterator["Step"]:
         """Takes in these rows, and then goes on to the watermark `now`.
@@ -120,20 +115,23 @@ class Step:
         is_read = (kinds != Event.EXPIRED) & (kinds != Event.CORRECTED)
         needed = np.sort(serials[is_old & is_read[:, None]])
         self._waiting = pairing.buffer.take(needed) if len(needed) else None
+
+        # The events again, with rows of the pool in place of serials.
         pooled = np.where(serials == NONE, NONE, serials - pairing.seen)
         pooled[is_old] = len(arrivals) + needed.searchsorted(serials[is_old])
         self._default_row = len(arrivals) + len(needed)
         pooled[kinds == Event.DEFAULTED, 1] = self._default_row
         self._orphans = pooled[kinds == Event.UNMATCHED, 1]
 
-        seen = np.flatnonzero(kinds <= Event.DEFAULTED)
-        self._questions, self._labels = pooled[seen].T
+        for_model = np.flatnonzero(np.isin(kinds, (Event.ASKED, Event.LEARNED, Event.DEFAULTED)))
+        self._questions, self._labels = pooled[for_model].T
         self.labelled = self._labels != NONE
         """For each row of `batch`, whether it is to be learned. The others are to be answered."""
         self.asked = arrivals.start + self._questions[~self.labelled]
         """Where in the block the rows to answer are."""
         expired = np.cumsum(kinds == Event.EXPIRED)
-        self.expired, self.expired_before = int(expired[-1:].sum()), expired[seen]
+        self.expired, self.expired_before = int(expired[-1:].sum()), expired[for_model]
+        """How many questions expire: in all, and before each row of `batch`."""
         self._has_strays = bool((kinds == Event.STRAY).any())
 
         # A prediction record for each of the pool's questions and complete records.
@@ -152,11 +150,15 @@ class Step:
     def batch(self) -> Batch:
         arrived = self._block.rows.batch.slice(self._arrivals.start, self._arrivals.stop)
         default = self._pairing.default
-        parts = [arrived, self._waiting.batch if self._waiting else None, default]
+        parts = [
+            arrived,
+            self._waiting.batch if self._waiting else None,
+            default.row if default else None,
+        ]
         pool = Batch.concatenate([part for part in parts if part is not None])
         targets = pool.targets.take_or_empty(self._labels, self.labelled)
-        if default and len(default.targets.fields) > 1:
-            targets = _filled(targets, self.labelled, default.targets)
+        if default:
+            targets = default.fit(targets, self.labelled)
         return Batch(pool.features.take(self._questions), targets, pool.weights[self._questions])
 
     def learn(self, model: "StreamModel") -> "Learned":
@@ -201,9 +203,9 @@ class Step:
                 "is learned by itself. If it is a label, --ignore its other fields or give labels "
                 "a --label-topic."
             )
-        if (default := self._pairing.policy.default) and self.labelled.any():
+        if (default := self._pairing.default) and self.labelled.any():
             names = {field.name for field in self.batch.targets.compact().fields}
-            if others := names - default.keys():
+            if others := names - default.targets:
                 yield (
                     f"Labels have the target {shown(min(others))}, for which --default-label has "
                     "no value. Give it a JSON object with a value for each target."
@@ -223,20 +225,3 @@ def compile_kernels() -> None:
     pairing = Pairing("warm-up", LabelPolicy("1s"))
     pairing.index.restore(Entries.empty())
     list(pairing.steps(EventClock(1).stamp(block), range(0), NO_TIME))
-
-
-def _filled(targets: SparseTable, labelled: NDArray[np.bool_], default: SparseTable) -> SparseTable:
-    """With the default for each target that a label leaves out."""
-    both = SparseTable.concatenate([targets.compact(), default])
-    size, names = len(targets), np.unique([name for name, _ in both.fields], return_inverse=True)[1]
-    own, defaults = np.split(np.arange(len(both.values)), [both.starts[size]])
-    rows = np.repeat(np.arange(size), np.diff(both.starts[:-1]))
-    is_given = np.zeros((size, names.max() + 1), bool)
-    is_given[rows, names[both.columns[own]]] = True
-    lacking, which = np.nonzero(labelled[:, None] & ~is_given[:, names[both.columns[defaults]]])
-    rows, cells = np.append(rows, lacking), np.append(own, defaults[which])
-    cells, starts = (
-        cells[np.argsort(rows, kind="stable")],
-        starts_of(np.bincount(rows, minlength=size)),
-    )
-    return replace(both, starts=starts, columns=both.columns[cells], values=both.values[cells])
