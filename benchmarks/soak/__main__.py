@@ -19,16 +19,23 @@ from random import Random
 from benchmarks.soak import checks
 from benchmarks.soak.faults import BROKER_FAULTS, SESSION_SECONDS, WORKER_FAULTS, Mishap
 from benchmarks.soak.fleet import Member, Watcher, wait_until
-from benchmarks.soak.load import MODELS, PARTITIONS, WORKER_OPTIONS, Load
+from benchmarks.soak.load import (
+    LABELS,
+    MODELS,
+    PARTITIONS,
+    PATIENCE_SECONDS,
+    RECORDS,
+    WORKER_OPTIONS,
+    Load,
+)
 from stream_app import Snapshot
 from stream_app.cluster.broker import LocalKafka
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.subscription import current_snapshots
-from stream_app.cluster.topics import ensure_topics
+from stream_app.cluster.topics import create_plain_topics
 
 ROUND = 10
 """After this many faults the job must catch up, so that they cannot all strike an idle one."""
-PATIENCE_SECONDS = 180
 BROKER = {
     "group.min.session.timeout.ms": 1000,
     "broker.session.timeout.ms": 3000,
@@ -42,10 +49,10 @@ class Soak:
     def __init__(self, kafka: LocalKafka, options: argparse.Namespace, folder: Path) -> None:
         self.nodes, self.options, self.folder = kafka.nodes, options, folder
         self.connection = Connection(kafka.bootstrap_servers, "soak")
-        self.input = ensure_topics(self.connection, ["records"], PARTITIONS)["records"].name
+        create_plain_topics(self.connection, [RECORDS, LABELS], PARTITIONS)
         server = Member(folder / "serve", ["serve", *_kafka_options(self.connection)])
         self.members = [*self._job(self.connection, options.workers, options.keep_repeats), server]
-        self.load = Load(self.connection, self.input, options.labels, options.rate, options.seed)
+        self.load = Load(self.connection, options.labels, options.rate, options.seed)
         self.watcher = Watcher(self.connection)
         self.client = checks.Client(server, self._note)
         self.struck: Counter[str] = Counter()
@@ -80,7 +87,7 @@ class Soak:
     def _job(self, app: Connection, workers: int, keep_repeats: bool = False) -> list[Member]:
         shared = [*_kafka_options(app), "--session-timeout", SESSION_SECONDS]
         shared += ["--checkpoint-interval", 1]
-        worker = ["worker", *shared, "--input-topic", self.input, "--partitions", PARTITIONS]
+        worker = ["worker", *shared, "--input-topic", RECORDS, "--partitions", PARTITIONS]
         worker += ["--snapshot-interval", 1, *WORKER_OPTIONS[self.options.labels]]
         worker += self.options.worker_options
         commands = {f"{app.app_id}-worker-{number}": worker for number in range(workers)}

@@ -15,12 +15,17 @@ from stream_app.cluster.connection import Connection
 
 MODELS = [f"model-{number}" for number in range(6)]
 PARTITIONS = 3
+RECORDS, LABELS = "records", "labels"
 TICK_SECONDS = 0.05
+PATIENCE_SECONDS = 180
 WAIT_SECONDS = 6
+HEAD_START_SECONDS = 60
+"""Event time starts this far back, so that the quick last ticks do not take it into the future."""
 LONGEST_DELAY_SECONDS = 3
 QUESTION_SHARE, UNLABELLED_SHARE = 0.6, 0.3
 READING = ["--target", "y", "--model-field", "model"]
-PAIRING = [*READING, "--id-field", "id", "--predict", "--label-wait", f"{WAIT_SECONDS}s"]
+PAIRING = [*READING, "--id-field", "id", "--label-topic", LABELS, "--predict"]
+PAIRING += ["--label-wait", f"{WAIT_SECONDS}s"]
 WORKER_OPTIONS = {"none": READING, "late": PAIRING, "default": [*PAIRING, "--default-label", "0"]}
 """For each kind of labels. With "none", every record comes with its target."""
 
@@ -30,17 +35,18 @@ Row = dict[str, object]
 class Load:
     """Produces for the length of a `with` block.
 
-    A model's messages all go to one partition, so that their order is the same in every run.
+    Every run must see a model's messages in one order. Without labels, they all go to one partition.
+    With labels, workers merge the partitions by timestamp, so Kafka gets them in that order.
     """
 
-    def __init__(self, connection: Connection, topic: str, labels: str, rate: int, seed: int):
+    def __init__(self, connection: Connection, labels: str, rate: int, seed: int):
         self.rows: dict[str, list[Row]] = {model: [] for model in MODELS}
         """The records that came with their target."""
         self.questions: set[int] = set()
         self.to_learn: Counter[str] = Counter()
         """For each model, the records and pairs that it must have learned once it has caught up."""
         self.messages = self._delivered = 0
-        self._topic, self._labels, self._rate = topic, labels, rate
+        self._labels, self._rate = labels, rate
         self._random = np.random.default_rng(seed)
         self._producer = Producer(
             {
@@ -48,10 +54,11 @@ class Load:
                 "enable.idempotence": True,
                 "message.timeout.ms": 0,  # outlasts any outage
                 "reconnect.backoff.max.ms": 500,
+                "linger.ms": 0,
                 "log_level": 0,
             }
         )
-        self._now = time.time()
+        self._now = time.time() - HEAD_START_SECONDS
         """Event time. It moves a tick at a time, so a busy machine makes no label too late."""
         self._due: list[tuple[float, int, str, object]] = []
         self._unlabelled: Counter[str] = Counter()
@@ -67,7 +74,7 @@ class Load:
         self._thread.shutdown()
         self._producing.result()
         if not failure:
-            self._producer.flush(120)
+            self._producer.flush(PATIENCE_SECONDS)
             if self._delivered != self.messages:
                 raise RuntimeError(f"Kafka took {self._delivered} of {self.messages} messages.")
             if self._labels == "default":
@@ -82,34 +89,41 @@ class Load:
             self._tick(question_share=0)
 
     def _tick(self, question_share: float) -> None:
-        self._now += TICK_SECONDS
+        partition = self._advance()
         while self._due and self._due[0][0] <= self._now:
             _, id_, model, target = heapq.heappop(self._due)
-            self._send(model, {"id": id_, "y": target})
+            self._send(LABELS, partition, model, {"id": id_, "y": target})
             self.to_learn[model] += 1
+        shared = self._advance()
         for number in self._random.integers(len(MODELS), size=int(self._rate * TICK_SECONDS)):
             model, row = MODELS[number], self._row(classes=number % 3 == 2)
+            partition = int(number) % PARTITIONS if self._labels == "none" else shared
             kind, delay = self._random.random(2).tolist()
             if kind >= question_share:
                 self.rows[model].append(row)
-                self._send(model, row)
+                self._send(RECORDS, partition, model, row)
                 self.to_learn[model] += 1
                 continue
             self.questions.add(id_ := len(self.questions))
             label = self._now + delay * LONGEST_DELAY_SECONDS, id_, model, row.pop("y")
-            self._send(model, row | {"id": id_})
+            self._send(RECORDS, partition, model, row | {"id": id_})
             if kind < question_share * UNLABELLED_SHARE:
                 self._unlabelled[model] += 1
             else:
                 heapq.heappush(self._due, label)
-        self._producer.poll(0)
 
-    def _send(self, model: str, row: Row) -> None:
+    def _advance(self) -> int:
+        """Moves on by half a tick, and picks the partition for that half."""
+        self._producer.flush(0 if self._labels == "none" else PATIENCE_SECONDS)
+        self._now += TICK_SECONDS / 2
+        return int(self._random.integers(PARTITIONS))
+
+    def _send(self, topic: str, partition: int, model: str, row: Row) -> None:
         self.messages += 1
         self._producer.produce(
-            self._topic,
+            topic,
             json.dumps(row | {"model": model}),
-            partition=MODELS.index(model) % PARTITIONS,
+            partition=partition,
             timestamp=int(self._now * 1000),
             callback=self._count,
         )

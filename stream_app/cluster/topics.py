@@ -113,11 +113,11 @@ def ensure_topics(
     return {role: found[name] for role, name in names.items()}
 
 
-def create_plain_topics(connection: Connection, names: Iterable[str]) -> None:
-    """Each with one partition, unless it exists."""
+def create_plain_topics(connection: Connection, names: Iterable[str], partitions: int = 1) -> None:
+    """Topics for input, unless they exist."""
     with open_admin(connection) as admin:
         for name in names:
-            _create(admin, name, "records", partitions=1)
+            _create(admin, name, "records", partitions)
 
 
 def require_ids(topics: Iterable[Topic]) -> None:
