@@ -66,14 +66,15 @@ def open_consumer(connection: Connection, **options: Any) -> AbstractContextMana
         "auto_offset_reset": "earliest",
         "isolation_level": "read_committed",
         "enable_auto_commit": False,
-        "allow_auto_create_topics": False,
+        # `end_offsets` goes on asking a broker that is no longer the leader until this has passed.
+        "metadata_max_age_ms": 2_000,
     }
     return _open(KafkaConsumer, KafkaConsumer.close, connection, **defaults | options)
 
 
 def open_producer(connection: Connection, **options: Any) -> AbstractContextManager[KafkaProducer]:
     """Idempotent, and acknowledged by all replicas. Only a send's future says if it arrived."""
-    defaults = {"allow_auto_create_topics": False, "max_block_ms": 15_000}
+    defaults = {"max_block_ms": 15_000}
     return _open(
         KafkaProducer,
         lambda producer: producer.close(timeout=CLOSE_SECONDS),
@@ -113,6 +114,8 @@ def _connect(kind: type[Client], options: dict[str, Any]) -> Client:
 
     def network(**settings: Any) -> KafkaNetClient:
         networks.append(KafkaNetClient(**settings, socket_connection_setup_timeout_ms=CONNECT_MS))
+        # kafka-python 3.0 takes this setting, but does not pass it on.
+        networks[-1].cluster.config["allow_auto_create_topics"] = False
         return networks[-1]
 
     try:

@@ -8,6 +8,7 @@ from stream_app.cluster.broker import LocalKafka
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.inspection import inspect
 from stream_app.cluster.topics import describe_topics
+from stream_app.job.identity import recorded_identity
 from tests.job.harness import App, feeding
 from tests.job.oracle import trips
 from tests.job.test_failures import MODELS, assert_exact, own_partition, wait_for_progress
@@ -41,6 +42,10 @@ def test_learning_goes_on_while_one_of_three_brokers_is_lost(app_id, tmp_path, w
         LocalKafka(nodes=3, properties=QUICK_ELECTIONS | APACHES_DEFAULTS) as kafka,
         closing(App(kafka.bootstrap_servers, app_id, tmp_path, wait_for)) as app,
     ):
+
+        def identity_partition():
+            return app.admin.list_topics(timeout=30).topics[app.topic("identity")].partitions[0]
+
         worker = app.ready("--partitions", 3)
         connection = Connection(kafka.bootstrap_servers, app_id)
         assert {finding.level for finding in inspect(connection, ["worker"])} == {"ok"}
@@ -53,11 +58,19 @@ def test_learning_goes_on_while_one_of_three_brokers_is_lost(app_id, tmp_path, w
                 partitions = topics[app.topic(role)].partitions.values()
                 assert leader in {partition.leader for partition in partitions}
                 assert {len(partition.replicas) for partition in partitions} == {3}
-            next(node for node in kafka.nodes if node.id == leader).kill()
+            (victim := kafka.nodes[leader - 1]).kill()
             late = app.start(data="late")
             for _ in range(12):  # the dead broker is still listed, and a client picks at random
                 assert describe_topics(connection, [app.topic("blocks")])
             wait_for(late.is_ready)
             wait_for_progress(app)
+
+            # A broker that is back at once answers, but no longer leads what it led.
+            victim.start()
+            wait_for(lambda: len(identity_partition().isrs) == 3)
+            victim = kafka.nodes[identity_partition().leader - 1]
+            victim.kill()
+            victim.start(wait=False)
+            assert recorded_identity(connection)
         assert_exact(app, records)
         assert "Traceback" not in worker.child.output

@@ -7,11 +7,12 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
+from kafka import TopicPartition
 from kafka.admin import ConfigResource
 
 from stream_app.cluster.broker import LocalKafka
 from stream_app.cluster.catalogue import delete_models
-from stream_app.cluster.clients import open_admin
+from stream_app.cluster.clients import open_admin, open_consumer, open_producer
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.inspection import inspect
 from stream_app.cluster.java import find_java, kafka_classpath
@@ -74,6 +75,16 @@ def test_a_policys_refusal_is_passed_on_in_its_own_words(kafka):
         ensure_topics(connection, ["blocks"], partitions=2)
     (_, finding) = inspect(connection, ["serve"])
     assert finding.level == "problem" and "ordered at the front desk" in finding.text
+
+
+def test_readers_and_senders_never_make_the_broker_create_a_topic(app, connection):
+    with open_consumer(connection) as consumer:
+        consumer.assign([TopicPartition(app.topic("snapshots"), 0)])
+        consumer.poll(1000)
+    failure = pytest.raises(TreewireError)
+    with failure, open_producer(connection, max_block_ms=1000) as producer:
+        producer.send(app.topic("blocks"), b"").get()
+    assert not app.partitions("snapshots") and not app.partitions("blocks")
 
 
 def test_a_worker_refuses_a_changelog_that_would_lose_its_models(app):
