@@ -52,7 +52,9 @@ class Soak:
         create_plain_topics(self.connection, [RECORDS, LABELS], PARTITIONS)
         server = Member(folder / "serve", ["serve", *_kafka_options(self.connection)])
         self.members = [*self._job(self.connection, options.workers, options.keep_repeats), server]
-        self.load = Load(self.connection, options.labels, options.rate, options.seed)
+        self.load = Load(
+            self.connection, options.labels, options.spread, options.rate, options.seed
+        )
         self.watcher = Watcher(self.connection)
         self.client = checks.Client(server, self._note)
         self.struck: Counter[str] = Counter()
@@ -192,6 +194,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=3)
     parser.add_argument("--brokers", type=int, default=3)
     parser.add_argument("--labels", choices=WORKER_OPTIONS, default="default")
+    parser.add_argument("--spread", action="store_true", help="over two topics' partitions")
     parser.add_argument("worker_options", nargs="*", help="after --, such as --boost")
     parser.add_argument("--rate", type=int, default=400, help="records per second")
     parser.add_argument(

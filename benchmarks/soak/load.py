@@ -35,18 +35,19 @@ Row = dict[str, object]
 class Load:
     """Produces for the length of a `with` block.
 
-    Every run must see a model's messages in one order. Without labels, they all go to one partition.
-    With labels, workers merge the partitions by timestamp, so Kafka gets them in that order.
+    Every run must see a model's messages in one order. Without labels, each model keeps to one
+    partition. With labels, event time is the whole app's, so all of them share one; or they are
+    `spread` over two topics, and Kafka gets them in the order of their timestamps.
     """
 
-    def __init__(self, connection: Connection, labels: str, rate: int, seed: int):
+    def __init__(self, connection: Connection, labels: str, spread: bool, rate: int, seed: int):
         self.rows: dict[str, list[Row]] = {model: [] for model in MODELS}
         """The records that came with their target."""
         self.questions: set[int] = set()
         self.to_learn: Counter[str] = Counter()
         """For each model, the records and pairs that it must have learned once it has caught up."""
         self.messages = self._delivered = 0
-        self._labels, self._rate = labels, rate
+        self._labels, self._spread, self._rate = labels, spread, rate
         self._random = np.random.default_rng(seed)
         self._producer = Producer(
             {
@@ -92,7 +93,9 @@ class Load:
         partition = self._advance()
         while self._due and self._due[0][0] <= self._now:
             _, id_, model, target = heapq.heappop(self._due)
-            self._send(LABELS, partition, model, {"id": id_, "y": target})
+            self._send(
+                LABELS if self._spread else RECORDS, partition, model, {"id": id_, "y": target}
+            )
             self.to_learn[model] += 1
         shared = self._advance()
         for number in self._random.integers(len(MODELS), size=int(self._rate * TICK_SECONDS)):
@@ -114,9 +117,9 @@ class Load:
 
     def _advance(self) -> int:
         """Moves on by half a tick, and picks the partition for that half."""
-        self._producer.flush(0 if self._labels == "none" else PATIENCE_SECONDS)
+        self._producer.flush(PATIENCE_SECONDS if self._spread else 0)
         self._now += TICK_SECONDS / 2
-        return int(self._random.integers(PARTITIONS))
+        return int(self._random.integers(PARTITIONS)) if self._spread else 0
 
     def _send(self, topic: str, partition: int, model: str, row: Row) -> None:
         self.messages += 1
