@@ -1,5 +1,6 @@
 """What the job's plain objects need from Kafka and RocksDB. `runtime/` supplies the real ones."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -38,6 +39,8 @@ class Fetch:
     """Where the partition's readable messages end for now."""
     epoch: int = NO_EPOCH
     """The leader epoch in which all of these messages were written."""
+    as_of: float = math.inf
+    """`end` held at this time or later, by `time.monotonic`."""
 
 
 Outgoing = tuple[bytes | None, bytes | None, Headers]

@@ -1,4 +1,6 @@
 import random
+import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -92,6 +94,17 @@ def test_offsets_without_messages_are_passed():
     merge = TimestampMerge()
     merge.add(Fetch(TRIPS, 0, 5, [], 5))
     assert [fetch.stop for fetch in merge.release([TRIPS])[0]] == [5]
+
+
+def test_no_message_overtakes_a_partition_whose_broker_has_stopped_answering(monkeypatch):
+    monkeypatch.setattr(timestamp_merge, "GRACE_SECONDS", 0)
+    merge = TimestampMerge()
+    merge.add(replace(fetch_of([], 0, 0, LABELS), as_of=time.monotonic() - 1))
+    merge.add(fetch_of(log_of([10]), 0, 1, TRIPS))
+    assert merge.release([TRIPS, LABELS])[0] == []
+
+    merge.add(replace(fetch_of([], 0, 0, LABELS), as_of=time.monotonic()))
+    assert [fetch.stop for fetch in merge.release([TRIPS, LABELS])[0]] == [1]
 
 
 def test_a_live_message_waits_a_moment_for_an_earlier_one_of_another_partition(monkeypatch):

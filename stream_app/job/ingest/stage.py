@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from stream_app.job import metrics
 from stream_app.job.ingest.convert import Ingest
-from stream_app.job.ingest.timestamp_merge import Order, TimestampMerge
+from stream_app.job.ingest.timestamp_merge import POLL_SECONDS, Order, TimestampMerge
 from stream_app.job.lost_offsets import input_position_after
 from stream_app.job.pace import Pace
 from stream_app.job.ports import Fetch, Partition
@@ -85,8 +85,9 @@ class IngestStage(Stage):
         metrics.INPUT_LAG.remove(*partition)
 
     async def fetch(self) -> list[Fetch | OutOfRange]:
-        patience = self._merge.patience if self._merge else None
-        wait = self._pace.wait if patience is None else patience
+        wait = self._pace.wait
+        if self._merge:
+            wait = POLL_SECONDS if self._merge.patience is None else self._merge.patience
         eager = self._pace.prompt or self._is_behind
         return await self.reader.fetch(self._next_offsets(), wait, 1 if eager else GATHER_BYTES)
 

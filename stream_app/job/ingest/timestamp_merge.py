@@ -20,6 +20,8 @@ from stream_app.records.blocks import LATEST_TIME, NO_TIME, Times
 
 GRACE_SECONDS = 0.02
 """How long a live message waits for earlier ones that are on their way to other partitions."""
+POLL_SECONDS = 0.05
+"""The longest that a fetch may wait, since live messages wait for the other brokers' answers."""
 LOOK_AHEAD = 2**21
 """A timestamp is checked against the messages in this many bytes that follow it."""
 LEAST_BYTES, MOST_BYTES = LOOK_AHEAD // 2048, LOOK_AHEAD // 4
@@ -53,7 +55,7 @@ class _Queue:
         self.fetched_at = np.empty(0)
         self.mended = np.empty(0, np.int64)
         """The timestamps of the first messages, as far as no further fetch can change them."""
-        self.is_at_end = False
+        self.is_at_end, self.as_of = False, 0.0
 
     @property
     def is_full(self) -> bool:
@@ -69,6 +71,7 @@ class _Queue:
             self.fetches.append(fetch)
         # A full queue is not fetched, so its partition may grow unseen.
         self.is_at_end = fetch.stop >= fetch.end and not self.is_full
+        self.as_of = fetch.as_of
         if len(self.sizes):
             self.mended = _mend(self.timestamps, self.sizes, self.is_at_end)
 
@@ -130,9 +133,14 @@ class TimestampMerge:
         sizes = np.concatenate([queue.sizes[:length] for queue, length in heads])[order]
         count = int(sizes.cumsum().searchsorted(ROUND_BYTES))
         self.patience = 0.0 if 0 < count < held.sum() else None
+        fetched_at = np.concatenate([queue.fetched_at[:length] for queue, length in heads])[order]
+        # A partition whose broker is down only looks idle, and the waits for its labels must not
+        # end. So a message overtakes a partition only if that was still at its end afterwards.
+        for queue, first in zip(queues, shown.tolist(), strict=True):
+            if len(unconfirmed := np.flatnonzero(fetched_at[first:count] > queue.as_of)):
+                count, self.patience = first + int(unconfirmed[0]), GRACE_SECONDS
         # Past the last message of a partition that is at its end, each waits out its grace.
-        fetched_at = np.concatenate([queue.fetched_at[:length] for queue, length in heads])
-        waits = fetched_at[order[shown.min() : count]] + GRACE_SECONDS - time.monotonic()
+        waits = fetched_at[shown.min() : count] + GRACE_SECONDS - time.monotonic()
         if len(young := np.flatnonzero(waits > 0)):
             count, self.patience = int(shown.min() + young[0]), float(waits[young[0]])
 

@@ -5,6 +5,7 @@ A megabyte of compressed messages can hold gigabytes, so no batch is ever decomp
 
 import gzip
 import io
+import math
 import struct
 import zlib
 from collections import deque
@@ -71,9 +72,10 @@ class Batches:
         end: int,
         data: bytes,
         aborted: Sequence[tuple[int, int]],
+        as_of: float = math.inf,
     ) -> None:
         """`aborted` lists transactions, each as its producer's id and its first offset."""
-        self.partition, self.position, self._end = partition, position, end
+        self.partition, self.position, self._end, self._as_of = partition, position, end, as_of
         spans = list(_spans(data))
         self.last_epoch = spans[-1][2] if spans else None
         self._pieces = _committed_pieces(partition, position, data, spans, aborted)
@@ -95,7 +97,8 @@ class Batches:
             messages += fresh
             self.position, self._next = max(self.position, piece.stop), None
             room -= piece.memory if fresh else 0
-        return Fetch(self.partition, start, self.position, messages, self._end, epoch), room
+        fetch = Fetch(self.partition, start, self.position, messages, self._end, epoch, self._as_of)
+        return fetch, room
 
     def _peek(self) -> _Piece | None:
         self._next = self._next or next(self._pieces, None)

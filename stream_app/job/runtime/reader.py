@@ -198,10 +198,10 @@ class Reader:
                 READ_COMMITTED,
                 list(topics.items()),
             )
-            due = time.monotonic() + wait
+            asked_at = time.monotonic()
             response = await self._client.send(leader, request)
-            self._adapt_size(time.monotonic() - due)
-            return await self._read(leader, response.topics, positions)
+            self._adapt_size(time.monotonic() - asked_at - wait)
+            return await self._read(leader, response.topics, positions, asked_at)
         except errors.KafkaError as error:
             self._client.force_metadata_update()
             await wait_out(error, f"read {', '.join(topics)}", subjects=positions)
@@ -223,7 +223,11 @@ class Reader:
             raise errors.LeaderNotAvailableError if exists else errors.UnknownTopicOrPartitionError
 
     async def _read(
-        self, leader: int, topics: list[tuple[str, list]], positions: dict[Partition, int]
+        self,
+        leader: int,
+        topics: list[tuple[str, list]],
+        positions: dict[Partition, int],
+        asked_at: float,
     ) -> list[_Answer]:
         answers: dict[Partition, _Answer] = {}
         failures: dict[Partition, errors.KafkaError] = {}
@@ -232,7 +236,9 @@ class Reader:
                 partition = Partition(topic, number)
                 start, error = positions[partition], errors.for_code(code)
                 if error is errors.NoError:
-                    answers[partition] = Batches(partition, start, end, data or b"", aborted or ())
+                    answers[partition] = Batches(
+                        partition, start, end, data or b"", aborted or (), asked_at
+                    )
                 elif error is errors.OffsetOutOfRangeError:
                     first, end = await self.bounds(partition)
                     if not first <= start <= end:  # else a new leader was still catching up
