@@ -68,6 +68,9 @@ learner_options = option_group(
         help="The most memory that one model holds.",
     ),
     click.option(
+        "--quantile", type=float, help="Predict this quantile, such as 0.9, and not the mean."
+    ),
+    click.option(
         "--textbook",
         is_flag=True,
         help="Mean leaves, variance reduction and FIMT-DD's split and prune rules.",

@@ -120,6 +120,16 @@ _extend([operator.invert], _mask(_mask), ir.IRBuilder.not_)
 _extend([min], _floats(_floats, _floats), _pick("<"))
 _extend([max], _floats(_floats, _floats), _pick(">"))
 _extend([abs], _floats(_floats), lambda code, x: _pick(">")(code, x, code.fneg(x)))
+_extend(
+    [np.sqrt],
+    _floats(_floats),
+    lambda code, x: code.call(
+        cgutils.get_or_insert_function(
+            code.module, ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.sqrt.v{LANES}f64"
+        ),
+        [x],
+    ),
+)
 _extend([np.isnan], _mask(_floats), lambda code, x: code.fcmp_unordered("uno", x, x))
 
 

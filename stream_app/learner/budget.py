@@ -18,7 +18,13 @@ def share_out(learner: Learner, budget: int, most_leaves: int, taken: int = 0) -
     learner.window.limit = rows = 1 << rows.bit_length() - 1
     if len(learner.window.weights) > rows:
         resize_window(learner, rows)
-    fixed = learner.columns, learner.levels, learner.calibration, learner.metrics
+    fixed = (
+        learner.columns,
+        learner.levels,
+        learner.calibration,
+        learner.class_calibration,
+        learner.metrics,
+    )
     taken += learner.vocabulary.sightings.nbytes + sum(each.nbytes for each in fixed)
     left, leaf = budget - taken - rows * row, tree.entry_bytes("nodes") + NODE.itemsize
     tree.leaf_limit = max(min(most_leaves, left // 3 // leaf), 1)

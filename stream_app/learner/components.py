@@ -5,12 +5,14 @@ from functools import lru_cache
 
 from stream_app.jit.component import NONE, Array, Component, array
 from stream_app.jit.simd import LANES
-from stream_app.learner.calibration import Calibration
+from stream_app.learner.calibration.classes import ClassCalibration
+from stream_app.learner.calibration.regression import Calibration
 from stream_app.learner.effects import Effects
 from stream_app.learner.features.columns import Columns
 from stream_app.learner.features.encoding import Row
 from stream_app.learner.features.vocabulary import Vocabulary
 from stream_app.learner.features.window import Window
+from stream_app.learner.healing import Disturbances
 from stream_app.learner.levels import Levels
 from stream_app.learner.losses import Loss
 from stream_app.learner.metrics import Metrics
@@ -27,7 +29,8 @@ class Learner(Component):
     """Everything that a model has learned, and that a checkpoint holds."""
 
     textbook: bool = False
-    mean_weight: float = 0.0
+    next_check: int = 32
+    """The serial at which the loop next stops, so that the model can be checked for harm."""
     vocabulary: Vocabulary
     columns: Columns
     window: Window
@@ -37,7 +40,11 @@ class Learner(Component):
     effects: Effects
     levels: Levels
     calibration: Calibration
+    class_calibration: ClassCalibration
+    missing_margins: Array = array("f8", "inputs", "outputs")
+    """What the lack of an input adds to an interval."""
     metrics: Metrics
+    disturbances: Disturbances
 
     @property
     def training_data(self) -> TrainingData:
@@ -48,6 +55,10 @@ class Workspace(Component):
     row: Row
     prediction: Array = array(PREDICTION, "outputs")
     """For the row, as the model is now."""
+    given: Array = array(PREDICTION, "outputs")
+    """For the row, when it was asked."""
+    system: Array = array("f8", 32, 32)
+    scratch: Array = array("f8", 160)
     residuals: Array = array("f8", "outputs")
     tree: TreeWorkspace
 
@@ -62,7 +73,8 @@ def empty_learner(settings: LearnerSettings) -> Learner:
     learner = Learner(nodes=8, terms=1, window=256, table=4, sums=sums_for(0))
     tree, root, leaf = learner.tree, learner.tree.nodes[0], learner.tree.leaves[0]
     learner.textbook = settings.textbook
-    learner.loss.huber = learner.loss.one_sided = not settings.textbook
+    learner.loss.one_sided = learner.calibration.shifts_scores = not settings.textbook
+    learner.loss.quantile = settings.quantile or 0.0
     tree.grace_period, tree.max_depth = settings.grace_period, settings.max_depth
     tree.log_inverse_delta, tree.tie_threshold = -math.log(settings.delta), settings.tie_threshold
     root["live"] = True

@@ -8,16 +8,20 @@ import numpy as np
 
 from stream_app.jit.cache import is_cached
 from stream_app.jit.component import NONE, Array
-from stream_app.learner import budget, reshaping
+from stream_app.learner import budget, importance, reshaping
 from stream_app.learner.components import Learner, Workspace, empty_learner, workspace_for
 from stream_app.learner.features.encoding import Examples
-from stream_app.learner.first_look import look_back
 from stream_app.learner.loop import Stop, advance
 from stream_app.learner.predictions import PREDICTION
 from stream_app.learner.settings import LearnerSettings
 from stream_app.learner.tree import alternatives
-from stream_app.learner.tree.growing import shrink_to_limit, start_subtree
-from stream_app.learner.tree.importance import summarize
+from stream_app.learner.tree.growing import inherit_past, shrink_to_limit, start_subtree
+from stream_app.learner.tree.summary import summarize
+
+CHECK_ROWS = 1024
+REGROW_ROWS = 2048
+"""The first splits rest on a few hundred rows, so at this many the tree is grown again."""
+MARGIN_ROWS = 16_384
 
 
 class PredictionLog(NamedTuple):
@@ -44,13 +48,13 @@ class Driver:
     def advance(
         self, examples: Examples, start: int, stop: int, log: PredictionLog, learns: bool
     ) -> tuple[int, int]:
-        """As the kernel, but stops only when done, or for a row with unknown names."""
+        """As the kernel, but stops only when done, for a check, or for unknown names."""
         learner, tree = self.learner, self.learner.tree
         while True:
             reason, start, needed = advance(
                 learner, self.workspace, examples, start, stop, *log, learns
             )
-            if not reason or reason >= Stop.NEW_TARGET:
+            if not reason or reason >= Stop.CHECK:
                 return reason, start
             if reason == Stop.NEEDS_POOL:
                 tree.observers.compact(needed)
@@ -61,14 +65,34 @@ class Driver:
                 reshaping.resize_window(learner, min(rows, learner.window.limit))
             elif reason == Stop.OVER_BUDGET:
                 budget.shrink(tree, learner.window)
-            elif reason == Stop.FIRST_LOOK:
-                look_back(learner)
             else:
-                suspect, learner.drift.suspect = learner.drift.suspect, NONE
-                if swap := alternatives.review(
-                    tree, learner.training_data, suspect, self.update_leaves
-                ):
-                    self.swaps.append((learner.metrics.records, swap))
+                self._review(
+                    learner.drift.suspect, tree.nodes["excess_rows"][learner.drift.suspect]
+                )
+
+    def _review(self, node: int, rows: int) -> None:
+        """Replace a subtree if one grown from its latest rows is better."""
+        learner = self.learner
+        learner.drift.suspect = NONE
+        if swap := alternatives.review(
+            learner.tree, learner.training_data, node, rows, self.update_leaves
+        ):
+            self.swaps.append((learner.metrics.records, swap))
+
+    def check(self) -> None:
+        """What is done each time that the rows have doubled, and then every `CHECK_ROWS`."""
+        learner, rows = self.learner, self.learner.window.end
+        learner.next_check = min(
+            1 << max(rows.bit_length(), 5), (rows // CHECK_ROWS + 1) * CHECK_ROWS
+        )
+        if (
+            rows == min(REGROW_ROWS, learner.window.limit)
+            and learner.tree.leaf_count > 1
+            and not learner.textbook
+        ):
+            alternatives.regrow(learner.tree, learner.training_data, self.update_leaves)
+        if not learner.loss.classifies and (rows.bit_count() == 1 or rows % MARGIN_ROWS == 0):
+            importance.update_missing_margins(learner)
 
     def update_leaves(self) -> None:
         self.advance(NO_EXAMPLES, 0, 0, NO_LOG, False)
@@ -87,6 +111,8 @@ def compile_kernels(on_compile: Callable[[], object] | None = None) -> None:
         reshaping.add_inputs(learner, np.ones(1, np.uint64), np.ones(1, bool), 2)
         other = start_subtree(tree, window, 0, NONE)
         alternatives._replay(tree, *learner.training_data[:4], other, np.empty(0, np.int64))
-        summarize(learner, tree.subtree(0))
+        summarize(tree, tree.subtree(0))
+        importance.squared_changes(learner, 0)
+        inherit_past(tree, learner.columns, tree.subtree(0), tree.subtree(other))
         tree.observers.nodes_of(tree.observers.spans)
         shrink_to_limit(tree, window)

@@ -5,24 +5,45 @@ It has an entry per output. When a label comes late, this is what the label is s
 
 import numpy as np
 
-from stream_app.jit.component import NONE, Array, record
+from stream_app.jit.component import NONE, Array, Changed, record
 from stream_app.jit.kernels import inlined
 
 SIGNALS = 4
+LIVE, LASTING = 0, 1
+"""The two kinds of answer: the learner's own, and a snapshot's, which is used for longer."""
 PREDICTION = record(
-    score="f8",  # NaN if there was no answer
-    base="f8",  # the score without the recent level
-    margin="f8",
-    probability="f8",
-    signals=("f8", SIGNALS),  # what the level was worked out from
+    output="f8",  # its `id`, since outputs can come and go while a record waits for its label
+    value="f8",  # the prediction or the class's probability; NaN if there was no answer
+    low="f8",
+    high="f8",
+    base="f8",  # the score of the tree and the effects
+    scale="f8",  # the leaf's
+    signals=("f4", SIGNALS),  # what the recent level was forecast from, in units of the scale
 )
+ANY_OUTPUT = 0.0
+"""In place of an id: the entry is for the output at its own position."""
 
 
 @inlined
-def best_class(outputs: Array, target: int, prediction: Array) -> int:
+def recall(given: Changed[Array], logged: Array, outputs: Array, stride: int) -> None:
+    """Put a logged record in the order of today's outputs. Those that it lacks have no answer."""
+    for index in range(len(outputs)):
+        place, wanted = index * stride, outputs[index].id
+        if logged[place].output != wanted and logged[place].output != ANY_OUTPUT:
+            place = 0
+            while place < len(logged) - 1 and logged[place].output != wanted:
+                place += 1
+            if logged[place].output != wanted:
+                given[index].value = given[index].base = np.nan
+                continue
+        given[index] = logged[place]
+
+
+@inlined
+def likeliest_class(outputs: Array, target: int, prediction: Array) -> int:
     best = NONE
     for index in range(len(outputs)):
-        answered = outputs[index].target == target and not np.isnan(prediction[index].score)
-        if answered and (best == NONE or prediction[index].score > prediction[best].score):
+        answered = outputs[index].target == target and not np.isnan(prediction[index].value)
+        if answered and (best == NONE or prediction[index].value > prediction[best].value):
             best = index
     return best

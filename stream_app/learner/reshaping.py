@@ -3,14 +3,21 @@
 import numpy as np
 
 from stream_app.jit.component import NONE, Array
+from stream_app.learner.calibration import classes
 from stream_app.learner.components import Learner, sums_for
 from stream_app.learner.effects import CLASS_PRIOR_VARIANCE
 from stream_app.learner.features.columns import RARE
-from stream_app.learner.tree.structure import MOST_TERMS
+from stream_app.learner.metrics import AUC_BINS
+from stream_app.learner.tree import alternatives
+from stream_app.learner.tree.structure import MOST_TERMS, Tree
+
+OPEN_INPUTS = 64
+"""A model with so many inputs admits further fields as it does categories: when they recur."""
 
 
 def start_classifying(learner: Learner) -> None:
-    learner.loss.classifies, learner.loss.huber = True, False
+    learner.loss.classifies, learner.loss.quantile = True, 0.0
+    learner.resize(knots=classes.SIZE, bins=classes.BINS, auc_bins=AUC_BINS)
     learner.effects.prior_variance = CLASS_PRIOR_VARIANCE
 
 
@@ -28,11 +35,83 @@ def add_inputs(learner: Learner, keys: Array, categorical: Array, sightings: int
     columns.input_count = count
     columns.numeric_count += len(keys) - categorical.sum()
     inputs = width if count <= width else max(count, first + first // 4)
-    sightings *= count > columns.numeric_count
+    sightings *= count > columns.numeric_count or count >= OPEN_INPUTS
     _resize(learner, len(columns.outputs), inputs=inputs, sightings=sightings)
-    columns.inputs["categorical"][first:count] = categorical
+    columns.inputs[["categorical", "last_seen"]][first:count] = [
+        (kind, learner.window.end) for kind in categorical
+    ]
     learner.vocabulary.input_keys[first:count] = keys
     learner.vocabulary.rehash()
+
+
+def drop_terms(tree: Tree, inputs: list[int] | Array) -> None:
+    """Take these inputs out of every leaf's model, as if they were missing."""
+    places, leaves = np.arange(tree.terms.shape[1]), tree.live_leaves()
+    dropped = np.isin(tree.terms["input"][leaves], inputs)
+    dropped &= (places > 0) & (places < tree.leaves["terms"][leaves, None])
+    for leaf, gone in zip(leaves[dropped.any(axis=1)], dropped[dropped.any(axis=1)], strict=True):
+        order = np.argsort(gone, kind="stable")
+        tree.leaves["terms"][leaf] -= gone.sum()
+        tree.terms[leaf], tree.gram[leaf] = (
+            tree.terms[leaf, order],
+            tree.gram[leaf][np.ix_(order, order)],
+        )
+        for table in (tree.slopes, tree.priors, tree.cross):
+            table[leaf] = table[leaf][:, order]
+
+
+def keep_inputs(learner: Learner, kept: Array) -> None:
+    """Drop the other inputs, whose categories must be gone. Their splits take the missing side."""
+    tree, columns, vocabulary = learner.tree, learner.columns, learner.vocabulary
+    renamed = np.full(len(columns.inputs), NONE)
+    renamed[kept] = np.arange(len(kept))
+    drop_terms(tree, np.flatnonzero(renamed == NONE))
+    tree.observers.clear(tree.live_leaves())
+    learner.take("inputs", kept)
+    splits = tree.live_splits()
+    tree.nodes["input"][splits] = renamed[tree.nodes["input"][splits]]
+    tree.terms["input"] = renamed.take(tree.terms["input"], mode="clip")
+    vocabulary.categories["input"] = renamed.take(vocabulary.categories["input"], mode="clip")
+    columns.input_count, columns.numeric_count = (
+        len(kept),
+        len(kept) - columns.inputs["categorical"].sum(),
+    )
+    _resize(learner, len(columns.outputs))
+    vocabulary.rehash()
+
+
+def drop_splits(tree: Tree, inputs: Array) -> None:
+    """Each split on one of these inputs gives way to the side that takes missing values."""
+    for index in tree.subtree(tree.root)[::-1].tolist():
+        node = tree.nodes[index]
+        if node["left"] != NONE and node["input"] in inputs:
+            alternatives.replace(
+                tree, index, int(node["left" if node["missing_left"] else "right"])
+            )
+
+
+def output_id(key: int) -> float:
+    """What names an output in prediction records, which are all floats."""
+    return float(key >> 12 | 1)
+
+
+def _start_calibration(learner: Learner, index: int) -> None:
+    learner.calibration.reset(index)
+    if learner.loss.classifies:
+        learner.class_calibration.reset(index)
+
+
+def keep_outputs(learner: Learner, kept: Array) -> Array:
+    """Drop the other outputs, and targets that are left with none. Returns the other targets."""
+    learner.tree.observers.clear(learner.tree.live_leaves())
+    learner.take("outputs", kept)
+    targets, learner.columns.outputs["target"] = np.unique(
+        learner.columns.outputs["target"], return_inverse=True
+    )
+    learner.take("targets", targets)
+    _resize(learner, len(kept))
+    learner.vocabulary.rehash()
+    return targets
 
 
 def add_output(learner: Learner, key: int, target: int, origin: float) -> None:
@@ -41,10 +120,21 @@ def add_output(learner: Learner, key: int, target: int, origin: float) -> None:
     siblings = np.flatnonzero(learner.columns.outputs["target"] == target)
     tree.observers.clear(tree.live_leaves())
     _resize(learner, index + 1, targets=max(len(learner.metrics.overall), target + 1))
-    learner.vocabulary.output_keys[index], learner.columns.outputs["target"][index] = key, target
+    outputs = learner.columns.outputs
+    outputs[["id", "target", "born", "last_seen"]][index] = (
+        output_id(key),
+        target,
+        learner.window.end,
+        learner.window.end,
+    )
+    outputs["median"][index] = origin
+    _start_calibration(learner, index)
+    learner.vocabulary.output_keys[index] = key
+    tree.leaves["fit_at"] = np.minimum(tree.leaves["fit_at"], 16)
     for field in ("origin", "low", "high"):
         tree.leaf_outputs[field][:, index] = origin
     if len(siblings):  # earlier rows of this target were not of this class
+        outputs[["weight", "hidden"]][index] = outputs[["weight", "hidden"]][siblings[0]]
         tree.leaf_outputs["weight"][:, index] = tree.leaf_outputs["weight"][:, siblings[0]]
         learner.window.outputs[:, index] = 0 * learner.window.outputs[:, siblings[0]]
     learner.vocabulary.rehash()
@@ -65,12 +155,11 @@ def categories_in_splits(learner: Learner) -> Array:
 
 
 def keep_categories(learner: Learner, kept: Array) -> None:
-    """Forget the other categories, and number these anew. Old counts fade by half."""
+    """Forget the other categories, and number these anew."""
     tree, vocabulary = learner.tree, learner.vocabulary
     renamed = np.full(vocabulary.category_count + 1, NONE)  # the extra one takes NONE and RARE
     renamed[kept] = np.arange(len(kept))
     learner.take("categories", kept)
-    learner.effects.counts /= 2
     splits = tree.live_splits()
     splits = splits[tree.nodes["categorical"][splits]]
     tree.nodes["members"][splits] = renamed[tree.nodes["members"][splits]]
@@ -83,9 +172,11 @@ def keep_categories(learner: Learner, kept: Array) -> None:
 
 
 def resize_window(learner: Learner, rows: int) -> None:
-    """It can grow only until it has first been full."""
-    end, size = learner.window.end, len(learner.window.weights)
-    if end <= rows:
+    window, size = learner.window, len(learner.window.weights)
+    window.start = max(window.start, window.end - size)
+    if window.end <= min(rows, size):
         learner.resize(window=rows)
-    else:
-        learner.take("window", np.roll(np.arange(end - rows, end), end) % size)
+        return
+    serials = np.roll(np.arange(window.end - rows, window.end), window.end)
+    learner.take("window", serials % size)
+    learner.tree.rows["leaf"][serials < window.start] = NONE

@@ -1,5 +1,6 @@
-"""A stream model's answers to some rows, in the user's terms."""
+"""A live model's prediction records, by target."""
 
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -7,97 +8,102 @@ import numpy as np
 
 from stream_app.jit.component import Array
 from stream_app.learner.predictions import PREDICTION
+from stream_app.records.batch import pick
+from stream_app.snapshots.answers import TargetAnswers
 from stream_app.snapshots.format import Class
 
-TICKET_WIDTH = PREDICTION.itemsize // 8
-"""Floats per output."""
+ENTRY_WIDTH = PREDICTION.itemsize // 8
+"""In floats."""
 ROWS_AT_ONCE = 8192
-"""For long tables, since tickets take far more memory than the predictions on them."""
+"""For long tables, since prediction records take far more memory than predictions."""
+
+Outputs = Mapping[float, tuple[str, Class | None]]
+"""Each output's target and class, by its id."""
 
 
-def blank_tickets(rows: int, outputs: int, given: Array | None = None) -> Array:
-    """Tickets with no answer on them, but for those in `given`, as floats or as tickets."""
-    width = max(outputs, 1) * TICKET_WIDTH
-    floats = np.empty((rows, 0)) if given is None else given.view(np.float64)[:, :width]
-    return np.require(widened(floats, width), requirements=["C", "OWNDATA"]).view(PREDICTION)
-
-
-def widened(tickets: Array, width: int) -> Array:
-    """Tickets as floats, with no answer for the outputs that came after them."""
-    if tickets.shape[1] >= width:
-        return tickets
-    wider = np.full((len(tickets), width), np.nan)
-    wider[:, : tickets.shape[1]] = tickets
-    return wider
+def blank_records(rows: int, entries: int, given: Array | None = None) -> Array:
+    """Prediction records with no answers in them, but for those in `given`."""
+    floats = np.empty((rows, 0)) if given is None else given.view(np.float64)
+    records = np.full((len(floats), max(floats.shape[1], max(entries, 1) * ENTRY_WIDTH)), np.nan)
+    records[:, : floats.shape[1]] = floats
+    return records.view(PREDICTION)
 
 
 class Answers:
-    """Each view is by target, and is worked out when it is first asked for."""
+    """Each view is by target, and is worked out when it is first used."""
 
-    def __init__(self, tickets: Array, outputs: list[tuple[str, Class | None]]) -> None:
-        """`outputs` has each one's target and class."""
-        self._tickets, self._classes = tickets, [label for _, label in outputs]
-        self._outputs: dict[str, list[int]] = {}
-        for output, (target, _) in enumerate(outputs):
-            self._outputs.setdefault(target, []).append(output)
-        self._classifies = any(label is not None for label in self._classes)
-
-    def chances(self, target: str, classes: list[Class]) -> Array:
-        """(rows, classes): the probabilities of a target's classes, in this order."""
-        places = {repr(self._classes[output]): output for output in self._outputs[target]}
-        return self._tickets["probability"][:, [places[repr(label)] for label in classes]]
+    def __init__(self, records: Array, outputs: Outputs) -> None:
+        """`outputs` may include some that have left the model since they answered."""
+        self._records, self._outputs = records, outputs
 
     @property
-    def tickets(self) -> Array:
+    def records(self) -> Array:
         """A row of floats per record, to be given back to `learn` with its late label."""
-        return self._tickets.view(np.float64)
+        return self._records.view(np.float64)
 
     @cached_property
-    def arrays(self) -> dict[str, Array]:
-        """Floats with NaN, or classes with None, where there was nothing yet to go by."""
-        arrays = {}
-        for target, outputs in self._outputs.items():
-            scores = self._tickets["score"][:, outputs]
-            if self._classifies:
-                known = ~np.isnan(scores)
-                best = np.where(known.any(1), np.where(known, scores, -np.inf).argmax(1), -1)
-                arrays[target] = np.array([*(self._classes[o] for o in outputs), None], object)[
-                    best
-                ]
+    def by_target(self) -> dict[str, TargetAnswers]:
+        columns: dict[tuple[str, bool], list[tuple[Any, Array]]] = {}
+        for place, (id, (target, label)) in enumerate(self._outputs.items()):
+            columns.setdefault((target, label is None), []).append(
+                (label, self._entries(id, place))
+            )
+        answers: dict[str, TargetAnswers] = {}
+        for (target, regresses), outputs in columns.items():
+            labels, entries = zip(*outputs, strict=True)
+            if regresses:
+                new = TargetAnswers(None, *(entries[0][name] for name in ("value", "low", "high")))
             else:
-                arrays[target] = scores[:, 0]
-        return arrays
+                new = TargetAnswers(labels, np.column_stack([each["value"] for each in entries]))
+            answers[target] = _merged(answers[target], new) if target in answers else new
+        return answers
 
-    @cached_property
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {target: each.prediction_array for target, each in self.by_target.items()}
+
+    @property
     def predictions(self) -> dict[str, list[Any]]:
-        return {target: _gaps_as_none(values) for target, values in self.arrays.items()}
+        return {target: each.predictions for target, each in self.by_target.items()}
 
-    @cached_property
+    @property
     def intervals(self) -> dict[str, list[tuple[float, float] | None]]:
-        intervals = {}
-        for target, (output, *_) in () if self._classifies else self._outputs.items():
-            scores, margins = (self._tickets[field][:, output] for field in ("score", "margin"))
-            bounds = zip((scores - margins).tolist(), (scores + margins).tolist(), strict=True)
-            intervals[target] = [pair if pair[0] == pair[0] else None for pair in bounds]
-        return intervals
+        answers = self.by_target.items()
+        return {
+            target: each.intervals for target, each in answers if each.interval_array is not None
+        }
 
-    @cached_property
+    @property
     def probabilities(self) -> dict[str, list[dict[Class, float]]]:
-        probabilities = {}
-        for target, outputs in self._outputs.items() if self._classifies else ():
-            classes: list[Any] = [self._classes[output] for output in outputs]
-            tickets = self._tickets[:, outputs]
-            chances = np.where(np.isnan(tickets["score"]), np.nan, tickets["probability"])
-            probabilities[target] = [
-                {label: chance for label, chance in zip(classes, row, strict=True) if chance >= 0}
-                for row in chances.tolist()
-            ]
-        return probabilities
+        return {
+            target: each.probabilities for target, each in self.by_target.items() if each.classes
+        }
+
+    def shaped(self, view: Mapping[str, list[Any]], rows: Array) -> Iterable[Any]:
+        """One of the views for these rows: bare where one target was answered, else by target."""
+        if len(view) <= 1:
+            return pick(next(iter(view.values())), rows) if view else [None] * len(rows)
+        found = (
+            {t: x[row] for t, x in view.items() if x[row] not in (None, {})}
+            for row in rows.tolist()
+        )
+        return [each if len(each) > 1 else next(iter(each.values()), None) for each in found]
+
+    def _entries(self, id: float, usual_place: int) -> Array:
+        records = self._records
+        if usual_place < records.shape[1] and (records["output"][:, usual_place] == id).all():
+            return records[:, usual_place]
+        entries = np.full(len(records) * ENTRY_WIDTH, np.nan).view(PREDICTION)
+        rows, places = np.nonzero(records["output"] == id)
+        entries[rows] = records[rows, places]
+        return entries
 
 
-def _gaps_as_none(values: Array) -> list[Any]:
-    listed = values.tolist()
-    if values.dtype != object:
-        for row in np.flatnonzero(np.isnan(values)).tolist():
-            listed[row] = None
-    return listed
+def _merged(earlier: TargetAnswers, later: TargetAnswers) -> TargetAnswers:
+    """For a target whose task changed among these rows. Each row has one of the two answers."""
+    for view in ("predictions", "intervals", "probabilities"):
+        pairs = zip(getattr(earlier, view), getattr(later, view), strict=True)
+        setattr(later, view, [old if new in (None, {}) else new for old, new in pairs])
+    later.prediction_array = np.array(later.predictions, object)
+    later.classes, later.interval_array = later.classes or earlier.classes, np.empty((0, 2))
+    return later

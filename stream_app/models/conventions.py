@@ -35,10 +35,11 @@ class Conventional:
         memory_budget: int = LearnerSettings.memory_budget,
         textbook: bool = False,
         categorical: Collection[str] = (),
+        quantile: float | None = None,
     ) -> None:
         self.grace_period, self.delta, self.tie_threshold = grace_period, delta, tie_threshold
         self.max_depth, self.memory_budget, self.textbook = max_depth, memory_budget, textbook
-        self.categorical = categorical
+        self.categorical, self.quantile = categorical, quantile
         _introduce_to_river(type(self), "Regressor" if self.task == "regression" else "Classifier")
         self._reset()
 

@@ -5,30 +5,32 @@ from typing import Any
 import numpy as np
 
 from stream_app.jit.component import NONE, Array, Record
+from stream_app.learner import importance
+from stream_app.learner.calibration import classes, regression
 from stream_app.learner.components import Learner
-from stream_app.learner.metrics import SUMS
+from stream_app.learner.predictions import LASTING
 from stream_app.learner.tree.alternatives import Swap
-from stream_app.learner.tree.importance import summarize
+from stream_app.learner.tree.summary import summarize
 from stream_app.models.names import Names
+from stream_app.models.scores import describe_metrics
 from stream_app.models.storage import Header
-from stream_app.records.limits import shown
+from stream_app.models.warnings import warnings_of
 from stream_app.snapshots.conditions import Condition, in_words
-from stream_app.snapshots.format import Document, Drift, Input, Metrics, Node, Output, Score
+from stream_app.snapshots.format import Calibration, Document, Drift, Input, Node, Output
 
 MOST_DRIFTS = 20
 WHERE_LENGTH = 200
-MOST_NAMED = 10
-ROWS_TO_JUDGE = 200
-MOST_NUMBERS_AS_CLASSES = 30
-_TALLY_FIELDS = np.dtype((np.float64, SUMS.itemsize // 8))
+MOST_IMPORTANCE_ROWS = 1024
 
 
 def describe(header: Header, learner: Learner) -> Document:
-    tree, names = learner.tree, header.names
-    seen = np.flatnonzero(learner.columns.outputs["seen"])
-    order = tree.subtree(tree.root)
-    weights, values, means, shares = summarize(learner, order)
-    classifies = header.task == "classification"
+    tree, names, outputs = learner.tree, header.names, learner.columns.outputs
+    seen = np.flatnonzero((outputs["seen"] > 0) & ~outputs["hidden"])
+    targets = {
+        t: names.targets[t] for t in sorted(set(outputs["target"][~outputs["hidden"]].tolist()))
+    }
+    order, records = tree.subtree(tree.root), learner.metrics.records
+    weights, values, means = summarize(tree, order)
     nodes = _nodes(learner, names, order, seen, weights, values)
     for node, mean in zip(nodes, means[order][:, seen].tolist(), strict=True):
         node.mean = mean
@@ -36,14 +38,15 @@ def describe(header: Header, learner: Learner) -> Document:
         model=header.name,
         learner="stream",
         task=header.task or "regression",
-        targets=list(names.targets),
-        version=header.first_version + learner.metrics.records,
-        records=learner.metrics.records,
-        metrics=_metrics(learner, classifies),
-        warnings=_warnings(header, learner),
+        targets=list(targets.values()),
+        version=header.first_version + records,
+        records=records,
+        metrics=describe_metrics(learner, targets),
+        warnings=[*header.events.values(), *warnings_of(learner, names)],
         drifts=list(header.drifts),
-        sharpness=learner.calibration.inverse_temperature if classifies else None,
-        inputs=_inputs(learner, names, seen, shares),
+        quantile=header.settings.quantile,
+        sharpness=1.0 if learner.loss.classifies else None,
+        inputs=_inputs(learner, names, seen),
         outputs=[_output(learner, names, index) for index in seen.tolist()],
         nodes=nodes,
     )
@@ -51,28 +54,49 @@ def describe(header: Header, learner: Learner) -> Document:
 
 def _output(learner: Learner, names: Names, index: int) -> Output:
     output, level = learner.columns.outputs[index], learner.levels.outputs[index]
-    described = Output(names.targets[output["target"]], names.classes[index], level["level"].item())
-    if described.label is None:
+    described = Output(
+        names.targets[output["target"]], names.classes[index], level["lasting"].item()
+    )
+    if learner.loss.classifies:
+        described.calibration = describe_class_curve(learner.class_calibration, index)
+    else:
         described.low, described.high = output[["low", "high"]].item()
+        described.calibration = describe_curves(learner.calibration, index)
     return described
 
 
-def _inputs(learner: Learner, names: Names, seen: Array, shares: Array) -> list[Input]:
+def describe_class_curve(calibration: classes.ClassCalibration, index: int) -> Calibration:
+    return Calibration(classes.KNOTS.tolist(), calibration.shifts[index, LASTING].tolist())
+
+
+def describe_curves(calibration: regression.Calibration, index: int) -> Calibration:
+    count = len(regression.KNOT_RANKS) if calibration.inverse_gaps[index, 1] else 1
+    curves = calibration.curves[index, LASTING, : regression.ABOVE + 1, :count].tolist()
+    return Calibration(calibration.knots[index, 1 : 1 + count].tolist(), *curves)
+
+
+def _inputs(learner: Learner, names: Names, seen: Array) -> list[Input]:
+    rows = min(64 + learner.window.end // 16, MOST_IMPORTANCE_ROWS)
+    changes = importance.squared_changes(learner, rows)[:, seen]
+    shares = importance.shares(changes, pooled=learner.loss.classifies).tolist()
+    ranges, margins = (
+        learner.columns.inputs[["low", "high"]].tolist(),
+        learner.missing_margins[:, seen].tolist(),
+    )
     inputs = []
-    ranges = learner.columns.inputs[["low", "high"]].tolist()
-    for field, (low, high), share in zip(names.inputs, ranges, shares.tolist(), strict=False):
-        inputs.append(Input(*field, importance=share))
+    for field, (low, high), share, margin in zip(
+        names.inputs, ranges, shares, margins, strict=False
+    ):
+        inputs.append(Input(*field, importance=share, margin=margin if any(margin) else None))
         if field.kind == "category":
             inputs[-1].effects = {}
         else:
             inputs[-1].low, inputs[-1].high = low, high
     count = len(names.categories)
-    owners, effects = (
-        learner.vocabulary.categories["input"][:count].tolist(),
-        learner.effects.values[:count, seen].tolist(),
-    )
-    for label, owner, effect in zip(names.categories, owners, effects, strict=True):
-        inputs[owner].effects[label] = effect
+    owners = learner.vocabulary.categories["input"][:count].tolist()
+    effects = learner.effects.values[:count, seen].tolist()
+    for category, owner, effect in zip(names.categories, owners, effects, strict=True):
+        inputs[owner].effects[category] = effect
     return inputs
 
 
@@ -110,7 +134,7 @@ def _add_split(node: Node, names: Names, left: int, right: int, *test: Any) -> N
 def _add_models(nodes: list[Node], learner: Learner, leaves: Array, seen: Array) -> None:
     tree = learner.tree
     fitted, terms = tree.leaf_outputs.take(leaves, 0).take(seen, 1), tree.terms.take(leaves, 0)
-    margins = fitted["scale"] * learner.calibration.margins[seen]
+    margins = fitted["scale"]
     columns = (tree.leaves["terms"][leaves] - 1, margins, fitted["low"], fitted["high"])
     models = (terms["input"][:, 1:], terms["center"][:, 1:], tree.slopes[leaves][:, seen, 1:])
     regresses = not learner.loss.classifies
@@ -124,70 +148,6 @@ def _add_models(nodes: list[Node], learner: Learner, leaves: Array, seen: Array)
             node.slopes = [output[:count] for output in slopes]
         else:
             node.value = list(map(min, map(max, node.value, low), high))
-
-
-def _metrics(learner: Learner, classifies: bool) -> Metrics:
-    records, stride = learner.metrics.records, learner.metrics.stride
-    points = records // stride
-    sums: Array = np.vstack(
-        [learner.metrics.overall, learner.metrics.recent, learner.metrics.history]
-    ).view(_TALLY_FIELDS)
-    sums = sums[: 2 + points]
-    sums[3:] -= sums[2:-1]
-    scored = sums[..., :1]
-    means = np.divide(sums, scored, out=np.zeros_like(sums), where=scored > 0).sum(axis=1)
-    means /= np.maximum((scored > 0).sum(axis=1), 1)
-    counts = [*scored[:2].max(axis=(1, 2), initial=0).tolist(), *range(stride, records + 1, stride)]
-    scores = [Score(round(count)) for count in counts]
-    scores[0] = metrics = Metrics(scores[0].records, recent=scores[1], history=scores[2:])
-    for score, (any_scored, error, mean, last, coverage) in zip(
-        scores, means.tolist(), strict=True
-    ):
-        if any_scored:
-            score.baseline, score.last_value_baseline = mean, last
-            if classifies:
-                score.error_rate = error
-            else:
-                score.mae, score.coverage = error, coverage
-    return metrics
-
-
-def _warnings(header: Header, learner: Learner) -> list[str]:
-    names, tree, inputs, outputs = (
-        header.names,
-        learner.tree,
-        learner.columns.inputs,
-        learner.columns.outputs,
-    )
-    like_ids = (inputs["seen"] >= ROWS_TO_JUDGE) & (inputs["novel"] > 0.9 * inputs["seen"])
-    fields = [names.inputs[index] for index in np.flatnonzero(like_ids)]
-    warnings = [
-        f"{shown(field.name)} looks like a row id: nearly every record has a new value. "
-        "Leave it out with --ignore."
-        for field in fields
-        if field.kind in ("number", "category")
-    ][:MOST_NAMED]
-    few = (outputs["seen"] >= ROWS_TO_JUDGE) & (outputs["high"] - outputs["low"] < 10)
-    like_classes = few & outputs["whole"] & (outputs["high"] > outputs["low"])
-    warnings += [
-        f"The target {shown(names.targets[index])} takes only a few whole numbers. "
-        "If they are classes, use --task classification."
-        for index in np.flatnonzero(like_classes & (not learner.loss.classifies))[:MOST_NAMED]
-    ]
-    words = [label for label in names.classes if isinstance(label, str)]
-    if words and len(names.classes) - len(words) > max(MOST_NUMBERS_AS_CLASSES, len(words)):
-        warnings.append(
-            f"Most classes are numbers, but text such as {shown(words[0])} made this a classifier. "
-            "For a regression, give --task regression and delete the model."
-        )
-    if tree.dropped_leaves:
-        warnings.append(
-            f"The tree has reached a limit of memory, size or depth: {tree.dropped_leaves:,} weak "
-            "leaves have given way to better ones."
-        )
-    elif 1 < tree.leaf_limit <= tree.leaf_count or tree.leaf_limit == 1:
-        warnings.append("The tree has reached its limit of memory or size: it grows no larger.")
-    return warnings
 
 
 def describe_swap(records: int, swap: Swap, names: Names) -> Drift:

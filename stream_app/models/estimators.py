@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from stream_app.errors import InputError
 from stream_app.models.answers import ROWS_AT_ONCE
 from stream_app.models.conventions import Conventional
-from stream_app.models.one_row import OneRow
+from stream_app.models.one_row import TARGET_KINDS, OneRow
 from stream_app.models.stream import StreamModel
 from stream_app.records.batch import Batch, Field, SparseTable
 from stream_app.records.frames import to_batch
+from stream_app.records.raw_table import factorize
 from stream_app.records.rows import Refusal
 from stream_app.records.spec import DEFAULT_MODEL, DEFAULT_TARGET
+from stream_app.records.values import type_target
 from stream_app.snapshots.format import Class
 from stream_app.snapshots.snapshot import Snapshot
 
@@ -28,17 +30,29 @@ class _StreamTree(Conventional):
 
     def _reset(self) -> None:
         self._model = StreamModel(DEFAULT_MODEL, self._settings(), self.task)
-        self._row = OneRow(self.categorical, text_stays_text=self.task == "classification")
-        self._target_order: list[str] = []
-        self._by_name = False
+        self._row = OneRow(self.categorical, self._class_as_known)
+        self._given_order: list[str] = []
+        self._named: set[str] = set()
+        """The targets that `learn_one` was given in a dict."""
+
+    @property
+    def _target_order(self) -> list[str]:
+        """Columns come in the order in which they were given; the model sorts them by name."""
+        given = self._given_order
+        return given if len(given) == 1 else [name for name in given if name in self._model.targets]
+
+    def _class_as_known(self, given: Any, typed: Any) -> Any:
+        return typed
 
     def learn_one(self, x: Record, y: Any, w: float = 1.0) -> None:
         """Raises InputError, and learns nothing, if the record cannot be learned."""
         self._row.ask(x)
-        self._row.label(y, w, self._target_order[0] if self._target_order else DEFAULT_TARGET)
+        targets = self._target_order
+        self._row.label(y, w, targets[0] if targets else DEFAULT_TARGET)
         if not self._model.learn_known(self._row):
-            self._by_name |= isinstance(y, Mapping)
             batch = self._row.batch()
+            if isinstance(y, Mapping):
+                self._named.update(field.name for field in batch.targets.fields)
             self._account(batch, self._model.learn(batch).refused)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -88,9 +102,8 @@ class _StreamTree(Conventional):
 
     def _account(self, batch: Batch, refused: list[Refusal]) -> None:
         """Note the targets of a batch that was just learned, and speak up for refused rows."""
-        # Columns come in the order in which they were given; the model sorts them by name.
-        given = [field.name for field in batch.targets.fields if field.name in self._model.targets]
-        self._target_order = list(dict.fromkeys(self._target_order + given))
+        given = [field.name for field in batch.targets.fields]
+        self._given_order = list(dict.fromkeys(self._given_order + given))
         for refusal in refused:
             if len(batch) == 1:
                 raise InputError(refusal.message)
@@ -133,9 +146,10 @@ class _StreamTree(Conventional):
         raise NotImplementedError
 
     def _one(self, by_target: Mapping[str, Any], nothing: Any) -> Any:
-        if self._by_name or len(by_target) > 1:
-            return {target: by_target[target] for target in self._target_order}
-        return next(iter(by_target.values()), nothing)
+        targets = self._target_order
+        if len(targets) > 1 or self._named.intersection(targets):
+            return {target: by_target.get(target, nothing) for target in targets}
+        return by_target.get(targets[0], nothing) if targets else nothing
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_row"}
@@ -143,6 +157,9 @@ class _StreamTree(Conventional):
     def __setstate__(self, state: dict[str, Any]) -> None:
         type(self).__init__(self, categorical=state["categorical"])
         vars(self).update(state)
+        self._given_order = state.get("_target_order", self._given_order)  # as release 0.2.0 has it
+        self._named |= set(self._given_order * state.get("_by_name", False))
+        self._model.follow(self.task, lambda name: False)
 
 
 class TreeRegressor(_StreamTree):
@@ -159,11 +176,13 @@ class TreeRegressor(_StreamTree):
 
     def predict_one(self, x: Record) -> Any:
         self._row.ask(x)
-        scores = self._model.predict_row(self._row)["score"].tolist()
-        if len(scores) == 1 and not self._by_name and scores[0] == scores[0]:
+        scores = self._model.predict_row(self._row)["value"].tolist()
+        if len(scores) == 1 and not self._named and scores[0] == scores[0]:
             return scores[0]
         finished = self._finish(np.array(scores)).tolist()
-        return self._one(dict(zip(self._model.targets, finished, strict=True)), 0.0)
+        return self._one(
+            {t: x for (t, _), x in zip(self._model.outputs.values(), finished, strict=True)}, 0.0
+        )
 
     def interval_one(self, x: Record) -> Any:
         """The (low, high) that holds 90% of targets; None until something is learned."""
@@ -181,6 +200,24 @@ class TreeRegressor(_StreamTree):
         return np.where(np.isnan(predictions), 0.0, predictions)
 
 
+def _same_class(first: Any, second: Any) -> bool:
+    return first == second and type(first) is type(second)
+
+
+def _class_table(target: str, classes: list[Any]) -> SparseTable:
+    """A row for each, with None for no class."""
+    matrix = np.full((len(classes), len(TARGET_KINDS)), np.nan)
+    texts = list(dict.fromkeys(label for label in classes if type(label) is str))
+    for row, label in enumerate(classes):
+        if label is not None:
+            matrix[row, list(TARGET_KINDS).index(type(label))] = (
+                texts.index(label) if type(label) is str else label
+            )
+    return SparseTable.from_matrix(
+        tuple(Field(target, kind) for kind in TARGET_KINDS.values()), texts, matrix
+    ).compact()
+
+
 class TreeClassifier(_StreamTree):
     """Predicts a class of one target, or of several. Until it has learned anything, None.
 
@@ -194,19 +231,27 @@ class TreeClassifier(_StreamTree):
     task = "classification"
 
     def predict_one(self, x: Record) -> Any:
-        chances = self._chances(x)
+        probabilities = self._probabilities(x)
         return self._one(
-            {t: max(of, key=of.__getitem__, default=None) for t, of in chances.items()}, None
+            {t: max(of, key=of.__getitem__, default=None) for t, of in probabilities.items()}, None
         )
 
     def predict_proba_one(self, x: Record) -> Any:
         """A dict by class."""
-        return self._one(self._chances(x), {})
+        return self._one(self._probabilities(x), {})
 
     def predict_proba(self, X: Any) -> Any:
         """(rows, classes), in the order of `classes_`; a list of them for several targets."""
-        answers = self._model.answer(self._questions(X))
-        tables = [answers.chances(target, self._classes(target)) for target in self._target_order]
+        answers, tables = self._model.answer(self._questions(X)).by_target, []
+        for target in self._target_order:
+            classes, table = (
+                list(map(repr, answers[target].classes or ())),
+                answers[target].probability_array,
+            )
+            assert table is not None
+            tables.append(
+                np.nan_to_num(table[:, [classes.index(repr(c)) for c in self._classes(target)]])
+            )
         return tables[0] if len(tables) == 1 else tables
 
     @property
@@ -221,31 +266,37 @@ class TreeClassifier(_StreamTree):
         right = self.predict(X).reshape(len(y), -1) == np.asarray(y).reshape(len(y), -1)
         return float(np.average(right.all(axis=1), weights=sample_weight))
 
-    def _chances(self, x: Record) -> dict[str, dict[Any, float]]:
+    def _probabilities(self, x: Record) -> dict[str, dict[Any, float]]:
         self._row.ask(x)
-        chances: dict[str, dict[Any, float]] = {}
-        shares = self._model.predict_row(self._row)["probability"].tolist()
-        for (target, label), share in zip(self._model.outputs, shares, strict=True):
-            chances.setdefault(target, {}).update({label: share} if share >= 0 else {})
-        return chances
+        probabilities: dict[str, dict[Any, float]] = {}
+        shares = self._model.predict_row(self._row)["value"].tolist()
+        for (target, label), share in zip(self._model.outputs.values(), shares, strict=True):
+            probabilities.setdefault(target, {}).update({label: share} if share >= 0 else {})
+        return probabilities
 
     def _classes(self, target: str) -> list[Class]:
-        labels: list[Any] = [label for name, label in self._model.outputs if name == target]
+        labels: list[Any] = [
+            label for name, label in self._model.outputs.values() if name == target
+        ]
         return sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+    def _class_as_known(self, given: Any, typed: Any) -> Any:
+        """Text stays text, so that "1" comes back as "1". But "1" and 1 are one class."""
+        known = [label for _, label in self._model.outputs.values()]
+        if type(given) is str and given in known:
+            return given
+        same = (label for label in known if _same_class(type_target(label), typed))
+        found = next(same, str(given) if isinstance(given, str) and given else typed)
+        return float(found) if type(found) is int else found
 
     def _batch(self, X: Any, y: Any, weights: Any) -> Batch:
         batch = super()._batch(X, y, weights)
-        fields = batch.targets.fields
-        if len(np.shape(y)) == 1 and any(field.kind == "number" for field in fields):
-            labels = np.asarray(y, object).tolist()
-            if set(map(type, labels)) == {str}:  # "1" must come back as "1"
-                distinct, codes = np.unique(labels, return_inverse=True)
-                field = Field(fields[0].name, "category")
-                cells = SparseTable.from_matrix(
-                    (field,), distinct.tolist(), codes[:, None].astype(float)
-                )
-                return replace(batch, targets=cells)
-        return batch
+        if len(np.shape(y)) != 1 or not batch.targets.fields:
+            return batch
+        name, given = batch.targets.fields[0].name, np.asarray(y, object).tolist()
+        codes, distinct = factorize(zip(map(type, given), given, strict=True), len(given))
+        classes = [self._class_as_known(label, type_target(label)) for _, label in distinct]
+        return replace(batch, targets=_class_table(name, classes).take(codes))
 
     def _finish(self, predictions: NDArray) -> NDArray:
         types = set(map(type, predictions.flat))

@@ -7,6 +7,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from stream_app.learner.features.encoding import Examples, HashedTable
+from stream_app.learner.features.vocabulary import combine
 from stream_app.records.batch import Batch, Field, SparseTable
 from stream_app.records.limits import json_size
 
@@ -31,6 +32,12 @@ def text_key(text: str) -> int:
 def field_key(field: Field) -> int:
     """Odd for a category, and never 0, which marks a free entry in a hash table."""
     return text_key(f"{field.kind} {field.name}") & ~1 | 2 | (field.kind == "category")
+
+
+def boolean_key(target: str, label: bool) -> int:
+    with np.errstate(over="ignore"):
+        keys = np.uint64(field_key(Field(target, "boolean"))), np.float64(label).view(np.uint64)
+        return int(combine.py_func(*keys))  # type: ignore[attr-defined]
 
 
 def _fill(hashed: HashedTable, table: SparseTable) -> None:

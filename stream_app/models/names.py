@@ -10,7 +10,7 @@ from stream_app.jit.component import Array
 from stream_app.learner import budget, reshaping
 from stream_app.learner.components import Learner
 from stream_app.learner.features.encoding import NUMBER_BYTES
-from stream_app.learner.features.vocabulary import SIGHTINGS
+from stream_app.learner.features.vocabulary import SIGHTINGS, SIGHTINGS_TO_ENTER
 from stream_app.learner.metrics import HISTORY
 from stream_app.learner.tree.observers.criterion import MEMBERS
 from stream_app.models.hashing import field_key
@@ -21,13 +21,16 @@ from stream_app.records.task import RowTargets, class_of
 from stream_app.snapshots.format import SIZE_LIMIT, Class
 
 MOST_INPUTS = 4_000
-INPUT_BYTES = 450_000
+INPUT_BYTES = 520_000
 CATEGORY_BYTES = 200_000
 """Shares of the snapshot."""
-NOTES_BYTES = 40_000 + 200 * HISTORY
+NOTES_BYTES = 44_000 + 340 * HISTORY
 """Metrics, warnings and drift events."""
 MEMBER_BYTES = 512
 """The categories that one split names, unless it names only one."""
+OUTPUT_MEMORY = 16_384
+CURVE_BYTES = 1500
+"""An output's calibration and metrics in a snapshot."""
 OBJECT_BYTES = 100
 """What Python spends on a name besides its text."""
 
@@ -60,6 +63,12 @@ class NameKeeper:
         objects = len(self.names.inputs) + len(self.names.categories)
         return self._text + self._vocabulary.category_bytes + OBJECT_BYTES * objects
 
+    @property
+    def shown_targets(self) -> list[str]:
+        outputs = self.learner.columns.outputs
+        hidden = set(outputs["target"][outputs["hidden"]].tolist())
+        return [name for index, name in enumerate(self.names.targets) if index not in hidden]
+
     def note_categories(self, texts: list[str]) -> None:
         """Look up the categories that the kernel has just admitted, in the texts of its rows."""
         known, count = self.names.categories, self._vocabulary.category_count
@@ -67,12 +76,14 @@ class NameKeeper:
             codes = self._vocabulary.categories["text"][len(known) : count]
             known += [texts[code] for code in codes.tolist()]
 
-    def add_inputs(self, table: SparseTable, new: Array) -> None:
-        """Name a row's new fields, or else make room for the first of its new categories."""
+    def add_inputs(self, table: SparseTable, new: Array) -> list[str]:
+        """Admit a row's new fields, or else make room for the first of its new categories.
+
+        Returns the names of the fields that there is no room for.
+        """
         named = [(key, table.fields[table.columns[cell]], cell) for key, cell in new.tolist()]
         if unknown := sorted(field for key, field, _ in named if field_key(field) == key):
-            self._add_fields(unknown)
-            return
+            return self._add_fields(unknown)
         key, _, cell = min(named)
         text = json_size(table.categories[int(table.values[cell])])
         size = text + self._effect_bytes
@@ -80,19 +91,24 @@ class NameKeeper:
             self._forget_rarest()
         if self._vocabulary.category_bytes + size > self._category_room:
             self._vocabulary.forget_sightings(key)
-            return
+            return []
         reshaping.reserve_category(self.learner)
         self._vocabulary.longest_category = max(self._vocabulary.longest_category, text)
         self._set_limits(coming=size)
+        return []
 
-    def add_outputs(self, table: SparseTable, row: RowTargets, new: Array) -> None:
-        """Name a row's new targets or classes."""
-        names, classifies = self.names, self.learner.loss.classifies
+    def has_room(self, table: SparseTable, row: RowTargets, new: Array) -> bool:
+        """For a row's new targets or classes."""
         fields = [table.fields[column] for column in table.columns[new["code"]].tolist()]
-        most = min(limits.OUTPUTS, self._budget // 16_384)
         size = sum(2 * json_size(field.name) + json_size(row[field]) + 200 for field in fields)
         too_long = self._output_bytes + size > min(limits.OUTPUT_BYTES, self._budget // 8)
-        if len(names.classes) + len(fields) > most or too_long:
+        most = min(limits.OUTPUTS, self._budget // OUTPUT_MEMORY)
+        return len(self.names.classes) + len(fields) <= most and not too_long
+
+    def add_outputs(self, table: SparseTable, row: RowTargets, new: Array) -> None:
+        names, classifies = self.names, self.learner.loss.classifies
+        fields = [table.fields[column] for column in table.columns[new["code"]].tolist()]
+        if not self.has_room(table, row, new):
             what = "classes" if classifies else "targets"
             numeric = classifies and all(field.kind == "number" for field in fields)
             advice = " If its target is a quantity, give --task regression." if numeric else ""
@@ -113,25 +129,54 @@ class NameKeeper:
         if self._vocabulary.category_bytes > self._category_room:
             self._forget_rarest()
 
-    def _add_fields(self, fields: list[Field]) -> None:
+    def drop_inputs(self, dropped: Array) -> list[str]:
+        """By a mask. Returns their names."""
+        fields, count = self.names.inputs, len(self.names.categories)
+        reshaping.drop_splits(self.learner.tree, np.flatnonzero(dropped))
+        self._keep_categories(
+            np.flatnonzero(~dropped[self._vocabulary.categories["input"][:count]])
+        )
+        reshaping.keep_inputs(self.learner, np.flatnonzero(~dropped))
+        self.names.inputs = [field for field, gone in zip(fields, dropped, strict=True) if not gone]
+        self._count_bytes()
+        self._set_field_sightings()
+        return [field.name for field, gone in zip(fields, dropped, strict=True) if gone]
+
+    def drop_outputs(self, dropped: Array) -> list[Class]:
+        """By a mask. Returns their classes, or in a regression their targets."""
+        names, kept = self.names, np.flatnonzero(~dropped)
+        named = [target if label is None else label for target, label in self.outputs.values()]
+        names.targets = [names.targets[i] for i in reshaping.keep_outputs(self.learner, kept)]
+        names.classes = [names.classes[index] for index in kept]
+        self._count_bytes()
+        return [named[index] for index in np.flatnonzero(dropped)]
+
+    def _add_fields(self, fields: list[Field]) -> list[str]:
         inputs, memory = self.names.inputs, self._budget
-        sizes = [json_size(field.name) for field in fields]
-        crowded = len(inputs) + len(fields) > min(MOST_INPUTS, memory // 512)
-        too_long = self._text + sum(sizes) > memory // 4
-        if crowded or too_long or self._input_bytes + sum(sizes) + 140 * len(sizes) > INPUT_BYTES:
-            raise RecordError(
-                f"The model has {len(inputs):,} features and no room for {len(fields):,} more, "
-                f"such as {limits.shown(fields[0].name)}.",
-                "too_many_features",
-            )
-        keys = np.array([field_key(field) for field in fields], np.uint64)
+        sizes = np.cumsum([json_size(field.name) for field in fields])
+        counts = np.arange(1, len(fields) + 1)
+        fits = (len(inputs) + counts <= min(MOST_INPUTS, memory // 512)) & (
+            self._text + sizes <= memory // 4
+        )
+        fits &= self._input_bytes + sizes + self._bytes_per_input * counts <= INPUT_BYTES
+        room = int(fits.sum())
+        keys = np.array([field_key(field) for field in fields[:room]], np.uint64)
         sightings = min(SIGHTINGS, 1 << (memory // 256).bit_length() - 1)
         reshaping.add_inputs(self.learner, keys, keys % 2 == 1, sightings)
-        inputs += fields
-        self._text += sum(sizes)
-        self._input_bytes += sum(sizes) + 140 * len(sizes)
-        self._longest_name = max(self._longest_name, *sizes)
-        self._set_limits()
+        if room:
+            inputs += fields[:room]
+            self._text += int(sizes[room - 1])
+            self._input_bytes += int(sizes[room - 1]) + self._bytes_per_input * room
+            self._longest_name = max(
+                self._longest_name, *(json_size(f.name) for f in fields[:room])
+            )
+            self._set_limits()
+        self._set_field_sightings(is_full=room < len(fields))
+        return [field.name for field in fields[room:]]
+
+    def _set_field_sightings(self, is_full: bool = False) -> None:
+        is_open = len(self.names.inputs) < reshaping.OPEN_INPUTS
+        self._vocabulary.field_sightings = 0 if is_full else 1 if is_open else SIGHTINGS_TO_ENTER
 
     def _forget_rarest(self) -> None:
         """Free half of the categories' room. Those that a split names stay."""
@@ -140,10 +185,17 @@ class NameKeeper:
         order = np.argsort(-counts, kind="stable")
         sizes = np.array([json_size(text) for text in self.names.categories]) + self._effect_bytes
         fits = np.cumsum(sizes[order]) <= self._category_room // 2
-        kept = np.sort(order[fits | np.isinf(counts[order])])
+        self._keep_categories(np.sort(order[fits | np.isinf(counts[order])]))
+        self.learner.effects.counts /= 2  # so that those which have gone quiet leave in time
+
+    def _keep_categories(self, kept: Array) -> None:
         reshaping.keep_categories(self.learner, kept)
         self.names.categories = [self.names.categories[code] for code in kept.tolist()]
         self._count_bytes()
+
+    @property
+    def _bytes_per_input(self) -> int:
+        return 150 + NUMBER_BYTES * len(self.names.classes) * (not self.learner.loss.classifies)
 
     @property
     def _effect_bytes(self) -> int:
@@ -161,9 +213,10 @@ class NameKeeper:
             names.targets[target] for target in self.learner.columns.outputs["target"].tolist()
         ]
         targets = [json_size(target) for target in owners]
-        self.outputs = list(zip(owners, names.classes, strict=True))
+        ids = self.learner.columns.outputs["id"].tolist()
+        self.outputs = dict(zip(ids, zip(owners, names.classes, strict=True), strict=True))
         self._text = sum(inputs) + json_size(names.targets) + json_size(names.classes)
-        self._input_bytes = sum(inputs) + 140 * len(inputs)
+        self._input_bytes = sum(inputs) + self._bytes_per_input * len(inputs)
         self._output_bytes = 2 * sum(targets) + json_size(names.classes) + 200 * len(targets)
         self._vocabulary.category_bytes = sum(texts) + len(texts) * self._effect_bytes
         self._longest_name, self._vocabulary.longest_category = (
@@ -183,7 +236,13 @@ class NameKeeper:
         branch = 120 + NUMBER_BYTES * (2 + 2 * outputs) + self._longest_name + groups
         categories = _rounded_up(self._vocabulary.category_bytes + coming)
         self._vocabulary.category_limit = min(categories, self._category_room)
-        taken = NOTES_BYTES + self._input_bytes + self._output_bytes + categories
+        taken = (
+            NOTES_BYTES
+            + self._input_bytes
+            + self._output_bytes
+            + CURVE_BYTES * outputs
+            + categories
+        )
         # No text is shorter than four bytes, which bounds how many fit in theirs.
         entry = self.learner.entry_bytes("categories") + 32  # with its hash table's
         memory = self._text + categories + categories * entry // (self._effect_bytes + 4)

@@ -1,6 +1,6 @@
 """One Python record at a time, written where the kernels read it, with no batch built around it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from stream_app.learner.features.encoding import Examples, HashedTable
 from stream_app.models.hashing import field_key, text_key
 from stream_app.records import limits
-from stream_app.records.batch import Batch, Field, SparseTable
+from stream_app.records.batch import Batch, Field, Kind, SparseTable
 from stream_app.records.limits import RecordError, json_size, shown
 from stream_app.records.spec import DEFAULT_TARGET
 from stream_app.records.values import (
@@ -20,6 +20,7 @@ from stream_app.records.values import (
     unusable,
 )
 
+TARGET_KINDS: dict[type, Kind] = {float: "number", str: "category", bool: "boolean"}
 _ONE_NUMBER = (Field(DEFAULT_TARGET, "number"),)
 
 
@@ -54,8 +55,9 @@ class _Writer:
 
 
 class OneRow:
-    def __init__(self, categorical: Collection[str], text_stays_text: bool) -> None:
-        self._categorical, self._text_stays_text = categorical, text_stays_text
+    def __init__(self, categorical: Collection[str], as_known: Callable[[Any, Any], Any]) -> None:
+        """`as_known` has the last word on a target, from its value as given and as typed."""
+        self._categorical, self._as_known = categorical, as_known
         self.examples = Examples(rows=1)
         self._features = _Writer(self.examples.features, limits.FEATURES * len(TIME_KINDS))
         self._targets = _Writer(self.examples.targets, limits.TARGETS)
@@ -77,14 +79,11 @@ class OneRow:
         fields, values = [], []
         for target, value in (flatten(y) if isinstance(y, Mapping) else {name: y}).items():
             try:
-                typed = type_target(value)
+                typed = self._as_known(value, type_target(value))
             except RecordError as error:
                 raise unusable(target, error) from None
-            if self._text_stays_text and isinstance(value, str) and value:
-                typed = str(value)
             if typed is not None:
-                kind = {str: "category", bool: "boolean"}.get(type(typed), "number")
-                fields.append(Field(limits.check_name(target, "name"), kind))  # type: ignore[arg-type]
+                fields.append(Field(limits.check_name(target, "name"), TARGET_KINDS[type(typed)]))
                 values.append(typed)
         if not 0 < len(fields) <= limits.TARGETS:
             raise RecordError(f"A record needs from 1 to {limits.TARGETS} targets, not {shown(y)}.")

@@ -14,8 +14,11 @@ from stream_app.learner.checkpoints import format_1
 from stream_app.learner.checkpoints.fields import Fields, from_fields, to_fields
 from stream_app.learner.checkpoints.validation import validate
 from stream_app.learner.components import Learner
+from stream_app.learner.reshaping import output_id
 from stream_app.learner.settings import LearnerSettings
+from stream_app.models.hashing import boolean_key
 from stream_app.models.names import Names
+from stream_app.records.values import BOOLEANS
 from stream_app.snapshots.format import Drift, Task
 
 FORMAT = 2
@@ -30,6 +33,11 @@ class Header(msgspec.Struct):
     first_version: int
     names: Names
     drifts: list[Drift]
+    has_fixed_task: bool = False
+    refused_classes: int = 0
+    """Records that a regression refused for their target."""
+    events: dict[str, str] = {}
+    """What it did to heal: the latest of each kind."""
 
 
 class _Array(msgspec.Struct, array_like=True):
@@ -109,10 +117,11 @@ def load(parts: Mapping[str, bytes]) -> tuple[Header, Learner]:
         )
         stored = decode(parts["tree"], type=_TreePart)
         header, names = stored.header, stored.header.names
-        learner = from_fields(_fields(stored, parts["rows"]), header.settings.memory_budget)
+        fields = _fields(stored, parts["rows"])
+        learner = from_fields(fields, header.settings.memory_budget)
         _load_observers(learner, parts, names)
         counts = [learner.columns.input_count, learner.vocabulary.category_count]
-        counts += [len(learner.metrics.overall), len(learner.columns.outputs)]
+        counts += [len(learner.metrics.block), len(learner.columns.outputs)]
         if counts != [
             len(names.inputs),
             len(names.categories),
@@ -120,6 +129,9 @@ def load(parts: Mapping[str, bytes]) -> tuple[Header, Learner]:
             len(names.classes),
         ]:
             raise ValueError("its names do not fit its tree")
+        if stored.format == 1:
+            format_1.complete(learner, fields)
+            _respell_booleans(learner, names)
         validate(learner)
     except KeyError as error:
         raise InputError(f"The stored model cannot be opened: it lacks {error}.") from None
@@ -135,6 +147,17 @@ def _fields(stored: _TreePart, rows: bytes) -> Fields:
     if stored.format == 1:
         return format_1.migrate(arrays, stored.sizes)
     return {"sizes": stored.sizes} | stored.numbers | {n: _unpacked(a) for n, a in arrays.items()}
+
+
+def _respell_booleans(learner: Learner, names: Names) -> None:
+    """In format 1 the texts "true" and "false" could be classes. They are now read as booleans."""
+    outputs = learner.columns.outputs
+    for index, label in enumerate(names.classes):
+        if isinstance(label, str) and label in BOOLEANS:
+            key = boolean_key(names.targets[outputs["target"][index]], BOOLEANS[label])
+            if key not in learner.vocabulary.output_keys:
+                learner.vocabulary.output_keys[index], names.classes[index] = key, BOOLEANS[label]
+                outputs["id"][index] = output_id(key)
 
 
 def _load_observers(learner: Learner, parts: Mapping[str, bytes], names: Names) -> None:

@@ -1,29 +1,35 @@
 """The stream model: one named tree that learns batches and gives answers and snapshots."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_app.jit.component import Array
+from stream_app.learner import healing, importance
 from stream_app.learner.components import Learner, empty_learner
 from stream_app.learner.driver import NO_LOG, Driver, PredictionLog
 from stream_app.learner.driver import compile_kernels as compile_kernels
+from stream_app.learner.features.encoding import Examples
+from stream_app.learner.features.window import MOST_WINDOW_ROWS
 from stream_app.learner.loop import Stop
 from stream_app.learner.reshaping import start_classifying
 from stream_app.learner.settings import LearnerSettings
-from stream_app.models import storage
-from stream_app.models.answers import Answers, blank_tickets
+from stream_app.models import storage, upkeep
+from stream_app.models.answers import Answers, Outputs, blank_records
 from stream_app.models.description import MOST_DRIFTS, describe, describe_swap
 from stream_app.models.hashing import examples_of
 from stream_app.models.names import NameKeeper, Names
 from stream_app.models.one_row import OneRow
+from stream_app.models.warnings import listed
 from stream_app.records.batch import Batch
 from stream_app.records.limits import RecordError
 from stream_app.records.rows import Refusal
 from stream_app.records.task import task_for
-from stream_app.snapshots.format import Class, Task
+from stream_app.snapshots.format import Task
 from stream_app.snapshots.snapshot import Snapshot
+
+MINOR_SHARE = 0.005
 
 
 class Learned(NamedTuple):
@@ -34,6 +40,8 @@ class Learned(NamedTuple):
 class StreamModel:
     """What it becomes depends on the order of its rows alone, never on how they are batched."""
 
+    _heals = True
+
     def __init__(
         self,
         name: str,
@@ -41,7 +49,9 @@ class StreamModel:
         task: Task | None = None,
         first_version: int = 0,
     ) -> None:
-        header = storage.Header(name, settings, task, first_version, Names(), [])
+        """Without a `task`, it follows the bulk of the first records."""
+        task = settings.task_given(task)
+        header = storage.Header(name, settings, task, first_version, Names(), [], bool(task))
         self._open(header, empty_learner(settings))
 
     def _open(self, header: storage.Header, learner: Learner) -> None:
@@ -55,15 +65,15 @@ class StreamModel:
 
     @property
     def targets(self) -> list[str]:
-        return list(self._header.names.targets)
+        """Those that it answers."""
+        return self._names.shown_targets
 
     @property
     def features(self) -> list[str]:
         return [field.name for field in self._header.names.inputs]
 
     @property
-    def outputs(self) -> list[tuple[str, Class | None]]:
-        """Each output's target and class."""
+    def outputs(self) -> Outputs:
         return self._names.outputs
 
     @property
@@ -76,7 +86,7 @@ class StreamModel:
 
     @property
     def allocated(self) -> int:
-        """In bytes, with the spare room in its arrays."""
+        """Its bytes, with the spare room in its arrays."""
         return self._learner.nbytes + self._names.memory
 
     def learn(
@@ -85,37 +95,38 @@ class StreamModel:
         start: int = 0,
         stop: int | None = None,
         *,
-        tickets: Array | None = None,
+        given: Array | None = None,
         places: Array | None = None,
         report: bool = False,
     ) -> Learned:
-        """Learn rows in order. Each is scored by its ticket, or else by an answer made just before.
+        """Learn rows in order. Each is scored by its record in `given`, or else by a new answer.
 
-        With `report`, the tickets are returned as answers. `places` gives each row's ticket, so
-        that a row without a target can be the question of a later one.
+        With `report`, those prediction records are returned as answers. `places` gives each row's
+        record, so that a row without a target can be the question of a later one.
         """
         stop = len(batch) if stop is None else stop
-        examples, before = examples_of(batch), self.records
+        examples, before, outputs = examples_of(batch), self.records, dict(self.outputs)
         refused, row, log = [], start, NO_LOG
-        if report or tickets is not None:
-            log = self._log(stop - start, tickets, places)
+        if report or given is not None:
+            log = self._log(stop - start, given, places)
         while True:
-            reason, row = self._driver.advance(examples, row, stop, log, True)
-            self._take_note(batch.features.categories)
+            reason, row = self._advance(examples, row, stop, log, batch.features.categories)
             if reason == Stop.DONE:
                 break
             try:
-                self._name(batch, row, reason)
+                self._check() if reason == Stop.CHECK else self._admit(batch, row, reason)
             except RecordError as error:
                 refused.append(Refusal(row, error.cause, str(error)))
                 row += 1
-            if log is not NO_LOG and log.records.shape[1] < len(self.outputs):
-                log = self._log(stop - start, *log)
+            if log is not NO_LOG:
+                outputs |= self.outputs
+                if log.records.shape[1] < len(self.outputs):
+                    log = self._log(stop - start, *log)
         if places is None and self.records - before + len(refused) < stop - start:
             bare = np.flatnonzero(batch.targets.slice(start, stop).counts() == 0) + start
             refused += [Refusal(r, "no_target", "The record has no target.") for r in bare.tolist()]
             refused.sort()
-        return Learned(refused, Answers(log.records, self.outputs) if report else None)
+        return Learned(refused, Answers(log.records, outputs) if report else None)
 
     def answer(self, batch: Batch, start: int = 0, stop: int | None = None) -> Answers:
         """Changes nothing."""
@@ -126,9 +137,10 @@ class StreamModel:
 
     def learn_known(self, row: OneRow) -> bool:
         """Learn one row, the quick way. Does nothing, and says so, if it needs a new name."""
-        reason = self._driver.advance(row.examples, 0, 1, NO_LOG, True)[0]
-        self._take_note(row.categories)
-        return not reason
+        reason, _ = self._advance(row.examples, 0, 1, NO_LOG, row.categories)
+        if reason == Stop.CHECK:
+            self._check()
+        return reason <= Stop.CHECK
 
     def predict_row(self, row: OneRow) -> Array:
         """One row's prediction record, good until this thread's next call to any model."""
@@ -137,6 +149,24 @@ class StreamModel:
 
     def snapshot(self) -> Snapshot:
         return Snapshot(describe(self._header, self._learner))
+
+    def follow(self, task: Task | None, is_ignored: Callable[[str], bool]) -> bool:
+        """Take up the options that records are now read with. Returns whether it changed."""
+        self._header.has_fixed_task = bool(task or self.settings.quantile)
+        if switches := task is not None and self.task not in (None, task):
+            self._change_task(task, "as --task says")
+        self._header.task = task or self.task
+        ignored = np.array([*map(is_ignored, self.features)], bool)
+        if ignored.any():
+            changes = importance.squared_changes(self._learner, 1024)
+            shares = importance.shares(changes, self._learner.loss.classifies)[: len(ignored)]
+            names = listed(self._names.drop_inputs(ignored))
+            if shares[ignored].sum() > MINOR_SHARE:  # the rest of the tree was built around them
+                batch = upkeep.window_rows(self._learner, self._header.names, MOST_WINDOW_ROWS)
+                other = self._learned_afresh(self.task, batch)
+                self._give_way_to(other, other._header.names.targets == self._header.names.targets)
+            self._note("ignored", f"it dropped {names}, which the options now leave out")
+        return switches or bool(ignored.any())
 
     def save(self) -> dict[str, bytes]:
         return storage.save(self._header, self._learner)
@@ -151,26 +181,136 @@ class StreamModel:
         return StreamModel.load, (self.save(),)  # a copy must not share the kernels' pointers
 
     def _log(self, rows: int, given: Array | None, places: Array | None) -> PredictionLog:
-        tickets = blank_tickets(rows if given is None else len(given), len(self.outputs), given)
-        return PredictionLog(tickets, np.arange(rows) if places is None else places)
+        records = blank_records(rows, len(self.outputs), given)
+        return PredictionLog(records, np.arange(rows) if places is None else places)
 
-    def _name(self, batch: Batch, row: int, reason: int) -> None:
-        encoded = self._driver.workspace.row
-        new = encoded.unknown[: encoded.unknown_count]
-        if reason == Stop.NEW_INPUT:
-            self._names.add_inputs(batch.features, new)
-            return
-        targets = batch.targets.row(row)
-        self._header.task = task_for(targets, self.task)
-        if self._learner.loss.classifies != (self.task == "classification"):
-            start_classifying(self._learner)  # classes have other keys: read the row again
-        else:
-            self._names.add_outputs(batch.targets, targets, new)
-
-    def _take_note(self, texts: list[str]) -> None:
-        """Put into words what the tree did with the rows that have these texts."""
+    def _advance(
+        self, examples: Examples, start: int, stop: int, log: PredictionLog, texts: list[str]
+    ) -> tuple[int, int]:
+        stopped = self._driver.advance(examples, start, stop, log, True)
         if texts:
             self._names.note_categories(texts)
-        if swaps := self._driver.swaps:
-            self._header.drifts += [describe_swap(*swap, self._header.names) for swap in swaps]
-            del self._header.drifts[:-MOST_DRIFTS], swaps[:]
+        if self._driver.swaps:
+            self._note_swaps()
+        return stopped
+
+    def _admit(self, batch: Batch, row: int, reason: int) -> None:
+        """Make room for the names in a row that the learner does not know."""
+        encoded, header = self._driver.workspace.row, self._header
+        new = encoded.unknown[: encoded.unknown_count]
+        if reason == Stop.NEW_INPUT:
+            if left_out := self._names.add_inputs(batch.features, new):
+                self._note(
+                    "full", f"it had no room for more features, such as {listed(left_out[:1])}"
+                )
+            return
+        targets = batch.targets.row(row)
+        try:
+            header.task = task_for(targets, self.task)
+        except RecordError as error:
+            header.refused_classes += error.cause == "bad_target" and self.task is not None
+            if self._follow_the_bulk():
+                return
+            raise
+        if self._learner.loss.classifies != (self.task == "classification"):
+            start_classifying(self._learner)  # classes have other keys: read the row again
+        elif not self._follow_the_bulk():
+            if not self._names.has_room(batch.targets, targets, new):
+                self._drop_quiet_outputs(crowded=True)
+            self._names.add_outputs(batch.targets, targets, new)
+            if len(header.names.targets) > 1:  # the row is learned before the next check
+                self._learner.columns.outputs["hidden"][
+                    -len(new) :
+                ] |= not self._learner.loss.classifies
+                self._learner.next_check = self._learner.window.end + 1
+
+    def _check(self) -> None:
+        """Heal what the latest rows show to be harm, and drop what has gone quiet."""
+        learner, names = self._learner, self._names
+        self._driver.check()
+        if (quiet := upkeep.quiet_inputs(learner)).any():
+            self._note(
+                "features",
+                f"it dropped features that had gone quiet: {listed(names.drop_inputs(quiet))}",
+            )
+        if len(self.outputs) > 1:
+            self._drop_quiet_outputs(crowded=False)
+            self._follow_the_bulk()
+        if len(self._header.names.targets) > 1 or self._learner.columns.outputs["hidden"].any():
+            upkeep.hide_stray_targets(self._learner)
+        if self._heals and not self.settings.textbook and learner is self._learner:
+            rows = healing.rows_for_challenger(
+                learner.disturbances, learner.columns, learner.window, learner.loss
+            )
+            if rows and healing.is_varied(learner.window, rows // 2):
+                self._challenge(rows)
+
+    def _challenge(self, rows: int) -> None:
+        """They are compared on the later half of the rows, which both predicted before learning."""
+        learner, header = self._learner, self._header
+        batch = upkeep.window_rows(learner, header.names, rows)
+        other, tested = self._learned_afresh(self.task, batch), len(batch) // 2
+        known, theirs = np.flatnonzero(batch.targets.counts())[-tested:], other._learner
+        same_targets = other._header.names.targets == header.names.targets
+        if not (same_targets or learner.loss.classifies) or len(known) > theirs.window.limit:
+            return
+        own_losses = healing.row_losses(learner.window, learner.loss, len(batch))[known]
+        losses = healing.row_losses(theirs.window, theirs.loss, len(known))
+        if healing.challenger_wins(
+            own_losses,
+            losses,
+            batch.weights[known],
+            theirs.levels.autocorrelation,
+            rows < MOST_WINDOW_ROWS,
+        ):
+            keeps_sums = same_targets and theirs.metrics.is_of_scale(learner.metrics)
+            self._give_way_to(other, keeps_sums)
+            also = "" if keeps_sums else ". So did its metrics, which were far out of scale"
+            why = "since earlier ones had made it worse"
+            self._note("restart", f"it started again from the latest {len(batch):,}, {why}{also}")
+
+    def _learned_afresh(self, task: Task | None, batch: Batch) -> "StreamModel":
+        other = StreamModel(self.name, self.settings, task)
+        other._heals = False
+        other.learn(batch)
+        return other
+
+    def _give_way_to(self, other: "StreamModel", keeps_sums: bool) -> None:
+        other._learner.metrics.take_over(self._learner.metrics, keeps_sums)
+        other._learner.disturbances.checked_at = other._learner.window.end
+        self._header.task, self._header.names = other.task, other._header.names
+        self._open(self._header, other._learner)
+
+    def _drop_quiet_outputs(self, crowded: bool) -> None:
+        if (quiet := upkeep.quiet_outputs(self._learner, crowded)).any() and not quiet.all():
+            what = "classes" if self.task == "classification" else "targets"
+            self._note(
+                what,
+                f"it dropped {what} that had gone quiet: {listed(self._names.drop_outputs(quiet))}",
+            )
+
+    def _follow_the_bulk(self) -> bool:
+        header = self._header
+        if header.has_fixed_task or not self.outputs:
+            return False
+        if task := upkeep.better_task(self._learner, header.names, header.refused_classes):
+            self._change_task(task, "as most of its targets are")
+        return bool(task)
+
+    def _change_task(self, task: Task, why: str) -> None:
+        """Start afresh, from those of the window's rows that suit both tasks."""
+        batch = upkeep.window_rows(
+            self._learner, self._header.names, MOST_WINDOW_ROWS, numbers_only=True
+        )
+        self._give_way_to(self._learned_afresh(task, batch), keeps_sums=False)
+        self._header.refused_classes = 0
+        self._note("task", f"it started again as a {task}, {why}")
+
+    def _note(self, kind: str, event: str) -> None:
+        """The latest event of each kind stays in the snapshot's warnings."""
+        self._header.events[kind] = f"After {self.records:,} records {event}."
+
+    def _note_swaps(self) -> None:
+        header, swaps = self._header, self._driver.swaps
+        header.drifts += [describe_swap(*swap, header.names) for swap in swaps]
+        del header.drifts[:-MOST_DRIFTS], swaps[:]

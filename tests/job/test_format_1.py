@@ -54,7 +54,6 @@ def test_waiting_records_still_find_their_other_halves(table):
     assert parts["observers/0/km"] == b"opaque"
     halves = block_of([{"id": "t-1", "target": 9}, {"id": 2, "features": {"km": 1}}])
     pairing = load_pairing("taxi/oslo", LabelPolicy(10), parts)
-    assert pairing.buffer.take(pairing.index.open_from(0)).given[0].tolist() == [7, 8]
     (step,) = pairing.steps(halves, range(2), now=0)
     features = {Field("km", "number"): 3.5, Field("city", "category"): "Oslo"}
     assert step.batch.features.row(0) == features

@@ -19,7 +19,7 @@ def obvious_run(stream, wait, default):
     answers, expired, unmatched = [], 0, []
 
     def learn(half, target):
-        model.learn(to_batch([half["features"]], [target]), tickets=half.get("given"))
+        model.learn(to_batch([half["features"]], [target]), given=half.get("given"))
 
     for offset, record in enumerate([*stream, None]):
         while waiting and waiting[0]["offset"] < offset - wait:
@@ -41,7 +41,7 @@ def obvious_run(stream, wait, default):
         if "features" in half:
             said = model.answer(to_batch([half["features"]]))
             answers.append((model.records + expired, said.predictions.get("target", [None])[0]))
-            half["given"] = said.tickets
+            half["given"] = said.records
         other = latest.get(half["id"])
         if other is None or ("features" in other) == ("features" in half):
             if other and "target" in half and default is not None:

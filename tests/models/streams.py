@@ -15,6 +15,14 @@ def step(rows=5000, seed=0):
     return {"a": a, "b": b}, 10 * (a > 0.5) + random.normal(0, 0.1, rows)
 
 
+def friedman(rows, seed=0):
+    """Friedman #1 with noise 1, and two features that do not matter."""
+    random = np.random.default_rng(seed)
+    a, b, c, d, e, *_ = columns = random.random((7, rows))
+    y = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e + random.normal(size=rows)
+    return dict(zip("abcdefg", columns, strict=True)), y
+
+
 def messy(rows=6000, seed=0, classes=False):
     """Records with gaps, categories, ids, a timestamp, a late feature and a change of concept."""
     random = np.random.default_rng(seed)

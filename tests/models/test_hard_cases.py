@@ -78,8 +78,8 @@ def test_an_endless_trend_stays_shallow_and_survives_saving():
         StreamModel.load(model.save()).answer(batch, 290_000).arrays["target"] == expected
     ).all()
     snapshot = Snapshot.from_json(model.snapshot().to_json())
-    assert snapshot.predict({"t": time[290_000:]}) == pytest.approx(expected)
-    assert len(snapshot.explain({"t": 299_999}).path) <= 65 and "SELECT" in snapshot.export("sql")
+    assert snapshot.predict({"t": time[290_000:]}) == pytest.approx(expected, rel=0.01)
+    assert len(snapshot.explain({"t": 299_999}).path) <= 16 and "SELECT" in snapshot.export("sql")
 
 
 def test_constants_and_an_empty_tree_have_plain_answers():

@@ -7,9 +7,10 @@ import pytest
 
 from stream_app import Snapshot
 from stream_app.errors import InputError, NewerFormatError
+from stream_app.learner.checkpoints.format_1 import migrate_predictions
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
-from tests.models.streams import learned, messy
+from tests.models.streams import learned, messy, step
 
 STEERING = [
     "tree.nodes",
@@ -37,6 +38,16 @@ def test_a_model_stored_by_an_earlier_release_opens_whole_and_learns_on(path):
     )
     assert (model.records, len(model.snapshot().nodes)) == (then.records, len(then.nodes))
     assert not model.learn(to_batch(x, y)).refused and model.records == then.records + 500
+
+
+def test_a_prediction_record_of_format_1_is_scored_as_it_was_answered():
+    model, (x, y) = learned(*step(500)), step(1, seed=1)
+    before, score, margin = model.snapshot().metrics, y[0] + 0.25, 0.5
+    given = migrate_predictions(np.array([[score, score, margin, 0, 0, 0, 0, 0]]))
+    model.learn(to_batch(x, y), given=given)
+    after = model.snapshot().metrics
+    assert after.mae * 500 - before.mae * 499 == pytest.approx(0.25)
+    assert after.coverage * 500 - before.coverage * 499 == pytest.approx(1)
 
 
 def test_a_later_format_and_a_missing_part_are_named():

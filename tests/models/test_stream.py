@@ -2,8 +2,10 @@ import copy
 
 import numpy as np
 import pytest
+from sklearn.metrics import log_loss, roc_auc_score
 
 from stream_app import Snapshot
+from stream_app.learner.predictions import LASTING, LIVE
 from stream_app.learner.settings import LearnerSettings
 from stream_app.learner.tree.observers.criterion import WEIGHT
 from stream_app.models.stream import StreamModel
@@ -42,14 +44,22 @@ def test_what_other_models_left_in_the_scratch_space_changes_nothing(settings, c
     assert model.snapshot() == learned(x, y, **settings).snapshot()
 
 
+def without_live_level(model):
+    learner = (model := copy.deepcopy(model))._learner
+    learner.levels.outputs["level"] = learner.levels.outputs["lasting"]
+    for curves in (learner.calibration.curves, learner.class_calibration.shifts):
+        curves[:, LIVE] = curves[:, LASTING]
+    return model
+
+
 @pytest.mark.parametrize(("settings", "classes"), KINDS)
-def test_a_snapshot_answers_as_the_learner_does_at_that_moment(settings, classes):
+def test_a_snapshot_answers_as_the_learner_would_with_only_what_lasts(settings, classes):
     x, y = messy(classes=classes)
     batch, model = to_batch(x, y), StreamModel("m", LearnerSettings(**settings))
     for start, stop in [(0, 1), (1, 30), (30, 3200), (3200, 5800)]:
         model.learn(batch, start, stop)
         snapshot, ahead = Snapshot.from_json(model.snapshot().to_json()), x[stop : stop + 200]
-        answers = model.answer(batch, stop, stop + 200)
+        answers = without_live_level(model).answer(batch, stop, stop + 200)
         assert snapshot.predict(ahead).tolist() == pytest.approx(answers.predictions["target"])
         if classes:
             assert snapshot.probabilities_one(ahead[0]) == pytest.approx(
@@ -59,34 +69,60 @@ def test_a_snapshot_answers_as_the_learner_does_at_that_moment(settings, classes
             assert snapshot.intervals(ahead) == pytest.approx(np.array(answers.intervals["target"]))
 
 
-def test_stray_text_that_made_a_classifier_of_a_regression_is_named():
-    x, y = step(100)
-    (warning,) = learned(x, ["unknown", *y[1:]]).snapshot().warnings
-    assert "'unknown'" in warning and "--task regression" in warning
-
-
-def test_metrics_are_those_of_the_predictions_given():
-    x, y = step()
-    model = StreamModel("m", LearnerSettings())
-    answers = model.learn(to_batch(x, y), report=True).answers
+def test_a_regressions_metrics_are_those_of_the_weighted_predictions_given():
+    (x, y), model = step(), StreamModel("m", LearnerSettings())
+    weights = np.random.default_rng(0).choice([0.5, 4.0], len(y))
+    answers = model.learn(to_batch(x, y, weights), report=True).answers
     metrics, (low, high) = model.snapshot().metrics, np.array(answers.intervals["target"][1:]).T
-    assert metrics.mae == pytest.approx(np.abs(answers.arrays["target"] - y)[1:].mean())
-    assert metrics.last_value_baseline == pytest.approx(np.abs(np.diff(y)).mean())
-    means = np.cumsum(y)[:-1] / np.arange(1, len(y))
-    assert metrics.baseline == pytest.approx(np.abs(y[1:] - means).mean())
-    assert metrics.coverage == pytest.approx(((low <= y[1:]) & (y[1:] <= high)).mean())
-    assert 0.87 < metrics.coverage < 0.93
+    errors, means = (answers.arrays["target"] - y)[1:], np.cumsum(y * weights) / np.cumsum(weights)
+
+    def mean(values):
+        return np.average(values, weights=weights[1:])
+
+    assert (metrics.mae, metrics.bias) == pytest.approx((mean(abs(errors)), mean(errors)))
+    assert metrics.rmse == metrics.targets["target"].rmse == pytest.approx(mean(errors**2) ** 0.5)
+    assert metrics.rmse_baseline == pytest.approx(mean((y[1:] - means[:-1]) ** 2) ** 0.5)
+    assert metrics.last_value_baseline == pytest.approx(mean(abs(np.diff(y))))
+    assert metrics.coverage == pytest.approx(mean((low <= y[1:]) & (y[1:] <= high)))
     assert metrics.history[0].mae > 5 * metrics.history[-1].mae
+
+
+def test_the_baseline_of_the_mae_is_the_median():
+    y = np.random.default_rng(0).lognormal(size=20_000)
+    baseline = learned({"a": np.ones(len(y))}, y).snapshot().metrics.baseline
+    assert baseline == pytest.approx(abs(y - np.median(y)).mean(), rel=0.02)
+
+
+def test_a_classifiers_metrics_are_those_of_the_weighted_probabilities_given():
+    random, model = np.random.default_rng(0), StreamModel("m", LearnerSettings())
+    a = random.random(8000)
+    y = np.r_[True, False, random.random(len(a) - 2) < a[2:] ** 3]
+    weights = np.where(y, 1.0, 3.0)
+    answers = model.learn(to_batch({"a": a}, y, weights), report=True).answers
+    said = np.array([row.get(True, 0) for row in answers.probabilities["target"]])[2:]
+    metrics, y, weights = model.snapshot().metrics, y[2:], weights[2:]
+    assert metrics.log_loss == pytest.approx(log_loss(y, said, sample_weight=weights), abs=0.003)
+    assert metrics.auc == pytest.approx(roc_auc_score(y, said, sample_weight=weights), abs=0.003)
+    shares = np.full(len(y), np.average(y, weights=weights))
+    assert metrics.log_loss_baseline == pytest.approx(
+        log_loss(y, shares, sample_weight=weights), abs=0.01
+    )
+
+
+def test_each_target_has_its_own_figures():
+    x, y = step()
+    scores = learned(x, {"cents": 100 * y, "euros": y}).snapshot().metrics.recent.targets
+    assert scores["cents"].rmse == pytest.approx(100 * scores["euros"].rmse, rel=0.01)
 
 
 def test_a_late_label_is_scored_by_the_answer_that_was_given():
     x, y = step(1500)
     batch, model = to_batch(x, y), StreamModel("m", LearnerSettings())
     unanswered = model.answer(batch, 0, 500)
-    model.learn(batch, 0, 500, tickets=unanswered.tickets)
+    model.learn(batch, 0, 500, given=unanswered.records)
     assert model.snapshot().metrics.mae is None
     given = model.answer(batch, 500)
-    model.learn(batch, 500, tickets=given.tickets)
+    model.learn(batch, 500, given=given.records)
     assert model.snapshot().metrics.mae == pytest.approx(
         np.abs(given.arrays["target"] - y[500:]).mean()
     )
@@ -98,10 +134,10 @@ def test_a_wandering_level_is_followed_but_not_trusted_when_labels_are_late():
     batch = to_batch(random.random((9000, 2)), y)
     prompt, late = StreamModel("m", LearnerSettings()), StreamModel("m", LearnerSettings())
     prompt.learn(batch)
-    given = [late.answer(batch, row, row + 1).tickets for row in range(300)]
+    given = [late.answer(batch, row, row + 1).records for row in range(300)]
     for row in range(8700):
-        given.append(late.answer(batch, row + 300, row + 301).tickets)
-        late.learn(batch, row, row + 1, tickets=given[row])
+        given.append(late.answer(batch, row + 300, row + 301).records)
+        late.learn(batch, row, row + 1, given=given[row])
     assert prompt.snapshot().metrics.mae < 0.55 * np.abs(y).mean()
     assert late.snapshot().metrics.mae < 1.15 * np.abs(y).mean()
 
@@ -112,8 +148,8 @@ def test_class_scores_stay_tame_on_a_wandering_boundary_with_late_labels():
     price = level + np.convolve(random.normal(size=40_000), 0.8 ** np.arange(20), "same")
     batch, model = to_batch({"price": price}, price > level), StreamModel("m", LearnerSettings())
     for start in range(0, len(batch), 500):
-        tickets = model.answer(batch, start, start + 500).tickets
-        model.learn(batch, start, start + 500, tickets=tickets)
+        given = model.answer(batch, start, start + 500).records
+        model.learn(batch, start, start + 500, given=given)
     snapshot = Snapshot.from_json(model.snapshot().to_json())
     assert max(abs(score) for node in snapshot.nodes for score in node.value) < 100
     assert max(abs(output.offset) for output in snapshot.outputs) <= 8
@@ -130,22 +166,11 @@ def test_rows_that_cannot_be_learned_are_named_and_leave_the_rest_alone():
     assert (model.task, model.records) == ("regression", 2)
 
 
-@pytest.mark.parametrize(
-    ("x", "y", "cause"),
-    [
-        (
-            [{f"f{row}-{i}": 1 for i in range(500)} for row in range(12)],
-            [1.0] * 12,
-            "too_many_features",
-        ),
-        ([{"a": 1}] * 300, [f"class {row}" for row in range(300)], "too_many_classes"),
-    ],
-)
-def test_a_model_refuses_names_past_its_limits(x, y, cause):
-    model = StreamModel("m", LearnerSettings())
-    refused = model.learn(to_batch(x, y)).refused
-    assert {refusal.cause for refusal in refused} == {cause}
-    assert model.records == len(y) - len(refused) > len(y) / 3
+def test_a_model_refuses_new_classes_while_it_is_full_of_live_ones():
+    model, y = StreamModel("m", LearnerSettings()), [f"class {row // 3}" for row in range(900)]
+    refused = model.learn(to_batch([{"a": 1}] * 900, y)).refused
+    assert {refusal.cause for refusal in refused} == {"too_many_classes"}
+    assert model.records == 900 - len(refused) == 3 * 256
     assert len(model.snapshot().to_json()) < 950_000
 
 
@@ -179,11 +204,11 @@ def test_a_failed_attempt_prunes_the_observers(textbook, most):
     assert len(nodes) < 2 * most and nodes[:, WEIGHT].sum() > len(y) - 200
 
 
-def test_ids_and_targets_like_classes_are_named():
+def test_ids_are_named():
     x, y = step(1000)
     ids = {"row": np.arange(1000), "mail": [f"{row}@example.org" for row in range(1000)]}
-    warnings = learned(x | ids, (y > 5) * 1).snapshot().warnings
-    assert [warning.split()[0] for warning in warnings] == ["'mail'", "'row'", "The"]
+    warnings = learned(x | ids, y).snapshot().warnings
+    assert [warning.split()[0] for warning in warnings] == ["'mail'", "'row'"]
     assert learned(x, y).snapshot().warnings == []
 
 

@@ -70,7 +70,7 @@ def test_a_late_label_is_scored_by_the_prediction_made_without_it(delay, file, t
         if row < len(trips):
             answers.append(model.answer(batch, row, row + 1))
         if row >= delay:
-            model.learn(batch, row - delay, row - delay + 1, tickets=answers[row - delay].tickets)
+            model.learn(batch, row - delay, row - delay + 1, given=answers[row - delay].records)
     assert snapshot == model.snapshot()
     assert written(tmp_path / "p") == [a.predictions.get("minutes", [None])[0] for a in answers]
 

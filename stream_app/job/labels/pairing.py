@@ -167,9 +167,9 @@ class Step:
         given = [self._given[:new]]
         if self._waiting:
             given.append(self._waiting.given[self._has_record[len(self._arrivals) :]])
-        learned = model.learn(self.batch, tickets=stacked(given), places=self._places, report=True)
+        learned = model.learn(self.batch, given=stacked(given), places=self._places, report=True)
         assert learned.answers is not None
-        self._given = learned.answers.tickets
+        self._given = learned.answers.records
         return learned._replace(
             refused=[each for each in learned.refused if self.labelled[each.position]]
         )

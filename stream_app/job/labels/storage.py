@@ -24,6 +24,7 @@ from stream_app.job.labels.index import IS_HIDDEN, IS_LABEL, IS_OPEN, NONE, Entr
 from stream_app.job.labels.pairing import Pairing
 from stream_app.job.labels.policy import LabelPolicy
 from stream_app.job.shards.checkpoints import Count, Parts, content
+from stream_app.learner.checkpoints.format_1 import migrate_predictions
 from stream_app.records.block_encoding import PackedBlock, decode_block, pack_block, unpack_block
 from stream_app.records.blocks import EXAMPLE, Block, Source
 from stream_app.records.packing import require, unpack
@@ -231,4 +232,5 @@ def _read_1(pairing: Pairing, parts: Parts) -> Iterator[_Waiting]:
 def _prediction_records_1(chunk: _Chunk1, rows: int) -> PredictionRecords:
     """The one place where format 1's are read. Those of an ID3 window have no columns."""
     width = chunk.ticket_width
-    return unpack(chunk.tickets, "<f8", rows * width).reshape(rows, width)
+    old = unpack(chunk.tickets, "<f8", rows * width).reshape(rows, width)
+    return migrate_predictions(old)

@@ -1,6 +1,5 @@
 """Predictions as they are written to their topic."""
 
-from collections.abc import Iterable
 from itertools import repeat
 from typing import Any
 
@@ -53,24 +52,15 @@ def send_answers(
             repeat(source.topic),
             repeat(source.partition),
             block.offsets[own].tolist(),
-            _by_row(answers.predictions, said),
-            _by_row(answers.intervals, said),
-            _by_row(probabilities, said),
+            answers.shaped(answers.predictions, said),
+            answers.shaped(answers.intervals, said),
+            answers.shaped(probabilities, said),
             pick(ids, own) if ids else repeat(None),
             block.elements[own].tolist(),
         )
         values = map(msgspec.json.Encoder().encode, predictions)
         own_keys = pick(keys, own) if keys else repeat(None)
         outputs.answer(source, list(zip(own_keys, values, repeat(()))))
-
-
-def _by_row(columns: dict[str, list[Any]], rows: NDArray[np.intp]) -> Iterable[Any]:
-    if not columns:
-        return repeat(None)
-    if len(columns) == 1:
-        (column,) = columns.values()
-        return pick(column, rows)
-    return [{target: column[row] for target, column in columns.items()} for row in rows.tolist()]
 
 
 def _named(rows: list[dict[Any, float]]) -> list[Any]:

@@ -3,10 +3,11 @@
 import numpy as np
 
 from stream_app.jit.component import NONE, Array
+from stream_app.learner.calibration import classes
 from stream_app.learner.components import Learner, sums_for
 from stream_app.learner.features.columns import RARE
 from stream_app.learner.features.window import MOST_WINDOW_ROWS
-from stream_app.learner.metrics import HISTORY
+from stream_app.learner.metrics import AUC_BINS, BLOCK_ROWS, HISTORY
 from stream_app.learner.tree.observers.criterion import KEY, MEMBERS
 from stream_app.learner.tree.structure import MOST_TERMS
 
@@ -27,13 +28,23 @@ def _is_power_of_two(number: int) -> bool:
 def validate(learner: Learner) -> None:
     """Raises ValueError unless the learner is sound, and between two rows."""
     tree, metrics = learner.tree, learner.metrics
-    busy = tree.queue_length or tree.growing_alternative or learner.columns.check_due
+    busy = tree.queue_length or tree.growing_alternative or learner.next_check <= learner.window.end
     _require(not busy and learner.drift.suspect == NONE, "queue")
     _require(0 <= learner.window.end <= metrics.records < 2**62, "count of records")
     _require(tree.grace_period >= 1 and 1 <= tree.member_limit <= MEMBERS, "settings")
     _require(1 <= tree.terms.shape[1] <= 1 + MOST_TERMS, "sizes")
     _require(tree.observers.totals.shape[1] == sums_for(len(learner.columns.outputs)), "sizes")
-    _require(_is_power_of_two(metrics.stride), "history")
+    curves = learner.class_calibration
+    bins = curves.shifts.shape[2], curves.weights.shape[3], metrics.ranks.shape[3]
+    _require(
+        bins == ((classes.SIZE, classes.BINS, AUC_BINS) if learner.loss.classifies else (0, 0, 0)),
+        "sizes",
+    )
+    _require(
+        _is_power_of_two(metrics.stride // BLOCK_ROWS) and _is_power_of_two(metrics.stride),
+        "history",
+    )
+    _require(_within(learner.calibration.rows, 0, 2**62), "calibration")
     _require(metrics.records < (HISTORY + 1) * metrics.stride, "history")
     for check in (_check_columns, _check_nodes, _check_leaves, _check_window):
         check(learner, learner.vocabulary.category_count)
@@ -45,7 +56,8 @@ def _check_columns(learner: Learner, categories: int) -> None:
     _require(0 <= count <= len(kinds) and columns.numeric_count == count - kinds.sum(), "inputs")
     keys = vocabulary.input_keys
     _require(keys[:count].all() and not keys[count:].any() and (keys % 2 == kinds).all(), "inputs")
-    _require(_is_power_of_two(len(vocabulary.sightings) // 2) or not kinds.any(), "sightings")
+    counts = kinds.any() or vocabulary.field_sightings > 1
+    _require(_is_power_of_two(len(vocabulary.sightings) // 2) or not counts, "sightings")
     _require(0 <= categories <= len(vocabulary.categories), "count of categories")
     owners = vocabulary.categories["input"][:categories]
     _require(_within(owners, 0, count - 1) and kinds[owners].all(), "categories")
@@ -92,10 +104,13 @@ def _check_leaves(learner: Learner, categories: int) -> None:
 
 def _check_window(learner: Learner, categories: int) -> None:
     tree, window, live = learner.tree, learner.window, learner.tree.live_leaves()
-    size, oldest = len(window.weights), max(window.end - len(window.weights), 0)
+    size, oldest = len(window.weights), max(window.end - len(window.weights), window.start)
     _require(_is_power_of_two(size) and _is_power_of_two(window.limit), "window")
     _require(size <= window.limit <= MOST_WINDOW_ROWS, "window")
-    _require(window.end < size or size == window.limit, "window")
+    _require(
+        0 <= window.start <= window.end and (window.end - oldest < size or size == window.limit),
+        "window",
+    )
     serials = np.arange(oldest, window.end)
     serials = serials[tree.rows["leaf"][serials % size] != NONE]
     owners, links = tree.rows["leaf"][serials % size], tree.links[serials % size]
@@ -104,5 +119,7 @@ def _check_window(learner: Learner, categories: int) -> None:
     linked = np.concatenate([serials - links, tree.leaves["newest"][live]])
     owners = np.concatenate([owners, live])[linked >= oldest]
     _require((tree.rows["leaf"][linked[linked >= oldest] % size] == owners).all(), "rows")
+    classes = window.outputs[: window.end * learner.loss.classifies]
+    _require(_within(classes[~np.isnan(classes)], 0, 1), "rows")
     values = window.inputs[: window.end, learner.columns.inputs["categorical"]]
     _require(_within(values[~np.isnan(values)], RARE, categories - 1), "rows")

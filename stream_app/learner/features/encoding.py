@@ -45,6 +45,8 @@ class Row(Component):
 
     inputs: Array = array("f8", "inputs")
     outputs: Array = array("f8", "outputs")
+    present: int = 0
+    """How many inputs it has."""
     category_count: int = 0
     categories: Array = array("i8", "inputs")
     """Its categories that have ids, rising, so that sums do not depend on the order of fields."""
@@ -53,6 +55,9 @@ class Row(Component):
     unknown_count: int = 0
     unknown: Array = array(ENTRY, 16_384)
     """The key and cell of each field, category or class that should enter the vocabulary."""
+    unseen_count: int = 0
+    unseen: Array = array("u8", 16_384)
+    """The keys of its other unknown fields."""
     input_guesses: Array = array("i8", "inputs")
     """The input of each of the last record's cells. Most records repeat them."""
 
@@ -83,6 +88,16 @@ def _note_unknown(row: Changed[Row], key: np.uint64, cell: int) -> None:
 
 
 @inlined
+def _note_field(row: Changed[Row], vocabulary: Vocabulary, key: np.uint64, cell: int) -> None:
+    needed = vocabulary.field_sightings
+    if needed == 1 or (needed > 1 and is_due_to_enter(vocabulary, key)):
+        _note_unknown(row, key, cell)
+    elif needed > 1 and row.unseen_count < len(row.unseen):
+        row.unseen[row.unseen_count] = key
+        row.unseen_count += 1
+
+
+@inlined
 def _find_input(row: Changed[Row], vocabulary: Vocabulary, key: np.uint64, position: int) -> int:
     if position >= len(row.input_guesses):
         return look_up(vocabulary.input_table, key)
@@ -109,7 +124,7 @@ def encode_inputs(
 ) -> None:
     for input in range(len(row.inputs)):
         row.inputs[input] = np.nan
-    row.category_count = row.unknown_count = 0
+    row.present = row.category_count = row.unknown_count = row.unseen_count = 0
     first = table.starts[index]
     for cell in range(first, table.starts[index + 1]):
         value, key = table.values[cell], table.field_keys[table.columns[cell]]
@@ -117,8 +132,9 @@ def encode_inputs(
             continue
         input = _find_input(row, vocabulary, key, cell - first)
         if input == NONE:
-            _note_unknown(row, key, cell)
+            _note_field(row, vocabulary, key, cell)
             continue
+        row.present += 1
         if key & np.uint64(1):
             key = row.rare_keys[input] = _value_key(table, cell)
             value = look_up(vocabulary.category_table, key)
@@ -158,10 +174,21 @@ def encode_outputs(
     return has_target
 
 
-@inlined
-def count_rare_categories(
-    vocabulary: Changed[Vocabulary], columns: Changed[Columns], row: Row, serial: int
+@step
+def count_sightings(
+    vocabulary: Changed[Vocabulary], columns: Changed[Columns], row: Changed[Row], serial: int
 ) -> None:
+    """Of the row's rare categories and unknown fields, in an order that is not the record's own."""
+    keys = row.unseen
+    for gap in (701, 132, 23, 4, 1):  # Shell sort
+        for index in range(gap, row.unseen_count):
+            place, key = index, keys[index]
+            while place >= gap and keys[place - gap] > key:
+                keys[place] = keys[place - gap]
+                place -= gap
+            keys[place] = key
+    for index in range(row.unseen_count):
+        count_sighting(vocabulary, keys[index], serial)
     for input in range(columns.input_count):
         if columns.inputs[input].categorical and row.inputs[input] == RARE:
             columns.inputs[input].novel += count_sighting(vocabulary, row.rare_keys[input], serial)

@@ -21,6 +21,8 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Vocabulary(Component):
+    field_sightings: int = 1
+    """At which sighting a new field enters: at once while there are few, and at 0 never."""
     category_count: int = 0
     category_bytes: int = 0
     """What the categories take in a snapshot."""
@@ -31,7 +33,7 @@ class Vocabulary(Component):
     output_keys: Array = array("u8", "outputs")
     categories: Array = array(CATEGORY, "categories")
     sightings: Array = array("u8", "sightings")
-    """A fixed-size count of the categories that have not entered yet."""
+    """A fixed-size count of the categories and fields that have not entered yet."""
     input_table: Array = array(ENTRY, "table")
     output_table: Array = array(ENTRY, "table")
     category_table: Array = array(ENTRY, "table")
@@ -108,7 +110,8 @@ def count_sighting(vocabulary: Changed[Vocabulary], key: np.uint64, serial: int)
     """Returns whether it is the first."""
     sightings, place = vocabulary.sightings, _sighting(vocabulary.sightings, key, serial)
     is_first = sightings[place] | _COUNT != key | _COUNT
-    sightings[place] = (key & ~_COUNT if is_first else sightings[place]) + np.uint64(1)
+    count = np.uint64(0) if is_first else sightings[place] & _COUNT
+    sightings[place] = key & ~_COUNT | min(count + np.uint64(1), np.uint64(SIGHTINGS_TO_ENTER - 1))
     return is_first
 
 

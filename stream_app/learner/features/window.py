@@ -14,15 +14,25 @@ class Window(Component):
 
     end: int = 0
     """The serial of the next row."""
+    start: int = 0
+    """No row is older, though a window that has grown again has room for some."""
     limit: int = 0
     inputs: Array = array("f8", "window", "inputs", fill=np.nan)
     outputs: Array = array("f8", "window", "outputs", fill=np.nan)
+    predictions: Array = array("f8", "window", "outputs", fill=np.nan)
+    """What the model would have answered just before it learned the row."""
     weights: Array = array("f8", "window")
+
+
+def latest_slots(window: Window, most: int = MOST_WINDOW_ROWS) -> Array:
+    """Oldest first."""
+    size = len(window.weights)
+    return np.arange(max(window.end - min(size, most), window.start), window.end) & (size - 1)
 
 
 @inlined
 def oldest_serial(window: Window) -> int:
-    return max(window.end - len(window.weights), 0)
+    return max(window.end - len(window.weights), window.start)
 
 
 @inlined
@@ -31,14 +41,15 @@ def slot_of(window: Window, serial: int) -> int:
 
 
 @inlined
-def append(window: Changed[Window], inputs: Array, outputs: Array, weight: float) -> int:
-    """Returns the row's serial."""
+def append(
+    window: Changed[Window], inputs: Array, outputs: Array, prediction: Array, weight: float
+) -> None:
     slot = slot_of(window, window.end)
     prefetch(window.inputs, slot + 2, slot + 3)
     for input in range(len(inputs)):
         window.inputs[slot, input] = inputs[input]
     for output in range(len(outputs)):
         window.outputs[slot, output] = outputs[output]
+        window.predictions[slot, output] = prediction[output].value
     window.weights[slot] = weight
     window.end += 1
-    return window.end - 1

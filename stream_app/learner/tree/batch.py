@@ -30,6 +30,8 @@ class TrainingData(NamedTuple):
 
 class LeafBatch(Component):
     count: int = 0
+    older: int = 0
+    """The serial of the leaf's next older row."""
     slots: Array = array("i4", PADDED_ROWS)
     """In the window."""
     weights: Array = array("f8", PADDED_ROWS)
@@ -45,9 +47,11 @@ class LeafBatch(Component):
 
 
 @step
-def load_rows(batch: Changed[LeafBatch], tree: Tree, window: Window, leaf: int, most: int) -> None:
-    """Gather a leaf's latest rows. Missing values pad the last vector."""
-    slots, count, serial = batch.slots, 0, tree.leaves[leaf].newest
+def load_rows(
+    batch: Changed[LeafBatch], tree: Tree, window: Window, serial: int, most: int
+) -> None:
+    """Gather a leaf's rows, from this one back. Missing values pad the last vector."""
+    slots, count = batch.slots, 0
     oldest = oldest_serial(window)
     while serial >= oldest and count < min(most, BATCH_ROWS):
         slot = slots[count] = slot_of(window, serial)
@@ -55,7 +59,7 @@ def load_rows(batch: Changed[LeafBatch], tree: Tree, window: Window, leaf: int, 
         prefetch(window.outputs, slot, slot + 1)
         prefetch(window.weights, slot, slot + 1)
         serial, count = serial - tree.links[slot], count + 1
-    slots[slice_at(count)], batch.count = 0.0, count
+    slots[slice_at(count)], batch.count, batch.older = 0.0, count, serial
     for some in simd_slices(count):
         places, real = slots[some], before(some, count)
         batch.weights[some] = where(real, window.weights[places], 0.0)
@@ -88,8 +92,7 @@ def fill_design(batch: Changed[LeafBatch], tree: Tree, data: TrainingData, leaf:
         responses = batch.responses[output]
         for rows in simd_slices(count):
             responses[rows] = batch.outputs[output][rows] - tree.leaf_outputs[leaf, output].origin
-            if data.loss.classifies:
-                responses[rows] -= tree.offsets[:, output][batch.slots[rows]]
+            responses[rows] -= tree.offsets[:, output][batch.slots[rows]]
         for input in range(columns.input_count):
             if columns.inputs[input].categorical:
                 categories = batch.inputs[input]

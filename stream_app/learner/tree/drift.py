@@ -2,6 +2,7 @@
 
 from stream_app.jit.component import NONE, Array, Changed, Component, Record
 from stream_app.jit.kernels import inlined
+from stream_app.learner.levels import AUTOCORRELATED
 
 TOLERANCE = 1.25
 ALARM = 80.0
@@ -11,7 +12,6 @@ CAP = 6.0
 TYPICAL_ROWS = 500
 WARM_UP_ROWS = 50
 FIRST_REVIEW = 192
-AUTOCORRELATED = 0.03
 AUTOCORRELATED_REVIEW = 4096
 """Where errors are autocorrelated, short rises are usual, so one must last this long."""
 RECOVERY_ROWS = 1024

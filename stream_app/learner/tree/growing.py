@@ -5,6 +5,7 @@ import numpy as np
 from stream_app.jit.component import NONE, Array, Changed, Record
 from stream_app.jit.hints import either
 from stream_app.jit.kernels import inlined, lean_kernel, step
+from stream_app.learner.features.columns import Columns
 from stream_app.learner.features.window import Window, slot_of
 from stream_app.learner.settings import DEPTH_LIMIT
 from stream_app.learner.tree.observers.criterion import MEMBERS, clear
@@ -47,7 +48,9 @@ def new_leaf(tree: Changed[Tree], window: Window, source: int, parent: int) -> i
 
 
 @step
-def split_leaf(tree: Changed[Tree], window: Window, index: int, split: Record, gain: float) -> None:
+def split_leaf(
+    tree: Changed[Tree], columns: Columns, window: Window, index: int, split: Record, gain: float
+) -> None:
     """Turn a leaf into an inner node. Its children take over its rows in the window."""
     node = tree.nodes[index]
     left, right = new_leaf(tree, window, index, index), new_leaf(tree, window, index, index)
@@ -63,13 +66,59 @@ def split_leaf(tree: Changed[Tree], window: Window, index: int, split: Record, g
         child = either(goes_left(node, window.inputs[slot, node.input]), left, right)
         assign_row(tree, window, child, serial)
         serial = serial + link if link else NONE
-    # Rows that have left the window are shared out as those in it were.
-    share = tree.leaves[index].weight / (tree.leaves[left].weight + tree.leaves[right].weight)
+    share_past(tree, columns, (index,), (left, right))
     for child in (left, right):
         leaf = tree.leaves[child]
-        leaf.weight *= share
         leaf.visits = leaf.rows
         leaf.born = leaf.oldest_unobserved if leaf.rows else window.end
+
+
+@inlined
+def _sum(
+    tree: Tree, leaves: Array | tuple[int, ...], output: int, origin: float
+) -> tuple[float, float]:
+    """These leaves' weight of rows with this output, and their mean less `origin`."""
+    weight = total = 0.0
+    for leaf in leaves:
+        model = tree.leaf_outputs[leaf, output]
+        weight += model.weight
+        total += model.total + model.weight * (model.origin - origin)
+    return weight, total / weight
+
+
+@step
+def share_past(
+    tree: Changed[Tree],
+    columns: Columns,
+    old: Array | tuple[int, ...],
+    new: Array | tuple[int, ...],
+) -> None:
+    """Scale the counts and totals of new leaves, which know only recent rows, up to the old ones'.
+
+    The nodes above them then keep their true averages. Each mean stays within the output's range.
+    """
+    old_weight = new_weight = 0.0
+    for leaf in old:
+        old_weight += tree.leaves[leaf].weight
+    for leaf in new:
+        new_weight += tree.leaves[leaf].weight
+    for leaf in new:
+        tree.leaves[leaf].weight *= old_weight / max(new_weight, 1e-300)
+    for output in range(len(columns.outputs)):
+        low, high = columns.outputs[output].low, columns.outputs[output].high
+        (old_weight, old_mean), (new_weight, new_mean) = (
+            _sum(tree, old, output, low),
+            _sum(tree, new, output, low),
+        )
+        if np.isnan(old_mean - new_mean):
+            continue
+        end = 0.0 if old_mean < new_mean else high - low
+        toward = (old_mean - new_mean) / (end - new_mean) if end != new_mean else 0.0
+        for leaf in new:
+            model = tree.leaf_outputs[leaf, output]
+            model.total += toward * (model.weight * (low - model.origin + end) - model.total)
+            model.total *= old_weight / new_weight
+            model.weight *= old_weight / new_weight
 
 
 @step
@@ -125,6 +174,10 @@ def _drop_weakest(
     while nodes[nearest].left != NONE:
         nearest = nodes[nearest].left if nodes[parent].left == weakest else nodes[nearest].right
     tree.leaves[nearest].weight += tree.leaves[weakest].weight
+    for output in range(tree.leaf_outputs.shape[1]):
+        kept = tree.leaf_outputs[nearest, output]
+        weight, mean = _sum(tree, (nearest, weakest), output, kept.origin)
+        kept.weight, kept.total = weight, weight * mean if weight > 0 else 0.0
     nodes[weakest].live = nodes[parent].live = False
     tree.dropped_leaves += 1
     return True
@@ -160,6 +213,11 @@ def make_room(tree: Changed[Tree], window: Window, leaf: int, gain: float) -> bo
 @lean_kernel
 def start_subtree(tree: Changed[Tree], window: Window, source: int, parent: int) -> int:
     return new_leaf(tree, window, source, parent)
+
+
+@lean_kernel
+def inherit_past(tree: Changed[Tree], columns: Columns, old: Array, new: Array) -> None:
+    share_past(tree, columns, old, new)
 
 
 @lean_kernel

@@ -12,8 +12,9 @@ from stream_app.learner.tree.observers.pool import PADDED_ROWS
 from stream_app.learner.tree.ridge import solve_leaf
 from stream_app.learner.tree.structure import Tree
 
-SCALE_ROWS = 100
+SCALE_ROWS = 600
 """A leaf's scale is a moving average over this many rows."""
+INHERITED_ROWS = 20
 
 
 class FitWorkspace(Component):
@@ -32,7 +33,21 @@ def widen_range(model: Changed[Record], low: float, high: float) -> None:
 
 @inlined
 def update_scale(model: Changed[Record], rows: int, error: float) -> None:
-    model.scale += 1 / min(rows + 1, SCALE_ROWS) * (error - model.scale)
+    model.scale += (error - model.scale) / min(rows + 1, SCALE_ROWS)
+
+
+@inlined
+def start_scales(tree: Changed[Tree], batch: LeafBatch, index: int) -> None:
+    """A new leaf's own residuals replace the scale that it inherited, as far as they are many."""
+    free = max(batch.count - tree.leaves[index].terms, 0)
+    for output in range(len(batch.outputs)):
+        model, errors = tree.leaf_outputs[index, output], 0.0
+        for row in range(batch.count):
+            errors += abs(batch.residuals[output, row])
+        model.scale = (
+            errors * free / max(batch.count - tree.leaves[index].terms / 2, 1.0)
+            + INHERITED_ROWS * model.scale
+        ) / (free + INHERITED_ROWS)
 
 
 @inlined
@@ -45,6 +60,14 @@ def _cover(model: Changed[Record], responses: Array, count: int, afresh: bool) -
     if afresh and low <= high:
         model.low, model.high = low, high
     widen_range(model, low, high)
+
+
+@inlined
+def _rarity(leaf: Record, model: Record, memory_rows: float) -> float:
+    """Rows that lack a target hold its fit in place, so the others must pull so much harder."""
+    if not 0 < model.weight < 0.99 * leaf.weight:
+        return 1.0
+    return min(leaf.rows, memory_rows) / min(leaf.rows * model.weight / leaf.weight, memory_rows)
 
 
 @step
@@ -61,16 +84,21 @@ def fit_leaf(
     Earlier moments fade over `memory_rows`.
     """
     leaf = tree.leaves[index]
-    count, leaf.unfitted = min(leaf.unfitted, batch.count), 0
+    count = min(leaf.unfitted, batch.count)
+    leaf.unfitted -= count
     if count == 0:
         return
     for rows in simd_slices(count):
-        share = 1.0
+        # The outputs share one weight, the largest, and the others take shorter steps for it.
+        share = 1e-300
         for output in range(len(batch.outputs)):
-            residuals, scale = batch.residuals[output][rows], tree.leaf_outputs[index, output].scale
-            delta = losses.huber_delta(data.loss, scale, losses.FIT_DELTA)
-            share = min(share, delta / (abs(residuals) + 1e-300))
-            work.working_responses[output][rows] = batch.fitted[output][rows] + residuals
+            scale = tree.leaf_outputs[index, output].scale
+            share = max(share, losses.hessian(data.loss, batch.residuals[output][rows], scale))
+        for output in range(len(batch.outputs)):
+            scale = tree.leaf_outputs[index, output].scale
+            step = losses.gradient(data.loss, batch.residuals[output][rows], scale) / share
+            step *= _rarity(leaf, tree.leaf_outputs[index, output], memory_rows)
+            work.working_responses[output][rows] = batch.fitted[output][rows] + step
         work.weights[rows] = share * batch.weights[rows]
     keep, responses = 1 / (1 + count / memory_rows), work.working_responses
     for output in range(len(batch.outputs)):

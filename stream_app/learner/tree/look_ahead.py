@@ -42,15 +42,15 @@ def explained_unsplit(
 @step
 def explained_split(
     ahead: Changed[LookAhead], batch: LeafBatch, terms: Array, scales: Array, split: Record
-) -> float:
-    """The same for a model on each side. Call `explained_unsplit` first.
+) -> tuple[float, int]:
+    """The same for a model on each side, and the smaller side's rows. Call the above first.
 
     Only the smaller side is summed. The other's moments are the batch's less those.
     """
     size, gram, cross = len(terms), ahead.side_gram, ahead.side_cross
     few = _gather_smaller_side(ahead, batch, size, split)
     if few < LEAST_ROWS:
-        return 0.0
+        return 0.0, few
     design = ahead.design[:size]
     add_moments(gram, cross, 0.0, design, ahead.residuals, ahead.weights, few, ahead.products)
     smaller = _explained(ahead.system, terms, gram, cross, few, scales)
@@ -59,7 +59,7 @@ def explained_split(
             gram[term][some] = ahead.gram[term][some] - gram[term][some]
         for output in range(len(cross)):
             cross[output][some] = ahead.cross[output][some] - cross[output][some]
-    return smaller + _explained(ahead.system, terms, gram, cross, batch.count - few, scales)
+    return smaller + _explained(ahead.system, terms, gram, cross, batch.count - few, scales), few
 
 
 @inlined

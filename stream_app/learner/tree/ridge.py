@@ -9,8 +9,8 @@ from stream_app.learner.features.columns import Columns
 from stream_app.learner.least_squares import eliminate, solve, square
 from stream_app.learner.tree.structure import Tree
 
-RIDGE = 4.0
-CHILD_RIDGE = 12.0
+RIDGE = 5.0
+CHILD_RIDGE = 18.0
 """Stronger below the root, where the prior is the parent's model and not zero."""
 SLOW_RIDGE = 0.01
 LEAST_AUTOCORRELATION = 0.1
@@ -83,7 +83,12 @@ def solve_leaf(
     system: Changed[Array],
 ) -> None:
     """A slow input keeps its slope if it explains nearly everything, as on sorted rows."""
-    leaf, terms, ridge, again = tree.leaves[index], tree.terms[index], _ridge(tree, index), False
+    leaf, terms, ridge, again = (
+        tree.leaves[index],
+        tree.terms[index],
+        _ridge(tree, index),
+        False,
+    )
     for term in range(1, leaf.terms):
         terms[term].slow_ridge = 0.0
     _solve(tree, index, ridge, system)

@@ -23,6 +23,7 @@ from stream_app.learner.tree.observers.criterion import (
     WEIGHT,
     Criterion,
     aim,
+    discount,
 )
 from stream_app.learner.tree.observers.pool import BATCH_ROWS, extent, forget, set_size
 from stream_app.learner.tree.observers.update import observe
@@ -33,13 +34,19 @@ from stream_app.learner.tree.workspace import TreeWorkspace
 PROMISING = 0.6
 """The share of the needed merit at which a split is given a look-ahead."""
 LOOK_AHEAD_ROWS = 512
-SLOPE_PENALTY = 1.2
+SLOPE_PENALTY = 1.5
 """The merit that each slope of a look-ahead's children is taken to gain from noise."""
 TIED = 0.9
 """The share of the needed merit that is enough once the Hoeffding bound is under the threshold."""
 LEAST_NOISE = 1e-8
-LEAST_CLASS_NOISE = 0.003
-"""Shares of an output's squared range, so that a leaf that is already right stays whole."""
+LEAST_CLASS_NOISE = 0.0012
+LEAST_SHARE = 0.02
+"""Floors on the noise, so that a leaf that is already right stays whole: as shares of its squared
+range, and of the whole tree's squared error."""
+NORMAL_CUBES = 1.6
+"""The mean absolute cube of a standard normal distribution."""
+TAIL_PENALTY = 0.25
+CLASS_TAIL_PENALTY = 0.03
 COARSE_NODES = 8
 FINE_NODES = 24
 """Pruning keeps about this many of an observer's nodes where splits are bad, and where good."""
@@ -49,13 +56,12 @@ FINE_NODES = 24
 def fill_row_sums(
     sums: Changed[Array], batch: Changed[LeafBatch], tree: Tree, data: TrainingData, leaf: int
 ) -> None:
-    """Also clips the outliers among the batch's residuals."""
+    """Also turns the batch's residuals into the loss's gradients."""
     for output in range(len(batch.outputs)):
         residuals, fitted, column = batch.residuals[output], batch.fitted[output], SUMS + 2 * output
         scale = tree.leaf_outputs[leaf, output].scale
-        delta = losses.huber_delta(data.loss, scale, losses.SPLIT_DELTA)
         for row in range(batch.count):
-            residual = residuals[row] = min(max(residuals[row], -delta), delta)
+            residual = residuals[row] = losses.gradient(data.loss, residuals[row], scale)
             weight = sums[row, WEIGHT] = batch.weights[row]
             sums[row, column + TARGET] = weight * (fitted[row] + residual)
             sums[row, column + RESIDUAL] = weight * residual
@@ -69,14 +75,26 @@ def _row_weight(tree: Tree, leaf: int) -> float:
 @inlined
 def _set_scales(criterion: Changed[Criterion], tree: Tree, data: TrainingData, leaf: int) -> None:
     """Put merits in units of the noise, so that no target outweighs another by its scale."""
-    least = LEAST_CLASS_NOISE if data.loss.classifies else LEAST_NOISE
+    observers, classifies, skewness = tree.observers, data.loss.classifies, 0.0
     for index in range(len(criterion.scales)):
-        output = data.columns.outputs[index]
-        floor = _row_weight(tree, leaf) * least * square(output.high - output.low)
-        noise = tree.observers.noise[leaf, index] / tree.observers.totals[leaf, WEIGHT] + floor
+        model, weight = tree.leaf_outputs[leaf, index], observers.totals[leaf, WEIGHT]
+        least = LEAST_CLASS_NOISE if classifies else LEAST_NOISE * square(model.high - model.low)
+        usual = min(data.levels.outputs[index].power, data.columns.outputs[index].variance)
+        least = max(least, LEAST_SHARE * usual)
+        squares = observers.noise[leaf, index] + weight * _row_weight(tree, leaf) * least
         # Autocorrelated rows are less evidence than their number.
-        criterion.scales[index] = noise / (1 - data.levels.outputs[index].autocorrelation)
-    search.invert_noise(criterion.scales, data.loss.classifies)
+        criterion.scales[index] = (
+            squares / weight / (1 - data.levels.outputs[index].autocorrelation)
+        )
+        if squares > 0:
+            cubes = observers.cubes[leaf, index] / squares
+            skewness = max(skewness, cubes * np.sqrt(observers.rows[leaf] / squares) - NORMAL_CUBES)
+    search.invert_noise(criterion.scales, classifies)
+    criterion.tail = (
+        (CLASS_TAIL_PENALTY if classifies else TAIL_PENALTY)
+        * skewness
+        * np.sqrt(_row_weight(tree, leaf))
+    )
 
 
 @inlined
@@ -108,7 +126,7 @@ def attempt_split(
     split, merit, thorough = splits[best], 0.0, leaf.rows >= leaf.thorough_at
     if thorough or split.merit > PROMISING * needed:
         if work.batch.count < min(leaf.rows, LOOK_AHEAD_ROWS):
-            load_rows(work.batch, tree, data.window, index, LOOK_AHEAD_ROWS)
+            load_rows(work.batch, tree, data.window, leaf.newest, LOOK_AHEAD_ROWS)
             fill_design(work.batch, tree, data, index)
             fill_row_sums(work.row_sums, work.batch, tree, data, index)
         # Residuals are blind to a pure interaction, so each time that the leaf has doubled, the
@@ -127,7 +145,7 @@ def attempt_split(
     if not merit > needed:
         _prune(tree, data, index, bar, work.criterion)
     elif growing.make_room(tree, data.window, index, merit / rows):
-        growing.split_leaf(tree, data.window, index, split, merit / rows)
+        growing.split_leaf(tree, data.columns, data.window, index, split, merit / rows)
     else:
         forget(tree.observers, index)
         leaf.attempt_at = tree.grace_period
@@ -146,7 +164,10 @@ def _look_ahead(
             continue
         by = RESIDUAL if place < 2 else TARGET
         split = work.splits[by, inputs[place]]
-        gain = explained_split(work.look_ahead, work.batch, terms, scales, split) - unsplit
+        gain, few = explained_split(work.look_ahead, work.batch, terms, scales, split)
+        gain = discount(
+            work.criterion, max(gain - unsplit, 0.0), max(few, 1) * _row_weight(tree, leaf)
+        )
         merit = max(gain - SLOPE_PENALTY * (len(terms) - 1), split.merit if by == RESIDUAL else 0.0)
         if merit > most:
             criterion, winner, most = by, inputs[place], merit

@@ -50,6 +50,7 @@ LEAF_OUTPUT = record(
 )
 TERM = record(input="i8", center="f8", slow_ridge="f8")
 ROW = record(leaf="i4", error="f4")
+"""The error is the square root of the loss that the row had before it was learned."""
 
 
 class Tree(Component):
@@ -82,7 +83,7 @@ class Tree(Component):
     queue: Array = array("i8", "nodes")
 
     # For each row of the window.
-    rows: Array = array(ROW, "window")
+    rows: Array = array(ROW, "window", fill=NONE)
     links: Array = array("u2", "window")
     """How many serials back its leaf's previous row is."""
     offsets: Array = array("f8", "window", "outputs")

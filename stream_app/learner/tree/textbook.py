@@ -42,9 +42,10 @@ def update_leaf(
     leaf, batch, inputs = tree.leaves[index], work.batch, (0, data.columns.input_count)
     attempts = leaf.waited >= leaf.attempt_at
     observes = attempts or must_observe(leaf, data.window)
-    load_rows(batch, tree, data.window, index, max(leaf.unfitted, leaf.unobserved * observes))
+    load_rows(batch, tree, data.window, leaf.newest, max(leaf.unfitted, leaf.unobserved * observes))
     fill_design(batch, tree, data, index)
     fit_leaf(tree, data, batch, index, np.inf, work.fit)
+    leaf.unfitted = 0
     if observes:
         fill_residuals(batch, tree, data, index)
         sums, leaf.unobserved = work.row_sums[: min(leaf.unobserved, batch.count)], 0
@@ -73,6 +74,7 @@ def _attempt_split(
     for output in range(len(criterion.scales)):
         criterion.scales[output] = leaf_variance(observers.totals[leaf], output)
     search.invert_noise(criterion.scales, data.loss.classifies)
+    criterion.tail = 0.0
     aim(criterion, observers.totals[leaf], VARIANCE_REDUCTION, float(LEAST_ROWS))
     best, second = search.best_two(splits, observers, data.columns, criterion, leaf, 1)
     bar = 0.0
@@ -81,7 +83,7 @@ def _attempt_split(
         ratio, merit = search.merit_ratio(splits, best, second), splits[best].merit
         clear = ratio < 1 - bound or bound < tree.tie_threshold
         if clear and growing.make_room(tree, data.window, leaf, merit):
-            growing.split_leaf(tree, data.window, leaf, splits[best], merit)
+            growing.split_leaf(tree, data.columns, data.window, leaf, splits[best], merit)
             for child in (tree.nodes[leaf].left, tree.nodes[leaf].right):
                 new = tree.leaves[child]  # its mean starts from its rows, but its observers empty
                 new.unobserved, new.waited, new.attempt_at = 0, 0, tree.grace_period

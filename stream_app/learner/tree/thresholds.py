@@ -45,7 +45,7 @@ def _fits_better(
 ) -> bool:
     gain = 0.0
     for index in range(len(row.outputs)):
-        output, residual = columns.outputs[index], row.outputs[index] - prediction[index].score
+        output, residual = columns.outputs[index], row.outputs[index] - prediction[index].base
         change = leaf_score(tree, columns, other, index, row.inputs)
         change -= leaf_score(tree, columns, leaf, index, row.inputs)
         if output.high > output.low and not np.isnan(residual):

@@ -1,5 +1,7 @@
 """The split criterion: how good splits are, from the sums on their left, eight at a time."""
 
+import numpy as np
+
 from stream_app.jit.component import NONE, Array, Changed, Component, Record, array, record
 from stream_app.jit.kernels import inlined, step
 from stream_app.jit.simd import (
@@ -44,6 +46,8 @@ class Criterion(Component):
     kind: int = RESIDUAL
     """RESIDUAL or TARGET for the fall in that sum of squares, or VARIANCE_REDUCTION."""
     least_weight: float = 0.0
+    tail: float = 0.0
+    """How much heavier than a normal distribution's the residuals' tails are."""
     scales: Array = array("f8", "outputs")
     """The weight of each output."""
     total: Array = array("f8", "sums")
@@ -132,6 +136,16 @@ def _left(criterion: Criterion, times: float, column: int) -> Vector:
 
 
 @inlined
+def discount(criterion: Criterion, merit: Vector, smaller_side: Vector) -> Vector:
+    """Bernstein's correction: with heavy tails, a few rows can give a high merit by chance."""
+    return (
+        merit / (1.0 + criterion.tail * np.sqrt(merit / smaller_side))
+        if criterion.tail > 0
+        else merit
+    )
+
+
+@inlined
 def _merits(criterion: Criterion, times: float) -> Vector:
     """The merit of sending each side, and `times` the missing values, to the left."""
     whole, merits, weight = criterion.total, 0.0, _left(criterion, times, WEIGHT)
@@ -143,7 +157,7 @@ def _merits(criterion: Criterion, times: float) -> Vector:
             column = SUMS + 2 * output + criterion.kind
             gap = _left(criterion, times, column) * whole[WEIGHT] - whole[column] * weight
             merits += criterion.scales[output] * gap * gap
-        merits /= weight * rest * whole[WEIGHT]
+        merits = discount(criterion, merits / (weight * rest * whole[WEIGHT]), min(weight, rest))
     return where(min(weight, rest) < criterion.least_weight, 0.0, merits)
 
 

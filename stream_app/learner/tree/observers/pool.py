@@ -24,6 +24,8 @@ class Observers(Component):
     totals: Array = array("f8", "nodes", "sums")
     noise: Array = array("f8", "nodes", "outputs")
     """The sum of the squares of the rows' weighted residuals."""
+    cubes: Array = array("f8", "nodes", "outputs")
+    """And of their absolute cubes."""
     spans: Array = array(SPAN, "nodes", "inputs")
     pool: Array = array("f8", "pool", "sums")
     merits: Array = array("f8", "pool")
@@ -32,7 +34,7 @@ class Observers(Component):
     def clear(self, leaves: Array) -> None:
         self.size -= self.spans["size"][leaves].sum()
         self.spans["size"][leaves] = self.totals[leaves] = 0
-        self.rows[leaves] = self.noise[leaves] = 0
+        self.rows[leaves] = self.noise[leaves] = self.cubes[leaves] = 0
 
     def nodes_of(self, spans: Array) -> Array:
         """A copy of these spans' nodes, one span after another."""
@@ -70,6 +72,7 @@ def forget(observers: Changed[Observers], leaf: int) -> None:
         set_size(observers, observers.spans[leaf, input], 0)
     clear(observers.totals[leaf])
     clear(observers.noise[leaf])
+    clear(observers.cubes[leaf])
     observers.rows[leaf] = 0
 
 

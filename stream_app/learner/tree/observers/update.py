@@ -56,13 +56,15 @@ def pool_needed(
 def _add_totals(observers: Changed[Observers], leaf: int, sums: Array) -> None:
     observers.rows[leaf] += len(sums)
     for column in range(WEIGHT, sums.shape[1]):
-        total = squares = 0.0
+        total = squares = cubes = 0.0
         for row in range(len(sums)):
             total += sums[row, column]
             squares += square(sums[row, column])
+            cubes += square(sums[row, column]) * abs(sums[row, column])
         observers.totals[leaf, column] += total
         if column >= SUMS and (column - SUMS) % 2 == RESIDUAL:
             observers.noise[leaf, (column - SUMS) // 2] += squares
+            observers.cubes[leaf, (column - SUMS) // 2] += cubes
 
 
 @step

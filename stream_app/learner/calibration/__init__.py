@@ -1,0 +1,1 @@
+"""Curves that turn scores into true means, quantiles, intervals and probabilities."""
