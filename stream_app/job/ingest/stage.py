@@ -86,8 +86,10 @@ class IngestStage(Stage):
 
     async def fetch(self) -> list[Fetch | OutOfRange]:
         wait = self._pace.wait
-        if self._merge:
-            wait = POLL_SECONDS if self._merge.patience is None else self._merge.patience
+        if self._merge and self._merge.patience is not None:
+            wait = self._merge.patience
+        elif self._merge and len(set(map(self.reader.leader_of, self._progress))) > 1:
+            wait = min(wait, POLL_SECONDS)
         eager = self._pace.prompt or self._is_behind
         return await self.reader.fetch(self._next_offsets(), wait, 1 if eager else GATHER_BYTES)
 

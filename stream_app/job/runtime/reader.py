@@ -109,14 +109,17 @@ class Reader:
         end = await self._consumer.end_offsets([asked])
         return first[asked], end[asked]
 
+    def leader_of(self, partition: Partition) -> int | None:
+        leader = self._client.cluster.leader_for_partition(TopicPartition(*partition))
+        return None if leader == -1 else leader
+
     def ask(self, positions: Mapping[Partition, int], wait: float, least_bytes: int = 1) -> None:
         """Starts a request to each broker that has none under way. `fetch` collects them."""
         if self._answered(positions):
             return
         by_leader: dict[int | None, dict[Partition, int]] = defaultdict(dict)
         for partition, position in positions.items():
-            leader = self._client.cluster.leader_for_partition(TopicPartition(*partition))
-            by_leader[None if leader == -1 else leader][partition] = position
+            by_leader[self.leader_of(partition)][partition] = position
         for leader, asked in by_leader.items():
             if leader not in self._requests:
                 request = self._request(leader, asked, wait, least_bytes)
