@@ -80,12 +80,10 @@ class Backtest:
 
     def _without_times(self, rows: Rows) -> Rows:
         """A question cannot know when its label will come. Its own time is a feature like any."""
-        hidden, table = {self.label_time}, rows.batch.features
+        hidden = {self.label_time}
         if self.spec.role(self.question_time) == "ignored":
             hidden.add(self.question_time)
-        is_hidden = np.array([field.name in hidden for field in table.fields], bool)
-        table = replace(table, values=np.where(is_hidden[table.columns], np.nan, table.values))
-        return replace(rows, batch=replace(rows.batch, features=table.compact()))
+        return replace(rows, batch=rows.batch.without(hidden.__contains__))
 
 
 def _column_times(chunk: Chunk, name: str, file: FileInput) -> NDArray[np.float64]:

@@ -122,7 +122,7 @@ class Worker:
             destinations=Destinations(
                 topics["snapshots"], topics.get("predictions"), topics["dead-letters"]
             ),
-            factory=StreamTrees(self.settings, self.spec.task, self.labels, sampler).factory,
+            factory=StreamTrees(self.settings, self.spec, self.labels, sampler).factory,
             pace=self.pace,
             rules=self.rules,
         )

@@ -1,7 +1,7 @@
 """The one shape in which rows reach a model, whatever they were read from."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, pairwise
 from typing import Any, Literal, NamedTuple
@@ -188,6 +188,14 @@ class Batch:
             SparseTable.concatenate([part.targets for part in parts]),
             np.concatenate([np.empty(0), *(part.weights for part in parts)]),
         )
+
+    def without(self, is_dropped: Callable[[str], bool]) -> "Batch":
+        """The same rows, without the features whose names it picks."""
+        table = self.features
+        if not any(dropped := [is_dropped(field.name) for field in table.fields]):
+            return self
+        values = np.where(np.array(dropped)[table.columns], np.nan, table.values)
+        return replace(self, features=replace(table, values=values).compact())
 
     def copy(self) -> "Batch":
         """A slice would keep all the rows around it in memory."""

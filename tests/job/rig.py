@@ -76,7 +76,9 @@ class Rig:
         self.input, self.blocks, self.sent = [], [], defaultdict(list)
         self.table, self.rules, self.may_publish = MemoryTable(), rules or Rules(), True
         labels = LabelPolicy(label_wait, default) if label_wait else None
-        self.factory = StreamTrees(LearnerSettings(**settings), None, labels, Sampler(0)).factory
+        self.factory = StreamTrees(
+            LearnerSettings(**settings), spec or RecordSpec(), labels, Sampler(0)
+        ).factory
         self._ingest = Ingest(
             spec or RecordSpec(), labels, None, topic("blocks"), topic("dead-letters")
         )

@@ -149,6 +149,8 @@ class Step:
     @cached_property
     def batch(self) -> Batch:
         arrived = self._block.rows.batch.slice(self._arrivals.start, self._arrivals.stop)
+        if len(arrived.features.categories) > len(arrived):  # most are other models'
+            arrived = arrived.compact()
         default = self._pairing.default
         parts = [
             arrived,

@@ -59,6 +59,8 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     """The watermark at which one of its records stops waiting."""
     logged: frozenset[int] = frozenset()
     """Hashes of the warnings in its last snapshot, which the log already has."""
+    options: int = 0
+    """A hash of the options that it last learned under."""
 
 
 class Manifest(msgspec.Struct):

@@ -50,6 +50,8 @@ class ModelFactory:
     load: Callable[[Parts], ManagedModel]
     learners: tuple[str, ...]
     """Snapshots are published under the first. A deletion removes those of all."""
+    options: int = 0
+    """A hash of the options that models take up when they next learn, even if it is no rows."""
 
 
 class ModelHandle:
@@ -66,7 +68,7 @@ class ModelHandle:
         """The model holds every block below this."""
         self.version, self.published = note.version, note.published
         self.deleted, self.set_aside = note.deleted, note.set_aside
-        self.due, self._logged = note.due, note.logged
+        self._due, self._logged, self._options = note.due, note.logged, note.options
         self.changed = False
         self.behind = False
         """It failed and lost its unsaved rows. It takes no more until the shard has rewound."""
@@ -97,6 +99,12 @@ class ModelHandle:
     def is_pending(self) -> bool:
         return self.changed or not self.published
 
+    def is_due(self, now: int) -> bool:
+        """Whether it has work even without new rows: waits to end, or options to take up."""
+        has_waits = self._due is not None and self._due <= now
+        is_active = not (self.deleted or self.set_aside)
+        return is_active and (has_waits or self._options != self._factory.options)
+
     def learn(self, block: Block, rows: range, offsets: range, now: int, outputs: Outputs) -> None:
         """Learns `rows`, which are all that the blocks at `offsets` have for this model."""
         self.deleted, before, clock = False, self.version, time.monotonic()
@@ -107,7 +115,8 @@ class ModelHandle:
             with self._guard():
                 managed = self._load()
                 managed.learn(block, rows, now, outputs)
-                self.version, self.due = managed.version, managed.due
+                self.version, self._due = managed.version, managed.due
+                self._options = self._factory.options
         if self.behind:
             return
         if self.set_aside:
@@ -118,7 +127,7 @@ class ModelHandle:
 
     def delete(self, offset: int) -> None:
         """Leaves only the version, so that a new model of this name gets higher ones."""
-        self.managed = self._saved = self._unsaved_from = self.set_aside = self.due = None
+        self.managed = self._saved = self._unsaved_from = self.set_aside = self._due = None
         self.offset, self.version = offset, self.version + 1
         self.deleted = self._owes_tombstones = self.changed = True
         self.published = self.behind = False
@@ -158,9 +167,8 @@ class ModelHandle:
         if not parts and self._saved:
             with self._guard():
                 parts = self._checkpoints.read(self._saved)
-        note = Note(
-            self.version, self.published, self.deleted, self.set_aside, self.due, self._logged
-        )
+        state = self.version, self.published, self.deleted, self.set_aside
+        note = Note(*state, self._due, self._logged, self._options)
         return Generation(self.name, self.offset, note), parts
 
     def note_saved(self, generation: Generation) -> None:

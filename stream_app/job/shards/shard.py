@@ -5,12 +5,14 @@ whole generation is valid, and replaying blocks from the cursor gives the same m
 """
 
 import asyncio
+import heapq
 import logging
 import sys
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -35,6 +37,8 @@ from stream_app.records.blocks import NO_TIME, Block, Deletion, Tick
 
 THREAD_ROWS = 10_000
 """So many rows are learned in a thread, beside ingest. For fewer, the hand-over costs more."""
+QUIET_AT_ONCE = 1000
+"""So many models without new rows are updated at a time, so that the others need not wait long."""
 
 _Work = tuple[ModelHandle, range, range]
 """A model, its range of the fetched rows, and the offsets of the blocks that they came in."""
@@ -129,7 +133,7 @@ class Shard:
     async def publish(self, handles: Collection[ModelHandle] | None = None) -> bool:
         """Sends the snapshots of changed models. False if that has to wait."""
         if handles is None:
-            await self._end_waits()
+            await self._update_quiet_models()
         waiting = [handle for handle in handles or self._touched.values() if not handle.published]
         reached = max(self.position, self._rewound_from)
         if waiting or self._claimed != reached:
@@ -221,15 +225,16 @@ class Shard:
         self._now = int(watermarks.max())
         return replace(block, watermarks=watermarks)
 
-    async def _end_waits(self) -> None:
-        """For models without new rows. They would do just the same before their next one."""
-        if self._now == NO_TIME or self.position < self._rewound_from:
+    async def _update_quiet_models(self) -> None:
+        """They would do just the same before their next row, so this only does it sooner."""
+        if self.position < self._rewound_from:
             return
         nothing, here = Block.empty(), range(self.position, self.position)
-        for handle in list(self.handles.values()):
-            is_due = handle.due is not None and handle.due <= self._now
-            if is_due and handle.offset <= self.position and not handle.set_aside:
-                await self._drain(nothing, deque([(handle, range(0), here)]))
+        due = [
+            h for h in self.handles.values() if h.is_due(self._now) and h.offset <= self.position
+        ]
+        for handle in heapq.nsmallest(QUIET_AT_ONCE, due, key=attrgetter("offset")):
+            await self._drain(nothing, deque([(handle, range(0), here)]))
         await self._outputs.flush()
 
     async def _learn_run(self, run: list[tuple[int, Block]], stop: int) -> None:

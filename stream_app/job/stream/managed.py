@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
 
 import msgspec
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from stream_app.job import metrics
 from stream_app.job.identity import describe_changes
@@ -21,7 +23,8 @@ from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel, compile_kernels
 from stream_app.records.blocks import Block
 from stream_app.records.frames import to_batch
-from stream_app.snapshots.format import Document, Task
+from stream_app.records.spec import RecordSpec
+from stream_app.snapshots.format import Document
 
 SCORE = "published-score"
 """A part that is saved beside the model's own."""
@@ -40,17 +43,23 @@ class StreamTrees:
     """Makes and loads this worker's models."""
 
     settings: LearnerSettings
-    task: Task | None
+    spec: RecordSpec
     labels: LabelPolicy | None
     """None without --predict."""
     sampler: Sampler
 
     @property
     def factory(self) -> ModelFactory:
-        return ModelFactory(self.create, self.load, learners=("stream", "id3"))
+        options = xxh3_64_intdigest(msgspec.json.encode(self.spec))
+        return ModelFactory(self.create, self.load, ("stream", "id3"), options)
+
+    @cached_property
+    def is_ignored(self) -> Callable[[str], bool]:
+        """Whether the options leave out a feature, which earlier ones may have let in."""
+        return lru_cache(maxsize=65_536)(lambda name: self.spec.role(name) != "feature")
 
     def create(self, name: str) -> "ManagedStreamModel":
-        model = StreamModel(name, self.settings, self.task)
+        model = StreamModel(name, self.settings, self.spec.task)
         return ManagedStreamModel(model, Pairing(name, self.labels or LabelPolicy()), None, self)
 
     def load(self, parts: Parts) -> "ManagedStreamModel":
@@ -74,7 +83,7 @@ class ManagedStreamModel:
     ) -> None:
         self.model, self._pairing = model, pairing
         self._published = PublishedScore(trees.sampler, score)
-        self._predicts = trees.labels is not None
+        self._trees, self._follows_options = trees, False
         self.version = 0
 
     @property
@@ -86,15 +95,19 @@ class ManagedStreamModel:
         return self._pairing.due
 
     def learn(self, block: Block, rows: range, now: int, outputs: Outputs) -> None:
-        if self._predicts:
+        if not self._follows_options:
+            self.version += self.model.follow(self._trees.spec.task, self._trees.is_ignored)
+            self._follows_options = True
+        if self._trees.labels:
             for step in self._pairing.steps(block, rows, now):
                 self._learn_step(block, step, outputs)
             if not self.model.records:  # so there is no snapshot to carry them
                 for warning in self._pairing.warnings:
                     warn_rarely("expired", f"The model {self.model.name!r}: {warning}")
             return
-        self._published.sample(block.rows.batch, rows.start, rows.stop)
-        refused = self.model.learn(block.rows.batch, rows.start, rows.stop).refused
+        batch = block.rows.batch.without(self._trees.is_ignored)
+        self._published.sample(batch, rows.start, rows.stop)
+        refused = self.model.learn(batch, rows.start, rows.stop).refused
         for refusal in refused:
             outputs.refuse(block, [refusal.position], refusal.cause, refusal.message)
         self._count(len(rows) - len(refused))
@@ -117,6 +130,7 @@ class ManagedStreamModel:
     def _learn_step(self, block: Block, step: Step, outputs: Outputs) -> None:
         learned = step.labelled.copy()
         if len(step):
+            step.batch = step.batch.without(self._trees.is_ignored)
             if learned.any():
                 self._published.sample(step.batch, 0, len(step))
             refused, answers = step.learn(self.model)

@@ -52,7 +52,7 @@ class PublishedScore:
         return len(self._snapshot)
 
     def sample(self, batch: Batch, start: int, stop: int) -> None:
-        if self._snapshot and time.monotonic() >= self._due_at:
+        if self._snapshot and stop > start and time.monotonic() >= self._due_at:
             rows = np.arange(start, stop, (stop - start) // SAMPLE_ROWS + 1)
             snapshot = Snapshot(msgspec.json.decode(self._snapshot, type=Document))
             self._tally.add(snapshot, batch.take(rows))
