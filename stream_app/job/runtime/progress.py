@@ -68,6 +68,7 @@ def obstacle() -> str | None:
     """What has kept the worker from its work for more than a moment, if anything has."""
     now = time.monotonic()
     for wait in _waits.copy().values():
-        if now - wait.since > BRIEF_WAIT_SECONDS and now - wait.retried_at < RETRY_SECONDS:
+        is_long = wait.retried_at - wait.since > BRIEF_WAIT_SECONDS
+        if is_long and now - wait.retried_at < RETRY_SECONDS:
             return wait.reason
     return hang(BRIEF_SILENCE_SECONDS)
