@@ -99,7 +99,8 @@ class Ingest:
         if before < ROWS_TO_JUDGE <= before + len(rows) and not is_labels:
             for doubt in reader.unmatched_options():
                 log.warning("%s: %s", source.topic, doubt)
-        return rows, keys if keeps_keys else None, refusals
+        has_keys = keeps_keys and keys is not None and keys.count(None) < len(keys)
+        return rows, keys if has_keys else None, refusals
 
 
 def _slices(messages: list[Message]) -> Iterator[list[Message]]:
