@@ -57,13 +57,44 @@ function calibrate(score, { calibration, low, high }) {
   return clip(score + interpolate(score, calibration.knots, calibration.shifts), low, high);
 }
 
+/** Little-endian, like the typed arrays of all common processors. */
+const unpack = (Type, base64) => new Type(Uint8Array.from(atob(base64), (c) => c.charCodeAt(0)).buffer);
+
+function bin({ cuts, categories }, x) {
+  if (x === undefined) return 0;
+  if (typeof x === "string") return (categories ?? []).indexOf(x) + 1 || 63;
+  return 1 + (cuts ?? []).filter((cut) => x > cut).length;
+}
+
+/** The function from a record's inputs to the boosted trees' sum of each value. */
+function treeSums({ columns, roots, width, ...packed }) {
+  const [column, left] = [unpack(Uint16Array, packed.column), unpack(Uint16Array, packed.left)];
+  const [mask, values] = [unpack(BigUint64Array, packed.mask), unpack(Float32Array, packed.values)];
+  return (x) => {
+    const bins = columns.map((each) => BigInt(bin(each, x[each.input])));
+    const sums = Array(width).fill(0);
+    for (let i of roots) {
+      while (left[i] !== i) i = left[i] + Number((mask[i] >> bins[column[i]]) & 1n);
+      for (let v = 0; v < width; v++) sums[v] += values[i * width + v];
+    }
+    return sums;
+  };
+}
+
+function softmax(scores, sharpness) {
+  const best = Math.max(...scores);
+  const weights = scores.map((s) => Math.exp(sharpness * (s - best)));
+  const total = weights.reduce((a, b) => a + b);
+  return weights.map((weight) => weight / total);
+}
+
 function next(node, x) {
   if (x === undefined) return node.missing;
   if (!node.groups) return node.children[(node.cuts ?? []).filter((cut) => x > cut).length];
   return node.children?.[node.groups.findIndex((group) => group.includes(x))] ?? node.other;
 }
 
-export function predictor({ format, task, targets, sharpness, inputs, outputs, nodes }) {
+export function predictor({ format, task, targets, sharpness, inputs, outputs, nodes, boosting }) {
   if (format !== 1 && format !== 2) throw new Error(`Unknown snapshot format ${format}`);
   const categorical = new Set();
   const notice = (name, categories) => {
@@ -71,6 +102,10 @@ export function predictor({ format, task, targets, sharpness, inputs, outputs, n
   };
   for (const input of inputs) notice(input.name, Object.keys(input.effects ?? {}));
   for (const node of nodes) notice(node.feature, node.groups?.flat() ?? []);
+  for (const column of boosting?.columns ?? []) notice(inputs[column.input].name, column.categories ?? []);
+  const sumTrees = boosting && treeSums(boosting);
+  // Each output with the calibration that comes last.
+  const finals = outputs.map((x, o) => (boosting ? { ...x, calibration: boosting.mixes[o].calibration } : x));
 
   function score(node, x, output, o) {
     let sum = node.value[o];
@@ -86,7 +121,7 @@ export function predictor({ format, task, targets, sharpness, inputs, outputs, n
   }
 
   function interval(node, x, o, uncalibrated, prediction) {
-    const { calibration, low, high } = outputs[o];
+    const { calibration, low, high } = finals[o];
     const lacking = inputs.filter((input, i) => input.margin && x[i] === undefined);
     const reach = (factors) => {
       const factor = factors ? interpolate(uncalibrated, calibration.knots, factors) : 1;
@@ -96,20 +131,29 @@ export function predictor({ format, task, targets, sharpness, inputs, outputs, n
     return format === 1 ? ends : ends.map((end) => clip(end, low, high));
   }
 
-  function answer(node, x, target) {
+  /** From the stream tree's scores for one target's outputs to the boosted model's. */
+  function mix(scores, own, sums) {
+    let stream = scores.map((s, place) => calibrate(s, outputs[own[place]]));
+    if (task === "classification") stream = softmax(stream, 1).map((p) => Math.log(Math.max(p, 1e-6)));
+    return own.map((o, place) => {
+      const { weight, bias, scale, values } = boosting.mixes[o];
+      const added = values == null ? 0 : scale * sums[values];
+      return clip(weight * stream[place] + bias + added, outputs[o].low, outputs[o].high);
+    });
+  }
+
+  function answer(node, x, sums, target) {
     const own = [...outputs.keys()].filter((o) => outputs[o].target === target);
     if (!own.length) return { prediction: null };
-    const uncalibrated = own.map((o) => score(node, x, outputs[o], o));
-    const scores = own.map((o, place) => calibrate(uncalibrated[place], outputs[o]));
+    let uncalibrated = own.map((o) => score(node, x, outputs[o], o));
+    if (boosting) uncalibrated = mix(uncalibrated, own, sums);
+    const scores = own.map((o, place) => calibrate(uncalibrated[place], finals[o]));
     if (task === "regression") {
       const ends = node.margin ? interval(node, x, own[0], uncalibrated[0], scores[0]) : null;
       return { prediction: scores[0], interval: ends };
     }
-    const best = Math.max(...scores);
-    const weights = scores.map((s) => Math.exp(sharpness * (s - best)));
-    const total = weights.reduce((a, b) => a + b);
-    const probabilities = sharpness == null ? scores : weights.map((weight) => weight / total);
-    return { prediction: outputs[own[scores.indexOf(best)]].label, probabilities };
+    const probabilities = sharpness == null ? scores : softmax(scores, sharpness);
+    return { prediction: outputs[own[scores.indexOf(Math.max(...scores))]].label, probabilities };
   }
 
   return (record) => {
@@ -122,6 +166,7 @@ export function predictor({ format, task, targets, sharpness, inputs, outputs, n
     while (node.feature != null && next(node, x[node.input]) != null) {
       node = nodes[next(node, x[node.input])];
     }
-    return Object.fromEntries(targets.map((target) => [target, answer(node, x, target)]));
+    const sums = sumTrees?.(x);
+    return Object.fromEntries(targets.map((target) => [target, answer(node, x, sums, target)]));
   };
 }

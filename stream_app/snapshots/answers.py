@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.snapshots.calibration import calibrator
-from stream_app.snapshots.format import Class, Document, limits
+from stream_app.snapshots.format import LEAST_PROBABILITY, Class, Document, limits
 
 Floats = NDArray[np.float64]
 
@@ -40,6 +40,13 @@ def probabilities(scores: list[float], sharpness: float | None) -> list[float]:
     weights = [math.exp(sharpness * (score - highest)) for score in scores]
     total = sum(weights)
     return [weight / total for weight in weights]
+
+
+def log_probabilities(scores: Floats) -> Floats:
+    """The logarithm of the softmax along the last axis, as a boosted model reads it."""
+    gaps = scores - scores.max(axis=-1, keepdims=True)
+    logs = gaps - np.log(np.exp(gaps).sum(axis=-1, keepdims=True))
+    return np.maximum(logs, math.log(LEAST_PROBABILITY))
 
 
 def typical(document: Document, index: int, outputs: list[int]) -> list[float]:
@@ -139,7 +146,8 @@ class Answerer:
 
     def __init__(self, document: Document) -> None:
         self._document, self.outputs = document, document.outputs_by_target()
-        self.calibrators = [calibrator(output) for output in document.outputs]
+        self._final_outputs = document.final_outputs()
+        self.calibrators = [calibrator(output) for output in self._final_outputs]
         self._regresses = document.task == "regression"
         self._margins = [(i, x.margin) for i, x in enumerate(document.inputs) if x.margin]
 
@@ -205,7 +213,7 @@ class Answerer:
 
     def _interval(self, index: int, score: Any, final: Any, margin: Any, variance: Any) -> Any:
         """The low and high ends, for numbers or for arrays of them."""
-        output = self._document.outputs[index]
+        output = self._final_outputs[index]
         if self._document.format == 1:
             return final - margin, final + margin
         curves, (least, most) = output.calibration, limits(output)

@@ -5,9 +5,20 @@ from itertools import chain, pairwise
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_app.errors import InputError, NewerFormatError
-from stream_app.snapshots.format import FORMAT, Document, Input, Node, Output
+from stream_app.snapshots.boosted.trees import BoostedTrees
+from stream_app.snapshots.format import (
+    FORMAT,
+    OTHER_BIN,
+    Boosting,
+    Column,
+    Document,
+    Input,
+    Node,
+    Output,
+)
 
 
 class _Versioned(msgspec.Struct):
@@ -49,6 +60,8 @@ def check(document: Document) -> None:
         parented += below
     one_each = len(set(parented)) == len(parented) == len(document.nodes) - 1
     _require(one_each, "its nodes do not form one tree")
+    if document.boosting:
+        _check_boosting(document, document.boosting)
 
 
 def _check_outputs(document: Document) -> None:
@@ -128,6 +141,54 @@ def _check_split(document: Document, node: Node, name: str) -> None:
         fits = len(children) == len(cuts) + 1 and node.groups is None and node.other is None
         _require(fits, f"{name} lacks a cut between each two children")
         _require(_rises(cuts), f"{name} has cuts that do not rise")
+
+
+def _check_boosting(document: Document, boosting: Boosting) -> None:
+    _require(len(boosting.mixes) == len(document.outputs), "it lacks a mix per output")
+    places = [mix.values for mix in boosting.mixes if mix.values is not None]
+    _require(all(0 <= place < boosting.width for place in places), "a mix names no value")
+    for output in document.final_outputs():
+        _check_calibration(output)
+    if document.task == "classification" and document.outputs:
+        _require(document.sharpness == 1, "it is boosted, but its sharpness is not 1")
+    for column in boosting.columns:
+        _check_column(column, document.inputs)
+    size, arrays = (
+        len(boosting.left) // 2,
+        [boosting.column, boosting.left, boosting.mask, boosting.values],
+    )
+    fits = [*map(len, arrays)] == [size * each for each in (2, 2, 8, 4 * boosting.width)]
+    _require(fits and 0 <= boosting.width < 2**16, "its boosted nodes' arrays differ in length")
+    _require(all(0 <= root < size for root in boosting.roots), "a boosted tree has no root")
+    _check_boosted_trees(BoostedTrees(boosting), len(boosting.columns))
+
+
+def _check_column(column: Column, inputs: list[Input]) -> None:
+    _require(0 <= column.input < len(inputs), "a column names no input")
+    name, is_category = (
+        f"a column of {inputs[column.input].name!r}",
+        inputs[column.input].kind == "category",
+    )
+    cuts, categories = column.cuts or [], column.categories or []
+    _require(not (cuts if is_category else categories), f"{name} does not suit its kind")
+    _require(len(cuts) + len(categories) < OTHER_BIN, f"{name} has too many bins")
+    _require(
+        _rises(cuts) and len(set(categories)) == len(categories),
+        f"{name} has bins out of order or twice",
+    )
+
+
+def _check_boosted_trees(trees: BoostedTrees, columns: int) -> None:
+    _require(bool(np.isfinite(trees.values).all()), "a boosted node's value is not finite")
+    size = len(trees.left)
+    visits = np.zeros(size, int)
+    for nodes, _ in trees.levels():
+        np.add.at(visits, nodes, 1)
+        _require(visits[nodes].max() == 1, "its boosted nodes do not form trees")
+        left, inner = trees.left[nodes], trees.is_inner[nodes]
+        splits = (nodes < left) & (left + 1 < size) & (trees.column[nodes] < columns)
+        sound = np.where(inner, splits, trees.mask[nodes] == 0)
+        _require(bool(sound.all()), "a boosted node is neither a leaf nor a split")
 
 
 def _all_sized(length: int, *lists: Sized | None) -> bool:

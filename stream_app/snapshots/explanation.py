@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
-from stream_app.snapshots.answers import Answerer, probabilities
+from stream_app.snapshots.answers import Answerer, log_probabilities, probabilities
+from stream_app.snapshots.boosted.walk import BoostedWalker
 from stream_app.snapshots.conditions import Condition, branches, merge
 from stream_app.snapshots.format import Document, Node, limits
 from stream_app.snapshots.outline import printable, spell_class
@@ -55,10 +57,10 @@ def _table(heading: str, base: float, parts: Parts) -> list[str]:
 def explain(document: Document, walker: Walker, answerer: Answerer, inputs: Inputs) -> Explanation:
     end = walker.descend(inputs)
     path, scores = _path_to(document.nodes, end), walker.score(inputs, end)
-    final = answerer.calibrate(scores)
     parts = [_split_score(document, inputs, path, output) for output in range(len(scores))]
-    for calibrate, score, own in zip(answerer.calibrators, scores, parts, strict=True):
-        _calibrate(score, own, calibrate)
+    if isinstance(walker, BoostedWalker):
+        _boost(document, walker, inputs, walker.stream_score(inputs, end), parts)
+    final = _calibrate(scores, parts, answerer.calibrators)
     sharpness = document.sharpness if document.task == "classification" else None
     accounts = {
         target: _account([final[o] for o in outputs], [parts[o] for o in outputs], sharpness)
@@ -103,16 +105,61 @@ def _account(
 ) -> tuple[float, Parts]:
     """One target's base and contributions, from its outputs' final scores and their parts."""
     best = final.index(max(final))
+    own = (
+        parts[best]
+        if sharpness is None
+        else _in_turn(final, parts, lambda x: probabilities(x, sharpness))[best]
+    )
+    base = probabilities(final, sharpness)[best] - sum(own.values())
+    return base, dict(sorted(own.items(), key=lambda item: -abs(item[1])))
+
+
+def _in_turn(
+    final: list[float], parts: list[Parts], link: Callable[[list[float]], list[float]]
+) -> list[Parts]:
+    """The parts of `link(final)`. It is not a sum, so each feature gets its change in its turn."""
     scores = [score - sum(own.values()) for score, own in zip(final, parts, strict=True)]
-    before = base = probabilities(scores, sharpness)[best]
-    contributions = {}
-    # Softmax is not a sum, so each feature gets the change that it makes in its turn.
-    for name in parts[best]:
-        scores = [score + own[name] for score, own in zip(scores, parts, strict=True)]
-        after = probabilities(scores, sharpness)[best]
-        contributions[name] = parts[best][name] if sharpness is None else after - before
+    before = link(scores)
+    changes: list[Parts] = [defaultdict(float) for _ in parts]
+    for name in dict.fromkeys(name for own in parts for name in own):
+        scores = [score + own.get(name, 0) for score, own in zip(scores, parts, strict=True)]
+        after = link(scores)
+        for own, new, old in zip(changes, after, before, strict=True):
+            own[name] = new - old
         before = after
-    return base, dict(sorted(contributions.items(), key=lambda item: -abs(item[1])))
+    return changes
+
+
+def _boost(
+    document: Document,
+    walker: BoostedWalker,
+    inputs: Inputs,
+    scores: list[float],
+    parts: list[Parts],
+) -> None:
+    """Turns the parts of the stream tree's `scores` into those of the mixed scores."""
+    stream = _calibrate(scores, parts, walker.stream_calibrators)
+    for outputs in walker.class_outputs:
+        final = [stream[output] for output in outputs]
+        changes = _in_turn(final, [parts[output] for output in outputs], _logs)
+        for output, log, own in zip(outputs, _logs(final), changes, strict=True):
+            stream[output], parts[output] = log, own
+    credits, start = walker.credits(inputs)
+    names = [document.inputs[column.input].name for column in walker.boosting.columns]
+    for index, (mix, own) in enumerate(zip(walker.boosting.mixes, parts, strict=True)):
+        base = mix.weight * (stream[index] - sum(own.values())) + mix.bias
+        for name in own:
+            own[name] *= mix.weight
+        if mix.values is not None:
+            base += mix.scale * start[mix.values]
+            for name, credit in zip(names, credits[:, mix.values].tolist(), strict=True):
+                if credit:
+                    own[name] += mix.scale * credit
+        _clip(base, own, *limits(document.outputs[index]))
+
+
+def _logs(scores: list[float]) -> list[float]:
+    return log_probabilities(np.array(scores)).tolist()
 
 
 def _split_score(document: Document, inputs: Inputs, path: list[int], output: int) -> Parts:
@@ -148,10 +195,16 @@ def _clip(start: float, parts: Parts, low: float, high: float) -> None:
         parts[name] *= max(0.0, 1 - excess / push)
 
 
-def _calibrate(score: float, parts: Parts, calibrate: Callable[[float], float]) -> None:
-    """Scales the parts of a score by the calibration's mean slope between the base and it."""
-    base = score - sum(parts.values())
-    if not math.isclose(base, score):  # or else the slope would be rounding error
-        slope = (calibrate(score) - calibrate(base)) / (score - base)
-        for name in parts:
-            parts[name] *= slope
+def _calibrate(
+    scores: list[float], parts: list[Parts], calibrators: list[Callable[[float], float]]
+) -> list[float]:
+    """The final scores. Each one's parts are scaled by the curve's mean slope from its base."""
+    final = []
+    for score, own, calibrate in zip(scores, parts, calibrators, strict=True):
+        final.append(calibrate(score))
+        base = score - sum(own.values())
+        if not math.isclose(base, score):  # or else the slope would be rounding error
+            slope = (final[-1] - calibrate(base)) / (score - base)
+            for name in own:
+                own[name] *= slope
+    return final

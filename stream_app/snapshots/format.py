@@ -16,13 +16,15 @@ per output. For a record:
    widen it by their `margin`. From format 2 on, its ends are clipped to the output's limits.
    Classification: each target's class is its first highest final score. The probabilities are
    softmax(`sharpness` * scores) over its classes or, without `sharpness`, the scores themselves.
+
+A boosted model has one more step between 4 and 5, which `Boosting` describes.
 """
 
 import math
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from stream_app.records.batch import Kind
 from stream_app.records.task import Class as Class
@@ -32,6 +34,12 @@ FORMAT = 2
 """The newest format that this release reads."""
 SIZE_LIMIT = 950_000
 """Bytes of JSON in a published snapshot. Kafka's clients stop at a million by default."""
+
+Learner = Literal["stream", "boosted", "id3"]
+LEARNERS: tuple[Learner, ...] = get_args(Learner)
+MISSING_BIN, OTHER_BIN = 0, 63
+LEAST_PROBABILITY = 1e-6
+"""A probability counts as at least this wherever its logarithm is taken."""
 
 
 class Input(Struct, omit_defaults=True):
@@ -131,6 +139,51 @@ class Node(Struct, omit_defaults=True):
         return low[output] if low else -math.inf, high[output] if high else math.inf
 
 
+class Column(Struct, omit_defaults=True):
+    """Maps an input's value to a bin from 0 to 63. A missing value has bin 0."""
+
+    input: int
+    cuts: list[float] | None = None
+    """At most 62, rising. A number's bin is 1 plus the number of cuts that it is above."""
+    categories: list[str] | None = None
+    """At most 62. A category's bin is 1 plus its position, or 63 if it is not listed."""
+
+
+class Mix(Struct, omit_defaults=True):
+    """How one output combines the stream tree with the boosted trees."""
+
+    weight: float
+    bias: float
+    scale: float
+    values: int | None = None
+    """Which of a node's values is this output's. Without it, the trees add nothing."""
+    calibration: Calibration | None = None
+
+
+class Boosting(Struct):
+    """Gradient-boosted trees that adjust the stream tree's answers.
+
+    An output's score is `weight * s + bias + scale * (the sum of its leaves' values)`, clipped to
+    the output's limits and then calibrated by its mix. `s` is the stream tree's final score or,
+    for a class, the logarithm of its probability.
+
+    From node i a record goes to `left[i] + (mask[i] >> bin & 1)`, by its bin in `column[i]`.
+    Children come after their parent. A leaf has `left[i] == i` and a mask of 0.
+    """
+
+    columns: list[Column]
+    mixes: list[Mix]
+    """One per output."""
+    roots: list[int]
+    width: int
+    """Values per node."""
+    column: bytes
+    left: bytes
+    mask: bytes
+    values: bytes
+    """These four are little-endian arrays by node: u16, u16, u64, and f32 (nodes, width)."""
+
+
 class Score(Struct, omit_defaults=True):
     """Weighted error on records that were predicted before they were learned."""
 
@@ -187,7 +240,7 @@ class Document(Struct, kw_only=True):
     format: int = 1
     """The lowest that predicts rightly from this document. It follows from the other fields."""
     model: str
-    learner: Literal["stream", "id3"]
+    learner: Learner
     task: Task
     targets: list[str]
     version: int
@@ -201,9 +254,11 @@ class Document(Struct, kw_only=True):
     inputs: list[Input]
     outputs: list[Output]
     nodes: list[Node]
+    boosting: Boosting | None = None
 
     def __post_init__(self) -> None:
-        if any(o.calibration for o in self.outputs) or any(x.margin for x in self.inputs):
+        calibrates = any(output.calibration for output in self.outputs)
+        if calibrates or self.boosting or any(source.margin for source in self.inputs):
             self.format = max(self.format, 2)
 
     def outputs_by_target(self) -> dict[str, list[int]]:
@@ -213,10 +268,18 @@ class Document(Struct, kw_only=True):
             found[output.target].append(index)
         return {target: indices for target, indices in found.items() if indices}
 
+    def final_outputs(self) -> list[Output]:
+        """The outputs, each with the calibration that comes last: in a boosted model, its mix's."""
+        if self.boosting is None:
+            return self.outputs
+        mixes = zip(self.outputs, self.boosting.mixes, strict=True)
+        return [replace(output, calibration=mix.calibration) for output, mix in mixes]
+
     def answers_are_constant(self) -> bool:
         """Whether a node's `value` is the score of every record that ends there, as in ID3."""
         return not (
-            any(node.terms or node.low or node.high for node in self.nodes)
+            self.boosting
+            or any(node.terms or node.low or node.high for node in self.nodes)
             or any(source.effects for source in self.inputs)
             or any(o.offset or o.low is not None or o.high is not None for o in self.outputs)
             or any(output.calibration for output in self.outputs)
@@ -228,4 +291,7 @@ class Document(Struct, kw_only=True):
         for node in self.nodes:
             if node.feature is not None and node.groups:
                 found[node.feature].update(*node.groups)
+        for column in self.boosting.columns if self.boosting else ():
+            if column.categories:
+                found[self.inputs[column.input].name].update(column.categories)
         return found

@@ -94,10 +94,7 @@ def score_rows(
     """
     for first in range(0, len(reached), BLOCK):
         nodes, sums = reached[first : first + BLOCK], scores[first : first + BLOCK]
-        if len(rows.starts):
-            _spread_cells(rows, first, len(nodes), block)
-        else:
-            _spread_matrix(rows, first, len(nodes), block)
+        spread(rows, first, len(nodes), block)
         _descend(tree, block, moving, nodes)
         _apply_models(tree, block, nodes, sums)
         _add_effects(tree, block, sums)
@@ -112,9 +109,18 @@ def calibrate(
     for row in range(len(scores)):
         score = scores[row, output]
         inside = _clip(score, knots[0], knots[-1])
-        at = _last_at_most(knots, 0, len(knots), inside)
+        at = last_at_most(knots, 0, len(knots), inside)
         shift = curve[at].shift + curve[at].slope * (inside - knots[at])
         scores[row, output] = _clip(score + shift, low, high)
+
+
+@step
+def spread(rows: InputRows, first: int, size: int, block: NDArray) -> None:
+    """Writes `size` rows from `first` on into `block`, by input."""
+    if len(rows.starts):
+        _spread_cells(rows, first, size, block)
+    else:
+        _spread_matrix(rows, first, size, block)
 
 
 @step
@@ -168,7 +174,7 @@ def _child(tree: TreeArrays, node: Any, value: float) -> int:
     if np.isnan(value):
         return node.missing
     if node.test == GROUPS:
-        return tree.children[_find(tree.keys, node.first_key, node.last_key, value)]
+        return tree.children[find(tree.keys, node.first_key, node.last_key, value)]
     key = np.int64(node.first_key)
     while value > tree.keys[key]:
         key += 1
@@ -195,7 +201,7 @@ def _add_effects(tree: TreeArrays, block: NDArray, scores: NDArray) -> None:
     for source in tree.inputs_with_effects:
         for row in range(len(scores)):
             category = block[source.input, row]
-            key = _find(tree.effect_keys, source.first_key, source.last_key, category)
+            key = find(tree.effect_keys, source.first_key, source.last_key, category)
             if key != source.last_key:
                 for output in range(scores.shape[1]):
                     scores[row, output] += tree.effects[key, output]
@@ -221,14 +227,14 @@ def _clip(value: float, low: float, high: float) -> float:
 
 
 @step
-def _find(keys: NDArray[np.float64], first: int, last: int, wanted: float) -> np.uint32:
+def find(keys: NDArray[np.float64], first: int, last: int, wanted: float) -> np.uint32:
     """The position of `wanted` among the rising keys[first:last], or else `last`."""
-    at = _last_at_most(keys, first, last, wanted)
+    at = last_at_most(keys, first, last, wanted)
     return INDEX(at) if last > first and keys[at] == wanted else INDEX(last)
 
 
 @step
-def _last_at_most(keys: NDArray[np.float64], first: int, last: int, value: float) -> np.int64:
+def last_at_most(keys: NDArray[np.float64], first: int, last: int, value: float) -> np.int64:
     """The position of the last of the rising keys[first:last] up to `value`, or else `first`."""
     low, size = np.int64(first), np.int64(last - first)
     while size > 1:

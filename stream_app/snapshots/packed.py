@@ -12,6 +12,8 @@ from stream_app.snapshots.answers import Scored
 from stream_app.snapshots.calibration import slopes
 from stream_app.snapshots.format import Document, Node, Output, limits
 
+Curves = list[tuple[NDArray, NDArray, float, float, int]]
+
 
 class PackedTree:
     def __init__(self, document: Document) -> None:
@@ -30,7 +32,7 @@ class PackedTree:
             np.array([i for i, x in enumerate(document.inputs) if x.margin], kernel.INDEX),
             self._matrix(source.margin for source in document.inputs if source.margin) ** 2,
         )
-        self._curves = _pack_curves(document.outputs)
+        self._curves = pack_curves(document.outputs)
 
     def score_cells(self, cells: SparseTable, intervals: bool) -> Scored:
         rows = kernel.InputRows(
@@ -58,15 +60,14 @@ class PackedTree:
         return self._score(rows, count, intervals)
 
     def _score(self, rows: kernel.InputRows, count: int, intervals: bool) -> Scored:
-        block = np.full((len(self._inputs) + 1, kernel.BLOCK), np.nan)
         moving = np.empty(kernel.BLOCK, kernel.INDEX)
         reached, scores = np.empty(count, kernel.INDEX), np.empty((count, self._width))
         variance = np.zeros((count if intervals else 0, self._width))
-        kernel.score_rows(self._tree, rows, block, moving, reached, scores, variance)
-        uncalibrated = scores.copy() if intervals else None
-        for curve in self._curves:
-            kernel.calibrate(*curve, scores)
-        return Scored(reached, scores, uncalibrated, variance if intervals else None)
+        kernel.score_rows(self._tree, rows, self._block(), moving, reached, scores, variance)
+        return calibrated(reached, scores, variance if intervals else None, self._curves)
+
+    def _block(self) -> NDArray[np.float64]:
+        return np.full((len(self._inputs) + 1, kernel.BLOCK), np.nan)
 
     def _inputs_of(self, fields: Iterable[Field]) -> NDArray[np.uint32]:
         spare = len(self._inputs)
@@ -129,7 +130,7 @@ class PackedTree:
         return np.array(spans, kernel.EFFECTS), keys, self._matrix(row for _, row in effects)
 
 
-def _pack_curves(outputs: list[Output]) -> list[tuple[NDArray, NDArray, float, float, int]]:
+def pack_curves(outputs: list[Output]) -> Curves:
     """The arguments of `kernel.calibrate` for each output that has a calibration."""
     packed = []
     for index, output in enumerate(outputs):
@@ -139,6 +140,16 @@ def _pack_curves(outputs: list[Output]) -> list[tuple[NDArray, NDArray, float, f
             knots = np.array(curves.knots, float)
             packed.append((knots, np.array(points, kernel.KNOT), low, high, index))
     return packed
+
+
+def calibrated(
+    reached: NDArray, scores: NDArray, variance: NDArray | None, curves: Curves
+) -> Scored:
+    """Calibrates `scores` in place. With a `variance`, intervals need the earlier ones too."""
+    uncalibrated = None if variance is None else scores.copy()
+    for curve in curves:
+        kernel.calibrate(*curve, scores)
+    return Scored(reached, scores, uncalibrated, variance)
 
 
 def _read_only(array: NDArray) -> NDArray:

@@ -11,11 +11,8 @@ from stream_app.records.batch import Batch, Field
 from stream_app.records.task import class_of
 from stream_app.records.values import BOOLEANS
 from stream_app.snapshots.answers import Floats, TargetAnswers, typical
-from stream_app.snapshots.format import Class, Score
+from stream_app.snapshots.format import LEAST_PROBABILITY, Class, Score
 from stream_app.snapshots.snapshot import Snapshot
-
-LEAST_PROBABILITY = 1e-6
-"""Keeps the log-loss finite when a class that was given no probability occurs."""
 
 _Labels = list[tuple[Field, NDArray[np.intp], Floats]]
 """For each kind of value that a target has: its field, its rows and their values."""

@@ -16,6 +16,7 @@ from stream_app.records.frames import feature_table, number_matrix
 from stream_app.records.values import type_value
 from stream_app.snapshots import checks
 from stream_app.snapshots.answers import Answer, Answerer, Scored, TargetAnswers
+from stream_app.snapshots.boosted.walk import BoostedWalker
 from stream_app.snapshots.explanation import Explanation, explain
 from stream_app.snapshots.exports.dot import to_dot
 from stream_app.snapshots.exports.rules import to_rules
@@ -47,6 +48,7 @@ class Snapshot:
         self.warnings, self.drifts = document.warnings, document.drifts
         self.inputs, self.outputs, self.nodes = document.inputs, document.outputs, document.nodes
         self.sharpness, self.quantile = document.sharpness, document.quantile
+        self.boosting = document.boosting
 
     @classmethod
     def from_json(cls, value: bytes | str | Mapping[str, Any]) -> "Snapshot":
@@ -177,12 +179,18 @@ class Snapshot:
 
     @cached_property
     def _walker(self) -> Walker:
+        if self.boosting:
+            return BoostedWalker(self.document, self.boosting, self.categorical)
         return Walker(self.document, self.categorical)
 
     @cached_property
     def _packed(self) -> "PackedTree":
         from stream_app.snapshots.packed import PackedTree  # only many records need numba
 
+        if self.boosting:
+            from stream_app.snapshots.boosted.packed import PackedBoosting
+
+            return PackedBoosting(self.document, self.boosting)
         return PackedTree(self.document)
 
     @cached_property

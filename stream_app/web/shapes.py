@@ -1,10 +1,10 @@
 """The API's answers. The OpenAPI document is made from these."""
 
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
-from stream_app.snapshots.format import Score, Task
+from stream_app.snapshots.format import Learner, Score, Task
 
 
 class TreeSize(Struct):
@@ -23,7 +23,7 @@ class Model(Struct):
     score: Score
     error: float | None
     baseline: float | None
-    trees: dict[Literal["stream", "id3"], TreeSize]
+    trees: dict[Learner, TreeSize]
 
 
 class Prediction(Struct, omit_defaults=True):

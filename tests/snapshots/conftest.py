@@ -14,15 +14,23 @@ import pytest
 
 from tests.conftest import docker_answers
 from tests.snapshots.grown import GROWN, grown_snapshot
-from tests.snapshots.made_up import KINDS_OF_TREE, random_records, random_snapshot
+from tests.snapshots.made_up import (
+    KINDS_OF_BOOSTED,
+    KINDS_OF_TREE,
+    random_boosted,
+    random_records,
+    random_snapshot,
+)
 
 
-@pytest.fixture(params=[*KINDS_OF_TREE, *GROWN])
+@pytest.fixture(params=[*KINDS_OF_TREE, *KINDS_OF_BOOSTED, *GROWN])
 def case(request):
     """A snapshot of each kind, and records to ask it about."""
     records = random_records(2, 150)
     if request.param in GROWN:
         return grown_snapshot(*GROWN[request.param]), records
+    if request.param in KINDS_OF_BOOSTED:
+        return random_boosted(1, nodes=20, **KINDS_OF_BOOSTED[request.param]), records
     return random_snapshot(1, nodes=40, **KINDS_OF_TREE[request.param]), records
 
 

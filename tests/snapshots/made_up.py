@@ -4,7 +4,20 @@ import random
 from datetime import datetime, timedelta
 from itertools import cycle
 
-from stream_app.snapshots.format import Calibration, Document, Input, Metrics, Node, Output
+import numpy as np
+from msgspec.structs import replace
+
+from stream_app.snapshots.format import (
+    Boosting,
+    Calibration,
+    Column,
+    Document,
+    Input,
+    Metrics,
+    Mix,
+    Node,
+    Output,
+)
 from stream_app.snapshots.snapshot import Snapshot
 
 CITIES = ["Oslo", "O'Hare", 'say "hi"', "back\\slash", "<b>&amp;</b>", "Århus", "100%", "oslo"]
@@ -123,6 +136,64 @@ def random_snapshot(
     return Snapshot.from_json(Snapshot(grown).to_json())
 
 
+def boosting(columns, mixes, roots, nodes):
+    """Each node is (column, left, mask, values)."""
+    column, left, mask, values = zip(*nodes, strict=True) if nodes else [()] * 4
+    arrays = zip([column, left, mask, values], ["<u2", "<u2", "<u8", "<f4"], strict=True)
+    packed = (np.array(array, kind).tobytes() for array, kind in arrays)
+    return Boosting(columns, mixes, roots, len(values[0]) if nodes else 1, *packed)
+
+
+def boosted_trips(**fields):
+    """Half of `trips`, plus 1, plus twice the sum of a tree on km and a tree on the city."""
+    columns = [Column(0, cuts=[5, 20]), Column(1, categories=["Tromsø", "Oslo"])]
+    mix = Mix(0.5, 1, 2, 0, Calibration([10, 30], [0, 2], below=[1, 1], above=[2, 4]))
+    nodes = [(0, 1, 0b1100, [1]), (0, 1, 0, [-1]), (0, 2, 0, [3])]
+    nodes += [(1, 4, 1 << 63 | 0b10, [0]), (0, 4, 0, [-0.5]), (0, 5, 0, [0.25])]
+    return trips(
+        **{"learner": "boosted", "boosting": boosting(columns, [mix], [0, 3], nodes)} | fields
+    )
+
+
+def random_boosted(seed, task="regression", targets=1, nodes=60, trees=12, splits=9):
+    rng = random.Random(seed)
+    stream = random_snapshot(seed, task, targets, nodes=nodes, calibrated=True).document
+    columns = []
+    for index, source in [*enumerate(stream.inputs)] * 2:
+        if source.kind == "category":
+            known = INPUT_CATEGORIES[source.name]
+            columns.append(Column(index, categories=rng.sample(known, rng.randint(0, len(known)))))
+        else:
+            cuts = {_number(rng, source.low, source.high) for _ in range(rng.randint(0, 40))}
+            columns.append(Column(index, cuts=sorted(cuts)))
+    outputs = [replace(output, calibration=None) for output in stream.outputs]
+    _calibrate(rng, [], outputs)
+    places = range(len(outputs)) if task == "regression" else [None, *range(len(outputs) - 1)]
+    mixes = [
+        Mix(
+            rng.uniform(0.2, 1), rng.uniform(0, 0.3), rng.uniform(0.5, 1), place, output.calibration
+        )
+        for place, output in zip(places, outputs, strict=True)
+    ]
+    roots, grown = [], []
+
+    def leaf():
+        grown.append([0, len(grown), 0, [rng.gauss(0, 0.08) for _ in outputs]])
+        return len(grown) - 1
+
+    for _ in range(trees):
+        leaves = [leaf()]
+        roots += leaves
+        for _ in range(rng.randint(0, splits)):
+            node = grown[leaves.pop(rng.randrange(len(leaves)))]
+            node[:3] = rng.randrange(len(columns)), len(grown), rng.getrandbits(64)
+            leaves += [leaf(), leaf()]
+    sharpness = None if task == "regression" else 1
+    added = boosting(columns, mixes, roots, grown)
+    boosted = replace(stream, learner="boosted", sharpness=sharpness, boosting=added)
+    return Snapshot.from_json(Snapshot(boosted).to_json())
+
+
 def _split(rng, node, inputs, grow, plain):
     node.input = rng.randrange(len(inputs))
     source = inputs[node.input]
@@ -198,6 +269,12 @@ KINDS_OF_TREE = {
     "calibrated classifications": {"calibrated": True, "task": "classification", "targets": 2},
     "id3 regression": {"plain": True},
     "id3, three classifications": {"plain": True, "task": "classification", "targets": 3},
+}
+
+KINDS_OF_BOOSTED = {
+    "boosted, three targets": {"targets": 3},
+    "boosted classifications": {"task": "classification", "targets": 2},
+    "boosted, no trees yet": {"trees": 0},
 }
 
 ODD_TEXT = [

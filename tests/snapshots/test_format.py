@@ -20,6 +20,7 @@ from stream_app.web.views import tree_view
 from tests.snapshots.made_up import (
     ODD_TEXT,
     calibrated_trips,
+    random_boosted,
     random_records,
     random_snapshot,
     trips,
@@ -109,6 +110,10 @@ def test_a_damaged_snapshot_is_refused_or_works_everywhere():
         random_snapshot(seed, task, plain=plain, nodes=5, calibrated=not plain).to_json()
         for seed, task in enumerate(["regression", "classification"])
         for plain in (False, True)
+    ]
+    whole += [
+        random_boosted(0, task, nodes=3, trees=2).to_json()
+        for task in ("regression", "classification")
     ]
     accepted = 0
     for _ in range(FUZZ_ROUNDS):

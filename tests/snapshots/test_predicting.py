@@ -85,7 +85,7 @@ def test_many_records_get_what_each_gets_alone(case):
         if snapshot.task == "classification":
             shares = [list(of(snapshot.probabilities_one(x), target).values()) for x in records]
             np.testing.assert_allclose(of(snapshot.probabilities(records), target), shares)
-        elif snapshot.learner == "stream":
+        elif snapshot.learner != "id3":
             intervals = [of(snapshot.interval_one(x), target) for x in records]
             np.testing.assert_allclose(of(snapshot.intervals(records), target), intervals)
 

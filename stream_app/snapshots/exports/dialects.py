@@ -31,6 +31,9 @@ class PostgreSQL:
         # A plain literal's backslash depends on a setting of the server.
         return "E" + quoted.replace("\\", "\\\\") if "\\" in text else quoted
 
+    def can_spell(self, text: str) -> bool:
+        return self.allows_nul or "\0" not in text
+
     def number(self, number: float) -> str:
         spelled = repr(float(number))
         return spelled if "e" in spelled else f"{spelled}e0"  # DuckDB reads 0.1 as a decimal

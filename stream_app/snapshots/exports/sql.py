@@ -4,15 +4,13 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from stream_app.errors import InputError
-from stream_app.snapshots.calibration import slopes
 from stream_app.snapshots.conditions import Condition, branches
 from stream_app.snapshots.exports.dialects import DIALECTS, Dialect
+from stream_app.snapshots.exports.sql_arithmetic import calibrated, clip, greatest, in_groups, total
+from stream_app.snapshots.exports.sql_boosting import BoostingWriter
 from stream_app.snapshots.exports.sql_inputs import Step, typing_steps
-from stream_app.snapshots.format import Class, Document, Output, limits
+from stream_app.snapshots.format import Class, Document, limits
 from stream_app.snapshots.outline import Outline, spell_class
-
-_GROUP = 40
-"""Databases limit the arguments of a function and the depth of a sum, so long lists are nested."""
 
 
 def to_sql(
@@ -22,13 +20,20 @@ def to_sql(
         raise InputError(f"The dialects are {', '.join(DIALECTS)}, not {dialect!r}.")
     sql = DIALECTS[dialect]
     writer = _Writer(document, sql)
-    steps = typing_steps(document, writer.inputs_used(), categorical, sql)
+    used, steps = writer.inputs_used(), {}
     if document.answers_are_constant():
         answers = writer.constant_answers()
     else:
-        steps |= {"nodes": writer.nodes_step(), "scores": writer.scores_step()}
-        steps["calibrated"] = writer.calibration_step()
+        steps = {
+            "nodes": writer.nodes_step(),
+            "scores": writer.scores_step(),
+            "calibrated": writer.calibration_step(),
+        }
         answers = writer.answers_from_scores()
+    if document.boosting:
+        boosting = BoostingWriter(document, document.boosting, sql)
+        used, steps = sorted(boosting.inputs_used().union(used)), boosting.steps(used, steps)
+    steps = typing_steps(document, used, categorical, sql) | steps
     if not answers:
         raise InputError("This model has learned nothing yet, so there is no query to write.")
 
@@ -72,7 +77,7 @@ class _Writer:
     def nodes_step(self) -> Step:
         columns = {"node": self._descend(0, str, "  ")}
         for term in self._terms:
-            clipped = self._clip(f"x{term}", *limits(self._document.inputs[term]))
+            clipped = clip(f"x{term}", *limits(self._document.inputs[term]), self._sql)
             columns[f"x{term}"] = f"CASE WHEN x{term} IS NOT NULL THEN {clipped} END"
         return columns | {f"x{index}": f"x{index}" for index in self._effects}
 
@@ -84,21 +89,20 @@ class _Writer:
                 *self._effects_on(index),
                 self._sql.number(output.offset),
             ]
-            score = _nest(parts, lambda group: "(" + "\n  + ".join(group) + ")")
-            columns[f"s{index}"] = self._clip(score, *limits(output))
+            columns[f"s{index}"] = clip(total(parts, "\n  "), *limits(output), self._sql)
         return columns
 
     def calibration_step(self) -> Step:
         outputs = self._document.outputs
         if not any(output.calibration for output in outputs):
             return {}
-        return {f"s{i}": self._calibrated(f"s{i}", output) for i, output in enumerate(outputs)}
+        return {f"s{i}": calibrated(f"s{i}", output, self._sql) for i, output in enumerate(outputs)}
 
     def answers_from_scores(self) -> Step:
         answers = {}
         for target, outputs in self._document.outputs_by_target().items():
             scores = [f"s{output}" for output in outputs]
-            best = _nest(scores, lambda group: f"{self._sql.greatest}({', '.join(group)})")
+            best = greatest(scores, self._sql)
             choices = [f"WHEN s{o} THEN {label}" for o, label in self._classes(outputs).items()]
             answers[target] = f"CASE {best} {' '.join(choices)} END" if choices else best
         return answers
@@ -156,17 +160,14 @@ class _Writer:
 
     def _categories(self, categories: Iterable[str]) -> str:
         return ", ".join(
-            self._sql.text(category) for category in categories if self._can_spell(category)
+            self._sql.text(category) for category in categories if self._sql.can_spell(category)
         )
-
-    def _can_spell(self, category: str) -> bool:
-        return self._sql.allows_nul or "\0" not in category
 
     def _linear_models(self, output: int) -> str:
         """Found in two steps, since a CASE tries its branches one by one."""
         ends = [index for index, node in enumerate(self._document.nodes) if node.can_end()]
         rows = ["CASE"]
-        for group in _groups(ends):
+        for group in in_groups(ends):
             rows.append(f"  WHEN node <= {group[-1]} THEN CASE node")
             rows += [f"    WHEN {end} THEN {self._linear_model(end, output)}" for end in group]
             rows.append("  END")
@@ -179,36 +180,17 @@ class _Writer:
             for term, slope, center in node.linear_terms(output)
             if slope
         ]
-        total = _nest(parts, lambda group: f"({' + '.join(group)})")
-        return self._clip(total, *node.limits(output))
+        return clip(total(parts), *node.limits(output), self._sql)
 
     def _effects_on(self, output: int) -> Iterator[str]:
         for index in self._effects:
             rows = [
                 f"\n    WHEN {self._sql.text(category)} THEN {self._sql.number(effect[output])}"
                 for category, effect in (self._document.inputs[index].effects or {}).items()
-                if effect[output] and self._can_spell(category)
+                if effect[output] and self._sql.can_spell(category)
             ]
             if rows:
                 yield f"CASE x{index}{''.join(rows)}\n    ELSE 0\n  END"
-
-    def _calibrated(self, score: str, output: Output) -> str:
-        if output.calibration is None:
-            return score
-        curve = output.calibration.knots, output.calibration.shifts
-        knots, shifts, rises = ([*map(self._sql.number, x)] for x in (*curve, slopes(*curve)))
-        rows = [f"WHEN {score} < {knots[0]} THEN {shifts[0]}"] + [
-            f"WHEN {score} < {end} THEN {shift} + {rise} * ({score} - {start})"
-            for start, end, shift, rise in zip(knots, knots[1:], shifts, rises, strict=False)
-        ]
-        shifted = "\n    ".join([f"{score} + CASE", *rows, f"ELSE {shifts[-1]}"]) + "\n  END"
-        return self._clip(shifted, *limits(output))
-
-    def _clip(self, value: str, low: float, high: float) -> str:
-        for function, bound in [(self._sql.greatest, low), (self._sql.least, high)]:
-            if math.isfinite(bound):
-                value = f"{function}({value}, {self._sql.number(bound)})"
-        return value
 
     def _classes(self, outputs: list[int]) -> dict[int, str]:
         """A column has one type, so classes of mixed types all become text."""
@@ -226,13 +208,3 @@ class _Writer:
                 for output, label in labels.items()
             }
         return {output: self._sql.text(spell_class(label)) for output, label in labels.items()}
-
-
-def _groups(items: list) -> list[list]:
-    return [items[start : start + _GROUP] for start in range(0, len(items), _GROUP)]
-
-
-def _nest(parts: list[str], combine: Callable[[list[str]], str]) -> str:
-    while len(parts) > 1:
-        parts = [combine(group) if len(group) > 1 else group[0] for group in _groups(parts)]
-    return parts[0]

@@ -1,0 +1,1 @@
+"""Reading the boosted trees that adjust a snapshot's stream tree."""
