@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @click.argument("source", metavar="[MODEL | SNAPSHOT]", required=False)
 @click.option(
     "--learner",
-    type=click.Choice(["stream", "id3"]),
+    type=click.Choice(["stream", "boosted", "id3"]),
     default="stream",
     help="Which of the model's trees.",
 )
@@ -32,6 +32,7 @@ def command(
 
 
 def print_snapshot(snapshot: "Snapshot", lines: int, as_json: bool) -> None:
+    from stream_app.snapshots.outline import boosting_note
     from stream_app.snapshots.text import draw_tree, summarize, weigh_features
 
     if as_json:
@@ -39,6 +40,8 @@ def print_snapshot(snapshot: "Snapshot", lines: int, as_json: bool) -> None:
         return
     click.echo(summarize(snapshot))
     click.echo(draw_tree(snapshot, max_lines=lines or None))
+    if note := boosting_note(snapshot.document):
+        click.echo(note)
     if features := weigh_features(snapshot):
         click.echo(features)
     if snapshot.learner == "stream" and not snapshot.document.answers_are_constant():

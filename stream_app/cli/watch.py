@@ -6,7 +6,9 @@ from stream_app.cluster.connection import Connection
 
 @click.command()
 @click.argument("model", required=False)
-@click.option("--learner", type=click.Choice(["stream", "id3"]), help="Only this learner's trees.")
+@click.option(
+    "--learner", type=click.Choice(["stream", "boosted", "id3"]), help="Only this learner's trees."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print whole snapshots, one on each line.")
 @click.option("--count", type=click.IntRange(1), help="Stop after this many snapshots.")
 @kafka_options

@@ -15,11 +15,11 @@ from stream_app.cluster.connection import Connection
 from stream_app.cluster.failures import UnreachableError
 from stream_app.cluster.topics import Topic, describe_topics, find_topics
 from stream_app.errors import InputError, NewerFormatError, TreewireError
+from stream_app.snapshots.format import LEARNERS
 from stream_app.snapshots.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
-LEARNERS = ("stream", "id3")
 POLL_MS = 250
 RETRY_SECONDS = 1.0
 CHECK_SECONDS = 3.0
@@ -63,9 +63,9 @@ def subscribe(
 ) -> Iterator[Snapshot]:
     """Yields each model's current snapshot, then every newer one.
 
-    `model` and `learner` ("stream" or "id3") narrow the choice. With a `timeout`, the iteration
-    ends that many seconds after the current snapshots. `on_delete` is called with the key of a
-    deleted tree. `security` takes the commands' TLS and SASL options, as in `tls_ca="ca.pem"`.
+    `model` and `learner` ("stream", "boosted" or "id3") narrow the choice. With a `timeout`, the
+    iteration ends that many seconds after the current snapshots. `on_delete` is called with the key
+    of a deleted tree. `security` takes the commands' TLS and SASL options, as in `tls_ca="ca.pem"`.
 
     Raises TreewireError if Kafka cannot be used at the start, and waits out any later outage.
     It also raises at a snapshot whose format is newer than this release reads.
@@ -116,7 +116,7 @@ def follow(
     Before the first CaughtUp, a refused login raises. So does an outage, unless `patient`.
     """
     if learner not in (None, *LEARNERS):
-        raise InputError(f'The learner must be "stream" or "id3", not {learner!r}.')
+        raise InputError(f"The learners are {', '.join(LEARNERS)}, not {learner!r}.")
     stop = stop or threading.Event()
     follower = _Follower(connection, stop, model, learner)
     while not stop.is_set():

@@ -91,6 +91,14 @@ class Outline:
         return ", ".join(notes)
 
 
+def boosting_note(document: Document) -> str:
+    """For what shows only the stream tree of a boosted model. Empty for any other model."""
+    if document.boosting is None:
+        return ""
+    trees = count(len(document.boosting.roots), "boosted tree")
+    return f"This is the stream tree alone. The model adjusts its answers with {trees}."
+
+
 def _percent(share: float) -> str:
     """Near 100% the decimals are what tells a rare class's rate."""
     return f"{share:.{2 if 0.99 < share < 1 else 1 if 0.9 < share < 1 else 0}%}"

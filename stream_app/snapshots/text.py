@@ -14,6 +14,8 @@ def summarize(snapshot: Snapshot) -> str:
         count(snapshot.records, "record"),
         count(len(snapshot.nodes), "node"),
     ]
+    if snapshot.boosting:
+        parts.append(count(len(snapshot.boosting.roots), "boosted tree"))
     if snapshot.quantile is not None:
         parts.append(f"predicts the {snapshot.quantile:g} quantile")
     targets = snapshot.metrics.targets or {}

@@ -21,6 +21,7 @@ from stream_app.web.requests import (
     respond,
     whole_number,
 )
+from stream_app.web.snapshot_store import preferred
 
 RECORD_LIMIT = 10_000
 _SMALL_BODY = 4096
@@ -65,7 +66,7 @@ async def status(request: web.Request) -> web.Response:
 
 
 def _describe(name: str, trees: dict[str, Snapshot]) -> shapes.Model:
-    main = trees.get("stream") or trees["id3"]
+    main = preferred(trees)
     score = main.metrics.latest()
     error = score.mae if main.task == "regression" else score.error_rate
     sizes = {x.learner: shapes.TreeSize(x.version, x.records, len(x.nodes)) for x in trees.values()}

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from stream_app.snapshots.format import Document
+from stream_app.snapshots.format import LEARNERS, Document
 from stream_app.web import shapes
 from stream_app.web.api import RECORD_LIMIT
 from stream_app.web.requests import BODY_LIMIT
@@ -28,7 +28,7 @@ def describe_api() -> Schema:
     _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     tree = [
         _parameter("model", "The model's name.") | {"in": "path", "required": True},
-        _parameter("learner", "By default the stream tree.", enum=["stream", "id3"]),
+        _parameter("learner", "By default boosted, or else stream.", enum=list(LEARNERS)),
     ]
     listing = [
         _parameter("search", "Only names that hold this text, in any case."),

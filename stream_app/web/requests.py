@@ -8,10 +8,10 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from stream_app.cluster.subscription import LEARNERS
 from stream_app.errors import InputError
 from stream_app.records.formats.schemaless import decode
 from stream_app.records.limits import shown
+from stream_app.snapshots.format import LEARNERS
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.web.shapes import Problem
 from stream_app.web.snapshot_store import SnapshotStore
@@ -36,7 +36,7 @@ def find_snapshot(request: web.Request) -> Snapshot:
     # Clients tidy a name such as ".." out of a path, so the query can give it instead.
     model = request.query.get("model", request.match_info.get("model", ""))
     if learner not in (None, *LEARNERS):
-        raise RefusedError(400, f'The learner must be "stream" or "id3", not {shown(learner)}.')
+        raise RefusedError(400, f"The learners are {', '.join(LEARNERS)}, not {shown(learner)}.")
     if snapshot := store.find(model, learner):
         return snapshot
     if not store.ready:

@@ -3,13 +3,13 @@
 import logging
 
 from stream_app.cluster.subscription import (
-    LEARNERS,
     CaughtUp,
     Deleted,
     Disconnected,
     Event,
     Published,
 )
+from stream_app.snapshots.format import LEARNERS
 from stream_app.snapshots.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,10 @@ class SnapshotStore:
                 self.connected = False
 
     def find(self, model: str, learner: str | None = None) -> Snapshot | None:
-        """Without a learner: the stream tree, or the ID3 tree of a model that has no other."""
         trees = self.models.get(model, {})
-        return trees.get(learner) if learner else trees.get("stream") or trees.get("id3")
+        return preferred(trees) if trees and not learner else trees.get(learner or "")
+
+
+def preferred(trees: dict[str, Snapshot]) -> Snapshot:
+    """The one that answers for a model, unless a learner is named."""
+    return trees.get("boosted") or trees.get("stream") or trees["id3"]

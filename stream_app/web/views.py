@@ -16,11 +16,14 @@ _HEADER = ("model", "task", "targets", "version", "records", "metrics", "warning
 
 def tree_view(document: Document) -> dict[str, Any]:
     outline = Outline(document)
+    # A boosted model's nodes are its stream tree's, which has a view of its own.
+    lines = [] if document.boosting else outline.lines()
     # The first target stands for all of them in colours.
     outputs = next(iter(document.outputs_by_target().values()), [])
     return {name: getattr(document, name) for name in _HEADER} | {
         "quantile": document.quantile,
-        "nodes": [_node(outline, line, outputs) for line in outline.lines()],
+        "boosted_trees": document.boosting and len(document.boosting.roots),
+        "nodes": [_node(outline, line, outputs) for line in lines],
         "features": _features(document),
     }
 

@@ -99,3 +99,15 @@ LEAVES = (0, 1, 0, [0]), (0, 2, 0, [0])
 def test_damage_is_refused_by_name(change, cause):
     with pytest.raises(InputError, match=cause):
         boosted_trips(boosting=replace(boosted_trips().boosting, **change))
+
+
+@pytest.mark.parametrize("to", ["rules", "dot", "svg"])
+def test_what_shows_only_the_stream_tree_says_so(to):
+    assert "adjusts its answers with 2 boosted trees" in boosted_trips().export(to)
+
+
+def test_show_names_the_boosted_trees(treewire, tmp_path):
+    (tmp_path / "model.json").write_bytes(boosted_trips().to_json())
+    summary, *_, note, _ = treewire("show", tmp_path / "model.json").stdout.splitlines()
+    assert summary == "boosted/trips version 1, 100 records, 5 nodes, 2 boosted trees"
+    assert note.startswith("This is the stream tree alone.")

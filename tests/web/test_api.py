@@ -11,7 +11,7 @@ from stream_app.snapshots.format import Metrics, Score
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.web.api import RECORD_LIMIT
 from stream_app.web.requests import BODY_LIMIT
-from tests.snapshots.made_up import document, random_records, random_snapshot, trips
+from tests.snapshots.made_up import boosted_trips, document, random_records, random_snapshot, trips
 from tests.web.serving import Site
 
 PREDICT = "/models/trips/predict"
@@ -167,3 +167,12 @@ def test_the_list_gives_the_recent_score_or_else_the_overall_one(site):
     _, (a, b) = site.call("/models")
     assert (a["score"], a["error"], a["baseline"], a["quantile"]) == (overall, 2, 5, None)
     assert (b["score"], b["quantile"]) == ({"rmse": 1}, 0.9)
+
+
+def test_a_boosted_model_answers_unless_another_learner_is_named(site):
+    site.publish(trips(), boosted_trips(metrics=Metrics(rmse=2)))
+    record = {"km": 5, "city": "Oslo"}
+    assert site.call("/models/trips/predict", record)[1]["prediction"] == 4
+    assert site.call("/models/trips/predict?learner=stream", record)[1]["prediction"] == 12
+    _, (listed,) = site.call("/models")
+    assert (listed["score"], set(listed["trees"])) == ({"rmse": 2}, {"stream", "boosted"})

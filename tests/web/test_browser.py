@@ -5,7 +5,7 @@ from stream_app.cluster.subscription import Deleted, Disconnected
 from stream_app.errors import TreewireError
 from stream_app.snapshots.format import Drift, Input, Metrics, Node, Output, Score
 from stream_app.snapshots.snapshot import Snapshot
-from tests.snapshots.made_up import document, random_snapshot, trips
+from tests.snapshots.made_up import boosted_trips, document, random_snapshot, trips
 from tests.web.serving import chromium
 
 pytestmark = pytest.mark.outside
@@ -81,6 +81,19 @@ def test_the_page_leads_with_rmse_and_gives_each_target_a_line(page, site):
     expect(page.locator("#about")).to_contain_text("predicts the 0.9 quantile of minutes")
     expect(page.locator("#models")).to_contain_text("RMSE 2")
     expect(page.locator("#errors .legend")).to_contain_text("RMSE")
+
+
+def test_a_boosted_model_answers_beside_its_stream_tree(page, site):
+    site.publish(trips(metrics=Metrics(rmse=3)), boosted_trips(metrics=Metrics(rmse=2)))
+    page.goto(site.url)
+    expect(page.locator("#figures")).to_contain_text("Overall RMSE2Unboosted RMSE3")
+    expect(page.locator("#about")).to_contain_text("2 boosted trees")
+    page.get_by_label("km", exact=True).fill("5")
+    page.get_by_label("city", exact=True).fill("Oslo")
+    expect(page.locator(".prediction")).to_have_text("4")
+    expect(page.locator("#trial .answer")).to_contain_text("The stream tree says 12")
+    site.apply(Deleted("boosted/trips"))
+    expect(page.locator(".prediction")).to_have_text("12")
 
 
 def test_the_form_shows_a_records_path_and_keeps_it_when_the_tree_changes(page, site):

@@ -1,7 +1,7 @@
 """The tree in Graphviz's DOT language."""
 
 from stream_app.snapshots.format import Document
-from stream_app.snapshots.outline import Outline, printable
+from stream_app.snapshots.outline import Outline, boosting_note, printable
 
 
 def to_dot(document: Document, max_nodes: int | None = None) -> str:
@@ -11,6 +11,8 @@ def to_dot(document: Document, max_nodes: int | None = None) -> str:
         '  node [shape=box, style="rounded,filled", fillcolor=white, fontname=Helvetica];',
         "  edge [fontname=Helvetica, fontsize=11];",
     ]
+    if note := boosting_note(document):
+        rows.append(f"  graph [label={_quote(note)}, fontname=Helvetica];")
     for line in outline.lines(max_nodes):
         label = _quote(outline.answer(line.index), outline.details(line))
         fill = "" if document.nodes[line.index].feature is not None else ', fillcolor="#e3f3ee"'

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from stream_app.snapshots.conditions import CATEGORIES_SHOWN, input_name, merge
 from stream_app.snapshots.format import Document, Node, Output, limits
-from stream_app.snapshots.outline import Line, Outline, count, printable, spell_class
+from stream_app.snapshots.outline import Line, Outline, boosting_note, count, printable, spell_class
 
 _UNITS = {"hour": "hours since midnight", "weekday": "Monday is 0", "date": "days since 1970-01-01"}
 
@@ -13,7 +13,9 @@ _UNITS = {"hour": "hours since midnight", "weekday": "Monday is 0", "date": "day
 def to_rules(document: Document) -> str:
     outline = Outline(document)
     ends = [x for x in _children_first(outline.lines()) if document.nodes[x.index].can_end()]
-    return _text([*(_rule(outline, line) for line in ends), *_tables(document, document.nodes)])
+    heading = [[boosting_note(document)]] if document.boosting else []
+    rules = (_rule(outline, line) for line in ends)
+    return _text([*heading, *rules, *_tables(document, document.nodes)])
 
 
 def node_rule(outline: Outline, line: Line) -> str:

@@ -3,7 +3,7 @@
 from html import escape
 
 from stream_app.snapshots.format import Document
-from stream_app.snapshots.outline import Line, Outline, printable
+from stream_app.snapshots.outline import Line, Outline, boosting_note, printable
 
 _MARGIN, _ROW, _BOX_HEIGHT, _GAP, _PADDING = 16, 52, 42, 40, 10
 _LETTER_WIDTH = 7.3
@@ -28,6 +28,9 @@ def to_svg(document: Document, max_nodes: int | None = None) -> str:
         fill = _LEAF if node.feature is None else _INNER
         shapes.append(_box(left, middle, widths[line.depth], fill, *texts[line.index]))
     width, height = lefts[-1] + widths[-1] + _MARGIN, max(middles.values()) + _ROW / 2 + _MARGIN
+    if note := boosting_note(document):
+        shapes.append(f'<text x="{_MARGIN}" y="{height:.0f}" fill="{_FAINT_INK}">{note}</text>')
+        width, height = max(width, round(len(note) * _LETTER_WIDTH) + 2 * _MARGIN), height + _MARGIN
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height:.0f}" '

@@ -13,7 +13,7 @@ export function drawErrors(card, { metrics, drifts }) {
   const series = [
     { style: "baseline", name: error?.naive, of: (score) => score[error?.baseline] },
     { style: "last", name: "last value", of: (score) => (hasLastValue ? score.last_value_baseline : null) },
-    { style: "tree", name: `tree’s ${error?.name}`, of: (score) => score[error?.field] },
+    { style: "tree", name: `model’s ${error?.name}`, of: (score) => score[error?.field] },
   ]
     .map((line) => ({ ...line, scores: history.filter((score) => line.of(score) != null) }))
     .filter((line) => line.scores.length);

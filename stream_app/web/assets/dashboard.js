@@ -3,7 +3,7 @@
 import { clipped, html, remark } from "./elements.js";
 import { compact, measures } from "./numbers.js";
 import { drawOverview } from "./overview.js";
-import { ask } from "./server.js";
+import { ask, preferred } from "./server.js";
 import { TreePanel } from "./tree.js";
 import { Trial } from "./trial.js";
 
@@ -40,7 +40,7 @@ async function fetchState() {
     ask("models", { search: byId("search").value, limit: MODELS_LISTED }),
   ]);
   const chosen = new URLSearchParams(location.hash.slice(1)).get("model");
-  const name = chosen ?? (views.stream ?? views.id3 ?? models[0])?.model;
+  const name = chosen ?? (preferred(views) ?? models[0])?.model;
   const isIt = ({ model }) => model === name;
   const search = { search: name, limit: MODELS_LISTED };
   const found = name != null && (models.find(isIt) ?? (await ask("models", search)).find(isIt));
@@ -55,8 +55,8 @@ async function fetchState() {
 function draw({ status, models, name, fresh }) {
   showStatus(status.connected ? "Live" : "Kafka is unreachable", status.connected);
   drawList(models, name);
-  const exists = Boolean(fresh.stream ?? fresh.id3);
-  const changed = fresh.stream !== views.stream || fresh.id3 !== views.id3;
+  const exists = Boolean(preferred(fresh));
+  const changed = Object.keys({ ...views, ...fresh }).some((learner) => fresh[learner] !== views[learner]);
   views = fresh;
   byId("model").hidden = !exists;
   byId("notice").hidden = exists;
@@ -79,7 +79,7 @@ function drawList(models, chosen) {
   if (listing === (listing = JSON.stringify([models, chosen]))) return;
   const links = models.map(({ model, score, trees }) => {
     const [lead] = measures(score);
-    const facts = [`${compact((trees.stream ?? trees.id3).records)} records`];
+    const facts = [`${compact(preferred(trees).records)} records`];
     if (lead) facts.push(`${lead.name} ${lead.spell(score[lead.field])}`);
     const link = { href: `#${new URLSearchParams({ model })}`, "aria-current": model === chosen || null };
     return html("a", link, clipped(model, "", "b"), html("small", {}, facts.join(" · ")));

@@ -2,17 +2,19 @@
 
 import { drawErrors } from "./chart.js";
 import { bars, clipped, html, remark } from "./elements.js";
-import { compact, measures, number, percent, whole } from "./numbers.js";
+import { compact, count, measures, number, percent, whole } from "./numbers.js";
+import { preferred } from "./server.js";
 
 const fill = (id, children) => document.getElementById(id).replaceChildren(...children);
 
 export function drawOverview(views) {
-  const view = views.stream ?? views.id3;
+  const view = preferred(views);
   const quantile = view.quantile == null ? "" : `the ${view.quantile} quantile of `;
   const about = [view.task, `predicts ${quantile}${view.targets.join(", ") || "nothing yet"}`];
+  if (views.boosted) about.push(`${count(view.boosted_trees, "boosted tree")} on top of the stream tree`);
   fill("name", [view.model]);
   fill("about", [[...about, `version ${view.version}`].join(" · ")]);
-  fill("figures", figures(view));
+  fill("figures", figures(view, views.boosted && views.stream));
   fill("scores", scores(view));
   const warnings = new Set(Object.values(views).flatMap((tree) => tree.warnings));
   fill("warnings", [...warnings].map((warning) => html("li", {}, warning)));
@@ -25,7 +27,7 @@ export function drawOverview(views) {
 const against = (score, { baseline, spell }) =>
   score?.[baseline] == null ? "" : `baseline ${spell(score[baseline])}`;
 
-function figures({ records, metrics }) {
+function figures({ records, metrics }, unboosted) {
   const figure = (title, value, format, note) =>
     value == null
       ? []
@@ -37,6 +39,7 @@ function figures({ records, metrics }) {
   return [
     figure("Records", records, whole),
     leading("Overall", metrics),
+    leading("Unboosted", unboosted?.metrics, "stream tree"),
     leading("Recent", metrics.recent),
     leading("Published", metrics.published, "on later records"),
     figure("Inside 90% interval", metrics.coverage, percent),

@@ -2,7 +2,7 @@
 
 import { bars, clipped, html, remark } from "./elements.js";
 import { number, percent } from "./numbers.js";
-import { ask } from "./server.js";
+import { ask, preferred } from "./server.js";
 
 const CLASSES_SHOWN = 4;
 const TARGETS_SHOWN = 8;
@@ -29,7 +29,7 @@ export class Trial {
   /** Adds fields for new features. It moves none, since someone may be typing. */
   show(views) {
     this.#views = views;
-    const { model } = views.stream ?? views.id3;
+    const { model } = preferred(views);
     const isNew = model !== this.#model;
     if (isNew) {
       this.#model = model;
@@ -64,11 +64,13 @@ export class Trial {
       views[learner] && ask("models/-/explain", { model: this.#model, learner }, record);
     let parts;
     try {
-      const [stream, id3] = await Promise.all([explain("stream"), explain("id3")]);
+      const [boosted, stream, id3] = await Promise.all(["boosted", "stream", "id3"].map(explain));
       if (asked !== this.#asked) return;
       this.#panels.stream.mark(stream, reveal);
       this.#panels.id3.mark(id3, reveal);
-      parts = drawAnswer(views.stream ?? views.id3, stream ?? id3, stream && id3);
+      const answer = preferred({ boosted, stream, id3 });
+      const others = Object.entries({ stream, ID3: id3 }).filter(([, other]) => other && other !== answer);
+      parts = drawAnswer(preferred(views), answer, others);
     } catch (error) {
       if (asked !== this.#asked) return;
       parts = [[remark(error.message)], []];
@@ -78,7 +80,7 @@ export class Trial {
   }
 }
 
-function drawAnswer({ task, targets }, answer, second) {
+function drawAnswer({ task, targets }, answer, others) {
   if (answer.prediction === null) return [[remark("This model has learned nothing yet.")], []];
   const of = (value, target) => (targets.length > 1 ? value?.[target] : value);
   const [spell, amount] = task === "regression" ? [number, number] : [String, percent];
@@ -88,10 +90,12 @@ function drawAnswer({ task, targets }, answer, second) {
     const interval = of(answer.interval, target);
     const classes = Object.entries(of(answer.probabilities, target) ?? {});
     const likeliest = classes.sort((a, b) => b[1] - a[1]).slice(0, CLASSES_SHOWN);
-    const other = of(second?.prediction, target);
     const notes = [
       interval && `90% between ${number(interval[0])} and ${number(interval[1])}`,
-      other != null && typeof other !== "object" && `The ID3 tree says ${spell(other)}`,
+      ...others.map(([name, { prediction }]) => {
+        const other = of(prediction, target);
+        return other != null && typeof other !== "object" && `The ${name} tree says ${spell(other)}`;
+      }),
     ];
     return [
       html("h3", {}, target),
