@@ -72,11 +72,11 @@ def wait_for(condition: Callable[[], Any], seconds: float = 900) -> Any:
 
 
 @contextmanager
-def new_app(kafka: LocalKafka) -> Iterator[App]:
+def new_app(kafka: LocalKafka, **config: Any) -> Iterator[App]:
     with scratch_folder() as folder:
         app = App(kafka.bootstrap_servers, f"bench-{secrets.token_hex(4)}", folder, wait_for)
         with closing(app):
-            app.create()
+            app.create(**config)
             yield app
             app.delete("records")
 
