@@ -2,9 +2,13 @@ import com.yahoo.labs.samoa.instances.*;
 import java.nio.*;
 import java.nio.file.*;
 import java.util.*;
-import moa.classifiers.trees.FIMTDD;
+import moa.classifiers.Classifier;
+import moa.options.ClassOption;
 
-/** Times MOA's FIMTDD on a file of doubles, target last. Prints seconds and MAE. */
+/**
+ * Times one of MOA's regressors and prints seconds and MAE. The arguments are a file of doubles
+ * (target last), the number of features, the learner in MOA's notation, and the rows to warm up on.
+ */
 public class MoaPeer {
     public static void main(String[] arguments) throws Exception {
         DoubleBuffer numbers = ByteBuffer.wrap(Files.readAllBytes(Path.of(arguments[0]))).asDoubleBuffer();
@@ -21,21 +25,22 @@ public class MoaPeer {
             row.setDataset(header);
             rows.add(row);
         }
-        for (int warmUp = 0; warmUp < 2; warmUp++) run(header, rows.subList(0, Math.min(rows.size(), 100_000)));
+        List<Instance> first = rows.subList(0, Math.min(rows.size(), Integer.parseInt(arguments[3])));
+        for (int warmUp = 0; warmUp < 2; warmUp++) run(arguments[2], header, first);
         long start = System.nanoTime();
-        double error = run(header, rows);
+        double error = run(arguments[2], header, rows);
         System.out.println((System.nanoTime() - start) / 1e9 + " " + error);
+        System.exit(0); // an ensemble may leave threads running
     }
 
-    static double run(InstancesHeader header, List<Instance> rows) {
-        FIMTDD tree = new FIMTDD();
-        tree.getOptions().setViaCLIString("-s VarianceReductionSplitCriterion");
-        tree.setModelContext(header);
-        tree.prepareForUse();
+    static double run(String learner, InstancesHeader header, List<Instance> rows) throws Exception {
+        Classifier model = (Classifier) ClassOption.cliStringToObject(learner, Classifier.class, null);
+        model.setModelContext(header);
+        model.prepareForUse();
         double error = 0;
         for (Instance row : rows) {
-            error += Math.abs(tree.getVotesForInstance(row)[0] - row.classValue());
-            tree.trainOnInstance(row);
+            error += Math.abs(model.getVotesForInstance(row)[0] - row.classValue());
+            model.trainOnInstance(row);
         }
         return error / rows.size();
     }

@@ -168,7 +168,10 @@ def run_worker(app: App, values: Iterable[bytes | Timed], count: int, *options: 
     def latest() -> dict[bytes, Any]:
         return {message.key(): message for message in app.messages("snapshots")}
 
-    wait_for(lambda: sum(json.loads(m.value())["records"] for m in latest().values()) == count, 60)
+    def published() -> int:
+        return sum(json.loads(message.value())["records"] for message in latest().values())
+
+    wait_for(lambda: published() == count * (2 if "--boost" in options else 1), 60)
     ended = max(message.timestamp()[1] for message in latest().values()) / 1000
     return Run(count / (ended - began), peak / 2**20, count / cpu, checkpoints)
 

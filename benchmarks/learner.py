@@ -9,7 +9,7 @@ import numpy as np
 from river import tree
 
 from benchmarks.figures import Figure, friedman, in_turns, main, seconds
-from benchmarks.peers import data_sets, moa_fimtdd, river_predictions
+from benchmarks.peers import MOA_TREE, data_sets, moa, river_predictions
 from stream_app import TreeClassifier, TreeRegressor
 from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
@@ -28,7 +28,7 @@ def _ours(x, y, kind: Callable = TreeRegressor) -> Callable[[], object]:
     return lambda: kind().test_then_train(x, y)
 
 
-def _beside(
+def beside(
     what: str, peer: str, theirs: float, ours: float, rows: int, goal: float | None
 ) -> Figure:
     detail = f"{rows / ours:,.0f} rows/s; {peer} {rows / theirs:,.0f}"
@@ -45,11 +45,11 @@ def _on_friedman(rows: int) -> Iterator[Figure]:
 
     short, peer = rows <= 100_000, by_dicts(tree.HoeffdingTreeRegressor)
     ours, river = in_turns(_ours(x, y), peer, 7 if short else 1)
-    yield _beside(what, "river", river, ours, rows, 50)
-    yield _beside(what, "MOA", moa_fimtdd(x, y)[0], ours, rows, 10)
+    yield beside(what, "river", river, ours, rows, 50)
+    yield beside(what, "MOA", moa(MOA_TREE, x, y)[0], ours, rows, 10)
     if short:
         ours, river = in_turns(by_dicts(TreeRegressor), peer, 3)
-        yield _beside("`predict_one` + `learn_one` on dicts", "river", river, ours, rows, 3)
+        yield beside("`predict_one` + `learn_one` on dicts", "river", river, ours, rows, 3)
 
 
 def _on_real_sets(data: Path | None, rows: int | None) -> Iterator[Figure]:
@@ -96,7 +96,7 @@ def _on_odd_records(rows: int) -> Iterator[Figure]:
             _ours(wide if len(y) == len(wide) else records, y),
             partial(river_predictions, peer, records, y.tolist()),
         )
-        yield _beside(f"learner, {what}", "river", river, ours, len(y), None)
+        yield beside(f"learner, {what}", "river", river, ours, len(y), None)
 
 
 def _at_ten_times(rows: int) -> Iterator[Figure]:
