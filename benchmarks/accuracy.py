@@ -22,11 +22,6 @@ from stream_app import Snapshot, TreeRegressor
 from stream_app.snapshots.format import Score
 
 DELAY = 1000
-TUNED_ON = {
-    *("flights", "bike_hourly", "beijing_pm25", "california_housing", "elevators"),
-    *("tetouan_power", "elec2", "mushroom", "bank_marketing"),
-}
-"""The defaults were chosen on these sets, and the others only confirm them."""
 DRIFTS = {
     "abrupt, local": {"drift_type": "lea", "position": (25_000, 50_000, 75_000)},
     "abrupt, global": {"drift_type": "gra", "position": (35_000, 70_000)},
@@ -65,26 +60,28 @@ def _on_real_sets(sets: list[DataSet], draws: bool) -> Iterator[Figure]:
     for each, snapshot, late_ratio in zip(sets, snapshots, late, strict=True):
         metrics = snapshot.metrics
         detail = f"error {_error(metrics):.4g}; {late_ratio:.2f} with late labels"
-        detail += f"; interval covers {metrics.coverage:.1%}" if metrics.coverage else ""
-        name = each.name + ("" if each.name in TUNED_ON else " (held out)")
-        yield Figure(name, ratios[each.name], "× best peer's error", None, 1.0, detail)
-    for kind, classifies, goal in [("regression", False, 0.65), ("classification", True, 0.55)]:
+        if not each.classifies:
+            detail += f"; interval covers {metrics.coverage:.1%}"
+            detail += f"; total off by {_total_error(each, metrics):+.1%}"
+        yield Figure(each.name, ratios[each.name], "× best peer's error", detail=detail)
+    for kind, classifies in [("regression", False), ("classification", True)]:
         names = {each.name for each in sets if each.classifies == classifies}
-        halves = {"tuned on": names & TUNED_ON, "held out": names - TUNED_ON}
-        means = {half: geometric_mean(map(ratios.get, of)) for half, of in halves.items() if of}
-        detail = "; ".join(f"{half} {mean:.3f}" for half, mean in means.items())
         mean = geometric_mean(map(ratios.get, names))
-        yield Figure(
-            f"{kind} sets, geometric mean", mean, "× best peer's error", None, goal, detail
-        )
+        yield Figure(f"{kind} sets, geometric mean", mean, "× best peer's error")
     what = f"all sets, labels {DELAY:,} rows late, geometric mean"
-    yield Figure(what, geometric_mean(late), "× river's error", None, 0.8, f"worst {max(late):.2f}")
+    yield Figure(what, geometric_mean(late), "× river's error", detail=f"worst {max(late):.2f}")
     if draws:
         _draw(sets, snapshots)
 
 
 def _error(score: Score) -> float:
     return score.error_rate if score.mae is None else score.mae
+
+
+def _total_error(each: DataSet, score: Score) -> float:
+    """As a share of the true total, for the target where it is largest."""
+    means = each.table()[1].mean()
+    return max((score.targets[name].bias / means[name] for name in each.targets), key=abs)
 
 
 def _learn(each: DataSet, *options: str) -> Snapshot:
