@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import aiokafka
 import faust
 from aiokafka import OffsetAndMetadata, TopicPartition, errors
+from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.group import LeaveGroupRequest
 from faust.assignor import PartitionAssignor
 from faust.tables import TableManager
@@ -129,6 +131,22 @@ class _Assignor(PartitionAssignor):
         return super()._protocol_assignments(assignments, *rest)
 
 
+async def fetch_commit(coordinator: Any, partition: Partition) -> OffsetAndMetadata | None:
+    """aiokafka's own takes an error of the whole group for the absence of a commit."""
+    await coordinator.ensure_coordinator_known()
+    request = OffsetFetchRequest(coordinator.group_id, [(partition.topic, [partition.partition])])
+    response = await coordinator._send_req(request)
+    if not (code := response.error_code):
+        _, offset, note, code = response.topics[0][1][0]
+    if code in (errors.NotCoordinatorError.errno, errors.CoordinatorNotAvailableError.errno):
+        coordinator.coordinator_dead()
+    if code == errors.UnknownTopicOrPartitionError.errno:
+        return None
+    if code:
+        raise errors.for_code(code)()
+    return OffsetAndMetadata(offset, note) if offset >= 0 else None
+
+
 class Group(faust.App):
     """A Faust app that is one member of the consumer group `name`."""
 
@@ -179,10 +197,8 @@ class Group(faust.App):
         return Writer(self.producer._producer)  # type: ignore[attr-defined]
 
     async def committed(self, partition: Partition) -> OffsetAndMetadata | None:
-        asked = TopicPartition(*partition)
-        fetch = self._member._coordinator.fetch_committed_offsets
-        found = await persist(lambda: self._in_thread(lambda: fetch([asked])), "read its offsets")
-        return found.get(asked)
+        fetch = partial(fetch_commit, self._member._coordinator, partition)
+        return await persist(lambda: self._in_thread(fetch), "read its offsets")
 
     async def commit_offsets(
         self, offsets: Mapping[Partition, tuple[int, str]], owned: Ownership
