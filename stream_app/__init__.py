@@ -7,11 +7,18 @@ if TYPE_CHECKING:
     from stream_app.cluster.subscription import subscribe
     from stream_app.errors import TreewireError
     from stream_app.id3 import build_tree
-    from stream_app.models.estimators import TreeClassifier, TreeRegressor
+    from stream_app.models.estimators import (
+        BoostedClassifier,
+        BoostedRegressor,
+        TreeClassifier,
+        TreeRegressor,
+    )
     from stream_app.models.splitter import EBSTSplitter
     from stream_app.snapshots.snapshot import Snapshot
 
 __all__ = [
+    "BoostedClassifier",
+    "BoostedRegressor",
     "EBSTSplitter",
     "Snapshot",
     "TreeClassifier",
@@ -23,6 +30,8 @@ __all__ = [
 
 # Imported on first use, so that `treewire --help` waits for neither numba nor Kafka.
 _HOMES = {
+    "BoostedClassifier": "models.estimators",
+    "BoostedRegressor": "models.estimators",
     "EBSTSplitter": "models.splitter",
     "Snapshot": "snapshots.snapshot",
     "TreeClassifier": "models.estimators",

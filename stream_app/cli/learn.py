@@ -132,14 +132,19 @@ def _say_compiling() -> None:
 
 
 def _print(replay: "Replay", lines: int, as_json: bool) -> None:
+    from stream_app.snapshots.snapshot import Snapshot
     from stream_app.snapshots.text import summarize
 
     models = [model for _, model in sorted(replay.models.items()) if model.records]
     if as_json or len(models) == 1:
         for model in models:
-            print_snapshot(model.snapshot(), lines, as_json)
+            *others, answering = map(Snapshot, model.documents())
+            for other in () if as_json else others:
+                click.echo(summarize(other))
+            print_snapshot(answering, lines, as_json)
         return
     for model in models[:MODELS_LISTED]:
-        click.echo(summarize(model.snapshot()))
+        for document in model.documents():
+            click.echo(summarize(Snapshot(document)))
     if len(models) > MODELS_LISTED:
         click.echo(f"... and {len(models) - MODELS_LISTED:,} more models; --json prints them all.")

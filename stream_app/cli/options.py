@@ -71,6 +71,11 @@ learner_options = option_group(
         "--quantile", type=float, help="Predict this quantile, such as 0.9, and not the mean."
     ),
     click.option(
+        "--boost",
+        is_flag=True,
+        help="Also learn the boosted model, which is more accurate and gives the answers.",
+    ),
+    click.option(
         "--textbook",
         is_flag=True,
         help="Mean leaves, variance reduction and FIMT-DD's split and prune rules.",

@@ -41,6 +41,8 @@ Changed = Annotated[_T, "changed"]
 """Marks an argument that a kernel writes to. It only reads the others."""
 NONE = -1
 """In place of an index."""
+ABSENT: Any = None
+"""Declares a part that is not there until it is set. No kernel may read it before."""
 
 _NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}
 _WORD = ir.IntType(64)
@@ -111,7 +113,8 @@ class Component:
         for name, layout in self.layouts.items():
             setattr(self, name, layout.allocate(sizes))
         for name, kind in self.parts.items():
-            setattr(self, name, kind(**sizes))
+            if not hasattr(self, name):
+                setattr(self, name, kind(**sizes))
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -125,7 +128,8 @@ class Component:
         """This component and all its parts, each with a prefix such as "tree.observers."."""
         yield path, self
         for name in self.parts:
-            yield from getattr(self, name).walk(f"{path}{name}.")
+            if part := getattr(self, name):
+                yield from part.walk(f"{path}{name}.")
 
     def arrays_along(self, *axes: str) -> Iterator[tuple["Component", str, Layout]]:
         for _, owner in self.walk():
@@ -155,6 +159,17 @@ class Component:
         """What one more entry along an axis takes, in the arrays that start with it."""
         arrays = (getattr(o, name) for o, name, of in self.arrays_along(axis) if of.axes[0] == axis)
         return sum(each.itemsize * math.prod(each.shape[1:]) for each in arrays)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The length of each named axis."""
+        return {
+            axis: length
+            for _, owner in self.walk()
+            for name, layout in owner.layouts.items()
+            for axis, length in zip(layout.axes, getattr(owner, name).shape, strict=True)
+            if isinstance(axis, str)
+        }
 
     @property
     def nbytes(self) -> int:

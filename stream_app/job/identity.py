@@ -136,7 +136,9 @@ def _check_changes(recorded: Identity, own: Identity, accept_changes: bool) -> N
                 "start once with --accept-changes, so the same models go on with later records."
             )
         log.warning("Records are read another way from now on: %s.", changes)
-    if changes := describe_changes(recorded.settings, own.settings):
+    if changes := describe_changes(
+        recorded.settings | {"boost": own.settings["boost"]}, own.settings
+    ):
         log.warning(
             "Models keep the settings that they were born with, and only new ones get these: %s. "
             "To apply them to a model, delete it with `treewire models delete`.",

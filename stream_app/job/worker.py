@@ -75,7 +75,7 @@ class Worker:
         return self.labels is not None and (bool(self.spec.id_field) or not self.spec.targets)
 
     def _compile(self) -> None:
-        warm_up(lambda: log.info("Compiling the learner, once."))
+        warm_up(self.settings.boost, lambda: log.info("Compiling the learner, once."))
         timestamp_merge.compile_kernels()
         if self.labels:
             pairing.compile_kernels()

@@ -3,8 +3,11 @@
 import math
 from functools import lru_cache
 
-from stream_app.jit.component import NONE, Array, Component, array
+from stream_app.jit.component import ABSENT, NONE, Array, Component, array
 from stream_app.jit.simd import LANES
+from stream_app.learner.boosting.bins import RINGS
+from stream_app.learner.boosting.booster import Booster
+from stream_app.learner.boosting.rings import TREES
 from stream_app.learner.calibration.classes import ClassCalibration
 from stream_app.learner.calibration.regression import Calibration
 from stream_app.learner.effects import Effects
@@ -29,6 +32,7 @@ class Learner(Component):
     """Everything that a model has learned, and that a checkpoint holds."""
 
     textbook: bool = False
+    boosts: bool = False
     next_check: int = 32
     """The serial at which the loop next stops, so that the model can be checked for harm."""
     vocabulary: Vocabulary
@@ -45,6 +49,7 @@ class Learner(Component):
     """What the lack of an input adds to an interval."""
     metrics: Metrics
     disturbances: Disturbances
+    booster: Booster = ABSENT
 
     @property
     def training_data(self) -> TrainingData:
@@ -61,6 +66,13 @@ class Workspace(Component):
     scratch: Array = array("f8", 160)
     residuals: Array = array("f8", "outputs")
     tree: TreeWorkspace
+    boosted: Array = array(PREDICTION, "outputs")
+    boosted_given: Array = array(PREDICTION, "outputs")
+    """The boosted model's own `prediction` and `given`."""
+    mixed: Array = array(PREDICTION, "outputs")
+    bins: Array = array("u1", RINGS, "inputs")
+    ring_scores: Array = array("f8", RINGS, "outputs", 3)
+    places: Array = array("i8", RINGS, TREES)
 
 
 def sums_for(outputs: int) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from stream_app.jit.cache import is_cached
 from stream_app.jit.component import NONE, Array
 from stream_app.learner import budget, importance, reshaping
+from stream_app.learner.boosting import driver as boosting
 from stream_app.learner.components import Learner, Workspace, empty_learner, workspace_for
 from stream_app.learner.features.encoding import Examples
 from stream_app.learner.loop import Stop, advance
@@ -63,6 +64,8 @@ class Driver:
             elif reason == Stop.NEEDS_WINDOW:
                 rows = max(4 * len(tree.rows), 256)
                 reshaping.resize_window(learner, min(rows, learner.window.limit))
+            elif reason == Stop.REGROW:
+                boosting.regrow_next(learner)
             elif reason == Stop.OVER_BUDGET:
                 budget.shrink(tree, learner.window)
             else:
@@ -78,6 +81,8 @@ class Driver:
             learner.tree, learner.training_data, node, rows, self.update_leaves
         ):
             self.swaps.append((learner.metrics.records, swap))
+            if learner.boosts:
+                boosting.forget_before(learner.booster, swap.span, swap.remaining_loss**4)
 
     def check(self) -> None:
         """What is done each time that the rows have doubled, and then every `CHECK_ROWS`."""

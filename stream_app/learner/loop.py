@@ -7,6 +7,7 @@ import numpy as np
 from stream_app.jit.component import NONE, Array, Changed
 from stream_app.jit.hints import prefetch
 from stream_app.jit.kernels import inlined, lean_kernel
+from stream_app.learner.boosting import loop as boosting
 from stream_app.learner.components import Learner, Workspace
 from stream_app.learner.features import encoding
 from stream_app.learner.features.encoding import Examples
@@ -31,9 +32,10 @@ class Stop(IntEnum):
     NEEDS_WINDOW = 3
     OVER_BUDGET = 4
     DRIFT = 5
-    CHECK = 6
-    NEW_TARGET = 7
-    NEW_INPUT = 8
+    REGROW = 6
+    CHECK = 7
+    NEW_TARGET = 8
+    NEW_INPUT = 9
 
 
 @lean_kernel
@@ -76,28 +78,39 @@ def advance(
 
         leaf, given = find_leaf(learner.tree.nodes, learner.tree.root, row.inputs), work.prediction
         predict(work.prediction, learner, leaf, row)
+        boosted = work.boosted[: len(given) * learner.boosts]
+        if learner.boosts:
+            boosting.predict(learner, work)
         if len(places):
             place = places[len(places) - (stop - index)]
             prefetch(log, place + 1, place + 2)
             if np.isnan(log[place, 0].output):
-                _write(log[place], work.prediction)
+                _write(log[place], given, boosted)
             else:
-                given = work.given
-                recall(given, log[place], columns.outputs, 1)
+                given, boosted = work.given, work.boosted_given
+                recall(given, log[place], columns.outputs, False)
+                if learner.boosts:
+                    recall(boosted, log[place], columns.outputs, True)
 
         if has_target:
             weight, classifies = examples.weights[index], learner.loss.classifies
             update_metrics(learner.metrics, columns.outputs, classifies, row.outputs, weight, given)
+            if learner.boosts:
+                boosting.score(learner, row, weight, boosted)
             if weight > 0:
                 learn(learner, work, leaf, weight, given)
+                if learner.boosts:
+                    boosting.learn(learner, work, boosted)
         index += 1
 
 
 @inlined
-def _write(logged: Changed[Array], prediction: Array) -> None:
+def _write(logged: Changed[Array], prediction: Array, boosted: Array) -> None:
     logged[0].output = -1.0  # answered, even if by a model with no outputs yet
     for output in range(len(prediction)):
         logged[output] = prediction[output]
+    for output in range(len(boosted)):
+        logged[len(prediction) + output] = boosted[output]
 
 
 @inlined
@@ -127,4 +140,6 @@ def _update_leaves(learner: Changed[Learner], work: Changed[Workspace]) -> tuple
         return Stop.NEEDS_WINDOW, 0
     if learner.drift.suspect != NONE:
         return Stop.DRIFT, 0
+    if learner.boosts and window.end >= learner.booster.next_regrowth:
+        return Stop.REGROW, 0
     return Stop.CHECK if window.end >= learner.next_check else Stop.DONE, 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_app.jit.component import Array, Changed
+from stream_app.jit.component import Array, Changed, Record
 from stream_app.jit.kernels import inlined, step
 from stream_app.learner.calibration import classes, regression
 from stream_app.learner.components import Learner
@@ -37,19 +37,28 @@ def predict(prediction: Changed[Array], learner: Learner, leaf: int, row: Row) -
             entry.value = classes.log_probability(learner.class_calibration, index, LIVE, score)
             entry.low = entry.high = np.nan
         else:
-            value, below, above = regression.calibrate(
-                learner.calibration, index, LIVE, score, output
-            )
-            below, above = below * entry.scale, above * entry.scale
-            if row.present < columns.input_count:
-                below, above = widen(below, above, learner.missing_margins[:, index], row.inputs)
-            entry.value, entry.low, entry.high = (
-                value,
-                clip(value - below, output),
-                clip(value + above, output),
-            )
+            set_answer(entry, learner, learner.calibration, index, score, row)
     for target in range(len(learner.metrics.block) * learner.loss.classifies):
         classes.softmax(prediction, columns.outputs, target)
+
+
+@inlined
+def set_answer(
+    entry: Changed[Record],
+    learner: Learner,
+    calibration: regression.Calibration,
+    index: int,
+    score: float,
+    row: Row,
+) -> None:
+    """A regression's value and interval."""
+    output = learner.columns.outputs[index]
+    value, below, above = regression.calibrate(calibration, index, LIVE, score, output)
+    below, above = below * entry.scale, above * entry.scale
+    if row.present < learner.columns.input_count:
+        below, above = widen(below, above, learner.missing_margins[:, index], row.inputs)
+    entry.value = value
+    entry.low, entry.high = clip(value - below, output), clip(value + above, output)
 
 
 @step

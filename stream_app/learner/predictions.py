@@ -1,6 +1,7 @@
 """The prediction record: what was answered for a row, and from what.
 
 It has an entry per output. When a label comes late, this is what the label is scored against.
+The boosted model's entries follow the stream tree's, with their ids negated.
 """
 
 import numpy as np
@@ -25,11 +26,11 @@ ANY_OUTPUT = 0.0
 
 
 @inlined
-def recall(given: Changed[Array], logged: Array, outputs: Array, stride: int) -> None:
+def recall(given: Changed[Array], logged: Array, outputs: Array, boosted: bool) -> None:
     """Put a logged record in the order of today's outputs. Those that it lacks have no answer."""
     for index in range(len(outputs)):
-        place, wanted = index * stride, outputs[index].id
-        if logged[place].output != wanted and logged[place].output != ANY_OUTPUT:
+        place, wanted = index + boosted * len(outputs), outputs[index].id * (1 - 2 * boosted)
+        if logged[place].output != wanted and (boosted or logged[place].output != ANY_OUTPUT):
             place = 0
             while place < len(logged) - 1 and logged[place].output != wanted:
                 place += 1

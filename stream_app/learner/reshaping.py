@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_app.jit.component import NONE, Array
+from stream_app.learner.boosting.booster import Booster
 from stream_app.learner.calibration import classes
 from stream_app.learner.components import Learner, sums_for
 from stream_app.learner.effects import CLASS_PRIOR_VARIANCE
@@ -19,6 +20,13 @@ def start_classifying(learner: Learner) -> None:
     learner.loss.classifies, learner.loss.quantile = True, 0.0
     learner.resize(knots=classes.SIZE, bins=classes.BINS, auc_bins=AUC_BINS)
     learner.effects.prior_variance = CLASS_PRIOR_VARIANCE
+
+
+def add_booster(learner: Learner) -> None:
+    """An empty one. Its metrics count records as the stream tree's do."""
+    learner.booster, learner.boosts = Booster(**learner.sizes | {"ring_nodes": 1}), True
+    learner.booster.calibration.reset(slice(None))
+    learner.booster.metrics.take_over(learner.metrics, keeps_sums=False)
 
 
 def _resize(learner: Learner, outputs: int, **sizes: int) -> None:
@@ -129,6 +137,8 @@ def add_output(learner: Learner, key: int, target: int, origin: float) -> None:
     )
     outputs["median"][index] = origin
     _start_calibration(learner, index)
+    if learner.boosts:
+        learner.booster.start_output(index, siblings, origin)
     learner.vocabulary.output_keys[index] = key
     tree.leaves["fit_at"] = np.minimum(tree.leaves["fit_at"], 16)
     for field in ("origin", "low", "high"):

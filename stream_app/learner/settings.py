@@ -22,6 +22,8 @@ class LearnerSettings:
     """Logical bytes per model."""
     quantile: float | None = None
     """What a regression predicts, if not the mean."""
+    boost: bool = False
+    """Also learn the boosted model, which then gives the answers."""
     textbook: bool = False
     """Mean leaves, variance reduction and FIMT-DD's split and prune rules."""
 
@@ -40,6 +42,8 @@ class LearnerSettings:
                 raise InputError(f"The {label} must be {allowed}, not {getattr(self, name)}.")
         if self.textbook and self.quantile:
             raise InputError("A textbook tree predicts the mean, so it takes no quantile.")
+        if self.textbook and self.boost:
+            raise InputError("A textbook tree cannot be boosted.")
 
     def task_given(
         self, task: Literal["regression", "classification"] | None

@@ -32,9 +32,9 @@ def blank_records(rows: int, entries: int, given: Array | None = None) -> Array:
 class Answers:
     """Each view is by target, and is worked out when it is first used."""
 
-    def __init__(self, records: Array, outputs: Outputs) -> None:
+    def __init__(self, records: Array, outputs: Outputs, boosted: bool = False) -> None:
         """`outputs` may include some that have left the model since they answered."""
-        self._records, self._outputs = records, outputs
+        self._records, self._outputs, self._boosted = records, outputs, boosted
 
     @property
     def records(self) -> Array:
@@ -91,6 +91,8 @@ class Answers:
 
     def _entries(self, id: float, usual_place: int) -> Array:
         records = self._records
+        if self._boosted:
+            id, usual_place = -id, usual_place + len(self._outputs)
         if usual_place < records.shape[1] and (records["output"][:, usual_place] == id).all():
             return records[:, usual_place]
         entries = np.full(len(records) * ENTRY_WIDTH, np.nan).view(PREDICTION)

@@ -11,7 +11,7 @@ from stream_app.errors import InputError
 from stream_app.learner.settings import LearnerSettings
 from stream_app.snapshots.format import Task
 
-_SETTINGS = [field.name for field in dataclasses.fields(LearnerSettings)]
+_SETTINGS = [field.name for field in dataclasses.fields(LearnerSettings) if field.name != "boost"]
 
 
 def _introduce_to_river(estimator: Any, role: str) -> None:
@@ -24,6 +24,7 @@ class Conventional:
     """The parameters are those of `LearnerSettings`, and the features to read as categories."""
 
     task: ClassVar[Task]
+    boost: ClassVar[bool] = False
     _supervised = _multiclass = True
 
     def __init__(
@@ -48,7 +49,7 @@ class Conventional:
         raise NotImplementedError
 
     def _settings(self) -> LearnerSettings:
-        values = {name: getattr(self, name) for name in _SETTINGS}
+        values = {name: getattr(self, name) for name in (*_SETTINGS, "boost")}
         # A search hands over NumPy's numbers, which a stored model cannot hold.
         plain = {
             name: getattr(value, "item", lambda v=value: v)() for name, value in values.items()

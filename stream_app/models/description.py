@@ -23,12 +23,17 @@ WHERE_LENGTH = 200
 MOST_IMPORTANCE_ROWS = 1024
 
 
-def describe(header: Header, learner: Learner) -> Document:
-    tree, names, outputs = learner.tree, header.names, learner.columns.outputs
+def shown(learner: Learner, names: Names) -> tuple[Array, dict[int, str]]:
+    """The outputs that a snapshot has, and its targets by index."""
+    outputs = learner.columns.outputs
+    targets = sorted(set(outputs["target"][~outputs["hidden"]].tolist()))
     seen = np.flatnonzero((outputs["seen"] > 0) & ~outputs["hidden"])
-    targets = {
-        t: names.targets[t] for t in sorted(set(outputs["target"][~outputs["hidden"]].tolist()))
-    }
+    return seen, {target: names.targets[target] for target in targets}
+
+
+def describe(header: Header, learner: Learner) -> Document:
+    tree, names = learner.tree, header.names
+    seen, targets = shown(learner, names)
     order, records = tree.subtree(tree.root), learner.metrics.records
     weights, values, means = summarize(tree, order)
     nodes = _nodes(learner, names, order, seen, weights, values)
@@ -41,7 +46,7 @@ def describe(header: Header, learner: Learner) -> Document:
         targets=list(targets.values()),
         version=header.first_version + records,
         records=records,
-        metrics=describe_metrics(learner, targets),
+        metrics=describe_metrics(learner, learner.metrics, targets),
         warnings=[*header.events.values(), *warnings_of(learner, names)],
         drifts=list(header.drifts),
         quantile=header.settings.quantile,

@@ -301,3 +301,22 @@ class TreeClassifier(_StreamTree):
     def _finish(self, predictions: NDArray) -> NDArray:
         types = set(map(type, predictions.flat))
         return predictions.astype(types.pop()) if types in ({int}, {float}, {bool}) else predictions
+
+
+class BoostedRegressor(TreeRegressor):
+    """The stream tree together with gradient-boosted trees: more accurate, and slower.
+
+    >>> model = BoostedRegressor()
+    >>> for km in range(200):
+    ...     model.learn_one({"km": km % 20}, 5 + 2.0 * (km % 20))
+    >>> round(model.predict_one({"km": 10}))
+    25
+    """
+
+    boost = True
+
+
+class BoostedClassifier(TreeClassifier):
+    """The stream tree together with gradient-boosted trees: more accurate, and slower."""
+
+    boost = True

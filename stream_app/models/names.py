@@ -8,6 +8,9 @@ import numpy as np
 
 from stream_app.jit.component import Array
 from stream_app.learner import budget, reshaping
+from stream_app.learner.boosting import budget as boosting_budget
+from stream_app.learner.boosting import driver as boosting
+from stream_app.learner.boosting.rebinning import rebin
 from stream_app.learner.components import Learner
 from stream_app.learner.features.encoding import NUMBER_BYTES
 from stream_app.learner.features.vocabulary import SIGHTINGS, SIGHTINGS_TO_ENTER
@@ -31,6 +34,7 @@ MEMBER_BYTES = 512
 OUTPUT_MEMORY = 16_384
 CURVE_BYTES = 1500
 """An output's calibration and metrics in a snapshot."""
+MIX_BYTES = 150
 OBJECT_BYTES = 100
 """What Python spends on a name besides its text."""
 
@@ -68,6 +72,13 @@ class NameKeeper:
         outputs = self.learner.columns.outputs
         hidden = set(outputs["target"][outputs["hidden"]].tolist())
         return [name for index, name in enumerate(self.names.targets) if index not in hidden]
+
+    def category_sizes(self) -> Array:
+        return np.array([json_size(text) + 1 for text in self.names.categories], np.int64)
+
+    def start_boosting(self) -> None:
+        reshaping.add_booster(self.learner)
+        self._set_limits()
 
     def note_categories(self, texts: list[str]) -> None:
         """Look up the categories that the kernel has just admitted, in the texts of its rows."""
@@ -138,8 +149,12 @@ class NameKeeper:
         )
         reshaping.keep_inputs(self.learner, np.flatnonzero(~dropped))
         self.names.inputs = [field for field, gone in zip(fields, dropped, strict=True) if not gone]
+        if self.learner.boosts:
+            self.learner.booster.rings.clear()
         self._count_bytes()
         self._set_field_sightings()
+        if self.learner.boosts:
+            boosting.start(self.learner, self.category_sizes())
         return [field.name for field, gone in zip(fields, dropped, strict=True) if gone]
 
     def drop_outputs(self, dropped: Array) -> list[Class]:
@@ -192,6 +207,8 @@ class NameKeeper:
         reshaping.keep_categories(self.learner, kept)
         self.names.categories = [self.names.categories[code] for code in kept.tolist()]
         self._count_bytes()
+        if self.learner.boosts:
+            rebin(self.learner, self.learner.columns.inputs["categorical"], self.category_sizes())
 
     @property
     def _bytes_per_input(self) -> int:
@@ -247,6 +264,14 @@ class NameKeeper:
         entry = self.learner.entry_bytes("categories") + 32  # with its hash table's
         memory = self._text + categories + categories * entry // (self._effect_bytes + 4)
         self.learner.tree.member_limit = members
+        if self.learner.boosts:
+            taken += (CURVE_BYTES + MIX_BYTES) * outputs
+            # The rings' share does not follow the categories, whose bytes change all the time.
+            free = SIZE_LIMIT - (taken - categories + self._category_room)
+            shares = boosting_budget.shares(free, self._budget)
+            taken, memory = taken + shares[0], memory + shares[1]
+            if boosting_budget.share_out(self.learner, *shares):
+                boosting.start(self.learner, self.category_sizes())
         budget.share_out(
             self.learner, self._budget, (SIZE_LIMIT - taken) // (leaf + branch), memory
         )

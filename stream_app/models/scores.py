@@ -11,9 +11,9 @@ from stream_app.learner.components import Learner
 from stream_app.snapshots.format import Metrics, Score
 
 
-def describe_metrics(learner: Learner, targets: dict[int, str]) -> Metrics:
+def describe_metrics(learner: Learner, sums: metrics.Metrics, targets: dict[int, str]) -> Metrics:
     """For these targets, by index."""
-    sums, classifies, shown = learner.metrics, learner.loss.classifies, list(targets)
+    classifies, shown = learner.loss.classifies, list(targets)
     points = sums.records // sums.stride
     table = np.concatenate(
         [[sums.overall + sums.block, sums.recent + sums.block], sums.history[:points]]

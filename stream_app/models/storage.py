@@ -92,7 +92,7 @@ def save(header: Header, learner: Learner) -> dict[str, bytes]:
     rows: dict[str, _Array | memoryview] = {}
     for name, value in fields.items():
         if isinstance(value, np.ndarray):
-            part = rows if name.startswith("window.") else tree.arrays
+            part = rows if name.startswith(("window.", "booster.rows.")) else tree.arrays
             part[name] = _Array(_described(value.dtype), value.shape, _bytes(value))
         else:
             tree.numbers[name] = value
@@ -132,6 +132,8 @@ def load(parts: Mapping[str, bytes]) -> tuple[Header, Learner]:
         if stored.format == 1:
             format_1.complete(learner, fields)
             _respell_booleans(learner, names)
+        if learner.boosts != header.settings.boost:
+            raise ValueError("its settings do not fit its trees")
         validate(learner)
     except KeyError as error:
         raise InputError(f"The stored model cannot be opened: it lacks {error}.") from None

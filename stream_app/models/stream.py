@@ -1,12 +1,14 @@
 """The stream model: one named tree that learns batches and gives answers and snapshots."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_app.jit.component import Array
 from stream_app.learner import healing, importance
+from stream_app.learner.boosting import driver as boosting
 from stream_app.learner.components import Learner, empty_learner
 from stream_app.learner.driver import NO_LOG, Driver, PredictionLog
 from stream_app.learner.driver import compile_kernels as compile_kernels
@@ -17,6 +19,7 @@ from stream_app.learner.reshaping import start_classifying
 from stream_app.learner.settings import LearnerSettings
 from stream_app.models import storage, upkeep
 from stream_app.models.answers import Answers, Outputs, blank_records
+from stream_app.models.boosted_description import describe_boosted
 from stream_app.models.description import MOST_DRIFTS, describe, describe_swap
 from stream_app.models.hashing import examples_of
 from stream_app.models.names import NameKeeper, Names
@@ -26,7 +29,7 @@ from stream_app.records.batch import Batch
 from stream_app.records.limits import RecordError
 from stream_app.records.rows import Refusal
 from stream_app.records.task import task_for
-from stream_app.snapshots.format import Task
+from stream_app.snapshots.format import Document, Task
 from stream_app.snapshots.snapshot import Snapshot
 
 MINOR_SHARE = 0.005
@@ -58,6 +61,8 @@ class StreamModel:
         self._header, self._learner, self._driver = header, learner, Driver(learner)
         self._names = NameKeeper(learner, header.names, header.settings.memory_budget)
         self.name, self.settings = header.name, header.settings
+        if self.settings.boost and not learner.boosts:
+            self._names.start_boosting()
 
     @property
     def task(self) -> Task | None:
@@ -120,20 +125,22 @@ class StreamModel:
                 row += 1
             if log is not NO_LOG:
                 outputs |= self.outputs
-                if log.records.shape[1] < len(self.outputs):
+                if log.records.shape[1] < self._entries:
                     log = self._log(stop - start, *log)
         if places is None and self.records - before + len(refused) < stop - start:
             bare = np.flatnonzero(batch.targets.slice(start, stop).counts() == 0) + start
             refused += [Refusal(r, "no_target", "The record has no target.") for r in bare.tolist()]
             refused.sort()
-        return Learned(refused, Answers(log.records, outputs) if report else None)
+        return Learned(
+            refused, Answers(log.records, outputs, self.settings.boost) if report else None
+        )
 
     def answer(self, batch: Batch, start: int = 0, stop: int | None = None) -> Answers:
         """Changes nothing."""
         stop = len(batch) if stop is None else stop
         log = self._log(stop - start, None, None)
         self._driver.advance(examples_of(batch), start, stop, log, False)
-        return Answers(log.records, self.outputs)
+        return Answers(log.records, self.outputs, self.settings.boost)
 
     def learn_known(self, row: OneRow) -> bool:
         """Learn one row, the quick way. Does nothing, and says so, if it needs a new name."""
@@ -145,10 +152,30 @@ class StreamModel:
     def predict_row(self, row: OneRow) -> Array:
         """One row's prediction record, good until this thread's next call to any model."""
         self._driver.advance(row.examples, 0, 1, NO_LOG, False)
-        return self._driver.workspace.prediction
+        work = self._driver.workspace
+        return work.boosted if self.settings.boost else work.prediction
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(describe(self._header, self._learner))
+        """Of the model that gives the answers."""
+        return Snapshot(self.documents()[-1])
+
+    def documents(self) -> list[Document]:
+        """The stream tree's snapshot and, if it boosts, the boosted model's."""
+        tree = describe(self._header, self._learner)
+        if not self.settings.boost:
+            return [tree]
+        return [tree, describe_boosted(tree, self._learner, self._header.names)]
+
+    def set_boosting(self, boost: bool) -> bool:
+        """Returns whether that is a change. The stream tree stays; new rings learn its window."""
+        if boost == self.settings.boost:
+            return False
+        self._header.settings = replace(self.settings, boost=boost)
+        if not boost:
+            self._learner.boosts = False
+            del self._learner.booster
+        self._open(self._header, self._learner)
+        return True
 
     def follow(self, task: Task | None, is_ignored: Callable[[str], bool]) -> bool:
         """Take up the options that records are now read with. Returns whether it changed."""
@@ -180,8 +207,12 @@ class StreamModel:
     def __reduce__(self) -> tuple[Any, ...]:
         return StreamModel.load, (self.save(),)  # a copy must not share the kernels' pointers
 
+    @property
+    def _entries(self) -> int:
+        return len(self.outputs) * (1 + self.settings.boost)
+
     def _log(self, rows: int, given: Array | None, places: Array | None) -> PredictionLog:
-        records = blank_records(rows, len(self.outputs), given)
+        records = blank_records(rows, self._entries, given)
         return PredictionLog(records, np.arange(rows) if places is None else places)
 
     def _advance(
@@ -228,6 +259,8 @@ class StreamModel:
         """Heal what the latest rows show to be harm, and drop what has gone quiet."""
         learner, names = self._learner, self._names
         self._driver.check()
+        if learner.boosts:
+            boosting.check(learner, names.category_sizes)
         if (quiet := upkeep.quiet_inputs(learner)).any():
             self._note(
                 "features",
@@ -270,7 +303,7 @@ class StreamModel:
             self._note("restart", f"it started again from the latest {len(batch):,}, {why}{also}")
 
     def _learned_afresh(self, task: Task | None, batch: Batch) -> "StreamModel":
-        other = StreamModel(self.name, self.settings, task)
+        other = StreamModel(self.name, replace(self.settings, boost=False), task)
         other._heals = False
         other.learn(batch)
         return other
@@ -279,7 +312,10 @@ class StreamModel:
         other._learner.metrics.take_over(self._learner.metrics, keeps_sums)
         other._learner.disturbances.checked_at = other._learner.window.end
         self._header.task, self._header.names = other.task, other._header.names
+        earlier = self._learner
         self._open(self._header, other._learner)
+        if earlier.boosts:
+            self._learner.booster.metrics.take_over(earlier.booster.metrics, keeps_sums)
 
     def _drop_quiet_outputs(self, crowded: bool) -> None:
         if (quiet := upkeep.quiet_outputs(self._learner, crowded)).any() and not quiet.all():

@@ -59,9 +59,9 @@ class ManagedWindow:
                 self._window.add(step.batch.take(np.flatnonzero(step.labelled)))
         self.version += self._window.records - before
 
-    def snapshot(self) -> Document | None:
+    def snapshots(self) -> list[Document]:
         tree = self._window.rebuild(self._max_depth)
-        return tree.document if tree else None
+        return [tree.document] if tree else []
 
     def save(self) -> Parts:
         return {**self._window.save(), **save_pairing(self._pairing)}

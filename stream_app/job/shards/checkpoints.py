@@ -61,6 +61,8 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     """Hashes of the warnings in its last snapshot, which the log already has."""
     options: int = 0
     """A hash of the options that it last learned under."""
+    others: tuple[str, ...] = ()
+    """The learners, besides the usual one, that it last published a snapshot of."""
 
 
 class Manifest(msgspec.Struct):

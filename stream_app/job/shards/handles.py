@@ -38,8 +38,8 @@ class ManagedModel(Protocol):
     def learn(self, block: Block, rows: range, now: int, outputs: Outputs) -> None:
         """Learns these rows, and then goes on to the watermark `now`."""
 
-    def snapshot(self) -> Document | None:
-        """What to publish now, if anything. The handle sets its version."""
+    def snapshots(self) -> list[Document]:
+        """What to publish now, by one learner or more. The handle sets their version."""
 
     def save(self) -> Parts: ...
 
@@ -49,7 +49,7 @@ class ModelFactory:
     create: Callable[[str], ManagedModel]
     load: Callable[[Parts], ManagedModel]
     learners: tuple[str, ...]
-    """Snapshots are published under the first. A deletion removes those of all."""
+    """The first is the usual one. A deletion removes the snapshots of all."""
     options: int = 0
     """A hash of the options that models take up when they next learn, even if it is no rows."""
 
@@ -69,6 +69,7 @@ class ModelHandle:
         self.version, self.published = note.version, note.published
         self.deleted, self.set_aside = note.deleted, note.set_aside
         self._due, self._logged, self._options = note.due, note.logged, note.options
+        self._others = note.others
         self.changed = False
         self.behind = False
         """It failed and lost its unsaved rows. It takes no more until the shard has rewound."""
@@ -87,9 +88,9 @@ class ModelHandle:
         return "loaded" if self.managed else "stored"
 
     @property
-    def key(self) -> str:
+    def keys(self) -> list[str]:
         """In the snapshots topic."""
-        return f"{self._factory.learners[0]}/{self.name}"
+        return [f"{learner}/{self.name}" for learner in (self._factory.learners[0], *self._others)]
 
     @property
     def memory(self) -> int:
@@ -143,20 +144,23 @@ class ModelHandle:
         self._owes_tombstones |= self.deleted
 
     def publish(self, outputs: Outputs) -> int:
-        """Hands the snapshot to `outputs`, and returns its size."""
+        """Hands the snapshots to `outputs`, and returns their size."""
         if self.published:
             return 0
-        keys = [f"{learner}/{self.name}" for learner in self._factory.learners]
-        for key in keys if self._owes_tombstones else ():
-            outputs.publish(key, None)
+        for learner in (*self._factory.learners, *self._others) if self._owes_tombstones else ():
+            outputs.publish(f"{learner}/{self.name}", None)
         self.changed = self.published = True
-        self._owes_tombstones, value = False, b""
+        self._owes_tombstones, values = False, {}
         if not self.deleted:
             with self._guard():
-                if document := self._load().snapshot():
-                    self._log_new(document.warnings)
-                    outputs.publish(keys[0], value := self._stamp(document))
-        return len(value)
+                if documents := self._load().snapshots():
+                    self._log_new(documents[0].warnings)
+                    stopped = dict.fromkeys(self._others)  # each gets a tombstone
+                    values = stopped | {each.learner: self._stamp(each) for each in documents}
+                    self._others = tuple(each.learner for each in documents[1:])
+        for learner, value in values.items():
+            outputs.publish(f"{learner}/{self.name}", value)
+        return sum(len(value or b"") for value in values.values())
 
     def save(self) -> tuple[Generation, Parts]:
         parts: Parts = {}
@@ -168,7 +172,7 @@ class ModelHandle:
             with self._guard():
                 parts = self._checkpoints.read(self._saved)
         state = self.version, self.published, self.deleted, self.set_aside
-        note = Note(*state, self._due, self._logged, self._options)
+        note = Note(*state, self._due, self._logged, self._options, self._others)
         return Generation(self.name, self.offset, note), parts
 
     def note_saved(self, generation: Generation) -> None:

@@ -155,7 +155,9 @@ class Shard:
     def publications(self) -> dict[str, int | None]:
         """What the snapshots topic should end with: a version under each key, or a tombstone."""
         published = (handle for handle in self.handles.values() if handle.published)
-        return {handle.key: None if handle.deleted else handle.version for handle in published}
+        return {
+            key: None if each.deleted else each.version for each in published for key in each.keys
+        }
 
     def publish_again(self, name: str) -> None:
         if handle := self.handles.get(name):

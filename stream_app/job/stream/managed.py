@@ -1,7 +1,7 @@
 """A stream tree as the worker runs it: with its waiting records and its published snapshot."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 
 import msgspec
@@ -24,16 +24,18 @@ from stream_app.models.stream import StreamModel, compile_kernels
 from stream_app.records.blocks import Block
 from stream_app.records.frames import to_batch
 from stream_app.records.spec import RecordSpec
-from stream_app.snapshots.format import Document
+from stream_app.snapshots.format import Document, Score
+from stream_app.snapshots.snapshot import Snapshot
 
 SCORE = "published-score"
 """A part that is saved beside the model's own."""
 
 
-def warm_up(on_compile: Callable[[], object]) -> None:
+def warm_up(boost: bool, on_compile: Callable[[], object]) -> None:
     """Loads the kernels that learn and that score snapshots, so that no record waits for them."""
     compile_kernels(on_compile)
-    model, batch = StreamModel("warm-up", LearnerSettings()), to_batch([{"x": 0}], [0])
+    model = StreamModel("warm-up", LearnerSettings(boost=boost))
+    batch = to_batch([{"x": x} for x in range(64)], range(64))
     model.learn(batch)
     model.snapshot().predict_cells(batch.features)
 
@@ -50,7 +52,7 @@ class StreamTrees:
 
     @property
     def factory(self) -> ModelFactory:
-        options = xxh3_64_intdigest(msgspec.json.encode(self.spec))
+        options = xxh3_64_intdigest(msgspec.json.encode(self.spec), seed=self.settings.boost)
         return ModelFactory(self.create, self.load, ("stream", "id3"), options)
 
     @cached_property
@@ -67,11 +69,11 @@ class StreamTrees:
         score = own.pop(SCORE, None)
         model = StreamModel.load(own)
         pairing = load_pairing(model.name, self.labels or LabelPolicy(), parts)
-        if model.settings != self.settings:
+        if (own_settings := replace(model.settings, boost=self.settings.boost)) != self.settings:
             warn_rarely(
                 "settings",
                 f"The model {model.name!r} keeps the settings that it was created with "
-                f"({describe_changes(asdict(model.settings), asdict(self.settings))}). To apply "
+                f"({describe_changes(asdict(own_settings), asdict(self.settings))}). To apply "
                 "the new ones, delete it with `treewire models delete`.",
             )
         return ManagedStreamModel(model, pairing, score, self)
@@ -97,6 +99,7 @@ class ManagedStreamModel:
     def learn(self, block: Block, rows: range, now: int, outputs: Outputs) -> None:
         if not self._follows_options:
             self.version += self.model.follow(self._trees.spec.task, self._trees.is_ignored)
+            self.version += self.model.set_boosting(self._trees.settings.boost)
             self._follows_options = True
         if self._trees.labels:
             for step in self._pairing.steps(block, rows, now):
@@ -112,17 +115,18 @@ class ManagedStreamModel:
             outputs.refuse(block, [refusal.position], refusal.cause, refusal.message)
         self._count(len(rows) - len(refused))
 
-    def snapshot(self) -> Document | None:
+    def snapshots(self) -> list[Document]:
+        """Only the last, which is the one that is served, is scored as published."""
         if not self.model.records:
-            return None
-        snapshot = self.model.snapshot()
-        scores = msgspec.structs.replace(
-            snapshot.metrics,
-            published=self._published.replace(snapshot),
-            expired=self._pairing.expired,
-        )
-        warnings = [*self._pairing.warnings, *snapshot.document.warnings]
-        return msgspec.structs.replace(snapshot.document, metrics=scores, warnings=warnings)
+            return []
+        *others, served = self.model.documents()
+        published = self._published.replace(Snapshot(served))
+        return [*(self._noted(each, None) for each in others), self._noted(served, published)]
+
+    def _noted(self, document: Document, published: Score | None) -> Document:
+        expired, warnings = self._pairing.expired, [*self._pairing.warnings, *document.warnings]
+        scores = msgspec.structs.replace(document.metrics, published=published, expired=expired)
+        return msgspec.structs.replace(document, metrics=scores, warnings=warnings)
 
     def save(self) -> Parts:
         return {**self.model.save(), **save_pairing(self._pairing), SCORE: self._published.save()}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from stream_app.jit.component import Array, Component
+from stream_app.learner.boosting.booster import Booster
 from stream_app.learner.components import Learner
 
 Fields = dict[str, Any]
@@ -46,14 +47,21 @@ def to_fields(learner: Learner) -> Fields:
     return {"sizes": sizes} | numbers | {key: array[used] for key, array, used in _arrays(learner)}
 
 
+def _empty(fields: Fields, sizes: dict[str, int]) -> Learner:
+    learner = Learner(**sizes)
+    if fields.get("boosts"):
+        learner.booster = Booster(**sizes)
+    return learner
+
+
 def from_fields(fields: Fields, budget: int) -> Learner:
     """What `fields` lacks, also of a record's fields, keeps its default. Check the result."""
-    sizes, probe = fields["sizes"], Learner()
+    sizes, probe = fields["sizes"], _empty(fields, {})
     layouts = (layout for _, owner in probe.walk() for layout in owner.layouts.values())
     cells = sum(math.prod(abs(sizes.get(axis, 1)) for axis in each.axes) for each in layouts)
     if 8 * cells > MOST_SLACK * budget:
         raise ValueError("its sizes cannot be right")
-    learner = Learner(**sizes)
+    learner = _empty(fields, sizes)
     for key, owner, name in _numbers(learner):
         setattr(owner, name, fields.get(key, getattr(owner, name)))
     for key, array, used in _arrays(learner):

@@ -3,11 +3,13 @@
 import numpy as np
 
 from stream_app.jit.component import NONE, Array
+from stream_app.learner.boosting import bins, rings
 from stream_app.learner.calibration import classes
+from stream_app.learner.calibration.regression import Calibration
 from stream_app.learner.components import Learner, sums_for
 from stream_app.learner.features.columns import RARE
 from stream_app.learner.features.window import MOST_WINDOW_ROWS
-from stream_app.learner.metrics import AUC_BINS, BLOCK_ROWS, HISTORY
+from stream_app.learner.metrics import AUC_BINS, BLOCK_ROWS, HISTORY, Metrics
 from stream_app.learner.tree.observers.criterion import KEY, MEMBERS
 from stream_app.learner.tree.structure import MOST_TERMS
 
@@ -35,19 +37,46 @@ def validate(learner: Learner) -> None:
     _require(1 <= tree.terms.shape[1] <= 1 + MOST_TERMS, "sizes")
     _require(tree.observers.totals.shape[1] == sums_for(len(learner.columns.outputs)), "sizes")
     curves = learner.class_calibration
-    bins = curves.shifts.shape[2], curves.weights.shape[3], metrics.ranks.shape[3]
+    widths = curves.shifts.shape[2], curves.weights.shape[3], metrics.ranks.shape[3]
     _require(
-        bins == ((classes.SIZE, classes.BINS, AUC_BINS) if learner.loss.classifies else (0, 0, 0)),
+        widths
+        == ((classes.SIZE, classes.BINS, AUC_BINS) if learner.loss.classifies else (0, 0, 0)),
         "sizes",
     )
-    _require(
-        _is_power_of_two(metrics.stride // BLOCK_ROWS) and _is_power_of_two(metrics.stride),
-        "history",
-    )
-    _require(_within(learner.calibration.rows, 0, 2**62), "calibration")
-    _require(metrics.records < (HISTORY + 1) * metrics.stride, "history")
+    _check_scoring(metrics, learner.calibration)
     for check in (_check_columns, _check_nodes, _check_leaves, _check_window):
         check(learner, learner.vocabulary.category_count)
+    if learner.boosts:
+        _check_booster(learner)
+
+
+def _check_scoring(metrics: Metrics, calibration: Calibration) -> None:
+    stride = metrics.stride
+    _require(_is_power_of_two(stride // BLOCK_ROWS) and _is_power_of_two(stride), "history")
+    _require(0 <= metrics.records < (HISTORY + 1) * stride, "history")
+    _require(_within(calibration.rows, 0, 2**62), "calibration")
+
+
+def _check_booster(learner: Learner) -> None:
+    booster, rows, nodes = learner.booster, learner.booster.rows, learner.booster.rings.nodes
+    _check_scoring(booster.metrics, booster.calibration)
+    size, cuts = len(rows.weights), booster.rings.bins.cuts
+    _require(_is_power_of_two(size) and _is_power_of_two(rows.limit), "boosted rows")
+    _require(rings.LEAST_ROWS <= size <= rows.limit <= rings.MOST_ROWS, "boosted rows")
+    _require(rows.end >= 0 and _within(rows.bins, 0, bins.OTHER), "boosted rows")
+    _require(cuts.shape[2] in (8, 16, 32, 64) and (cuts[..., -2:] == np.inf).all(), "bins")
+    _require(_within(booster.rings.bins.of_categories, 1, bins.OTHER), "bins")
+    _require(booster.rings.turn >= 0 and 1 <= nodes.shape[2] < 2 * rings.MOST_LEAVES, "rings")
+    _require(_within(booster.rings.node_counts, 1, nodes.shape[2]), "rings")
+    _require(_within(booster.rings.depths, 0, rings.MOST_DEPTH), "rings")
+    held = np.arange(nodes.shape[2]) < booster.rings.node_counts[..., None]
+    rights = nodes["left"].astype(np.int64) + (nodes["mask"] != 0)
+    _require(
+        ((nodes["left"] >= 0) & (rights < booster.rings.node_counts[..., None]))[held].all(),
+        "rings",
+    )
+    _require(_within(nodes["input"][held], 0, max(learner.columns.input_count - 1, 0)), "rings")
+    _require(learner.columns.input_count or not booster.rings.depths.any(), "rings")
 
 
 def _check_columns(learner: Learner, categories: int) -> None:

@@ -32,6 +32,10 @@ class Swap(NamedTuple):
     """Each node above the subtree, root first, and whether the way went left."""
     error_before: float
     error_after: float
+    span: int
+    """The stream's rows since the first that the new subtree was grown from."""
+    remaining_loss: float
+    """The share of the whole tree's loss on its latest rows that the swap leaves."""
 
 
 @inlined
@@ -104,7 +108,13 @@ def review(
         return None
     outputs = data.columns.outputs  # errors are reported in the targets' own units
     unit = (outputs["high"] - outputs["low"]).mean() / np.sqrt(len(outputs) * weights.sum())
-    swap = Swap(_path(tree, index), np.sqrt(before) * unit, np.sqrt(after) * unit)
+    tested = np.arange(serials[known], data.window.end) % len(tree.rows)
+    whole = data.window.weights[tested] @ np.square(tree.rows["error"][tested], dtype=np.float64)
+    others = max(whole - weights @ np.square(tree.rows["error"][slots[known:]], dtype=float), 0)
+    errors, remaining = np.sqrt([before, after]) * unit, (others + after) / (others + before)
+    swap = Swap(
+        _path(tree, index), errors[0], errors[1], data.window.end - int(serials[0]), remaining
+    )
     inherit_past(tree, data.columns, _leaves(tree, old), _leaves(tree, tree.subtree(new)))
     replace(tree, index, new)
     return swap
