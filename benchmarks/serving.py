@@ -1,4 +1,4 @@
-"""Predicting from a snapshot, beside river's tree on the same rows; and `serve`, by wrk."""
+"""Predicting from a snapshot, beside river's tree and LightGBM; and `serve`, by wrk."""
 
 import json
 import re
@@ -10,10 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+import lightgbm
 import pandas as pd
 from river.tree import HoeffdingTreeRegressor
 
 from benchmarks.figures import Figure, friedman, in_turns, main
+from stream_app import BoostedRegressor
 from stream_app.cluster.broker import LocalKafka
 from stream_app.cluster.clients import open_producer
 from stream_app.cluster.connection import Connection
@@ -33,10 +35,12 @@ def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
     frame = pd.DataFrame(x).add_prefix("x")
     snapshot = _learn(frame, pd.Series(y))
     yield from _beside_river("Friedman #1", snapshot, frame, pd.Series(y))
+    yield _beside_lightgbm("Friedman #1", frame, pd.Series(y))
     for name, target in REAL_SETS.items() if data else ():
         table = pd.read_csv(data / f"{name}.csv.gz", nrows=5_000 if quick else None)
         features = table.drop(columns=target).select_dtypes("number").dropna(axis=1)
         yield from _beside_river(name, _learn(features, table[target]), features, table[target])
+        yield _beside_lightgbm(name, features, table[target])
     yield _by_wrk(snapshot, frame.iloc[0].to_dict(), 2 if quick else 10)
 
 
@@ -60,6 +64,18 @@ def _beside_river(
         each, peers = (f"{total / len(records) * 1e6:.3g} µs" for total in (ours, theirs))
         detail = f"{each} a row, {len(snapshot.nodes)} nodes; river {peers}, {peer.n_nodes} nodes"
         yield Figure(f"snapshot's {what}, {name}", theirs / ours, "× river", goal, detail=detail)
+
+
+def _beside_lightgbm(name: str, frame: pd.DataFrame, y: pd.Series) -> Figure:
+    snapshot = BoostedRegressor().fit(frame, y).snapshot()
+    peer = lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(frame, y), 100)
+    ours, theirs = in_turns(
+        lambda: snapshot.predict(frame), lambda: peer.predict(frame, num_threads=1), 7
+    )
+    each, peers = (f"{total / len(frame) * 1e6:.3g} µs" for total in (ours, theirs))
+    detail = f"{each} a row, {len(snapshot.boosting.roots)} trees; LightGBM {peers}, 100 trees"
+    what = f"boosted snapshot's `predict` on a frame, {name}"
+    return Figure(what, theirs / ours, "× LightGBM", 1, detail=detail)
 
 
 def _by_wrk(snapshot: Snapshot, record: dict[str, float], duration: int) -> Figure:

@@ -12,6 +12,8 @@ from tests.snapshots.made_up import random_records
 GROWN = {
     "grown stream regression": ("stream", ("minutes", "fare")),
     "grown stream classification": ("stream", ("speed",)),
+    "grown boosted regression": ("boosted", ("minutes", "fare")),
+    "grown boosted classification": ("boosted", ("speed",)),
     "grown id3 regression": ("id3", ("minutes",)),
     "grown id3 classification": ("id3", ("speed",)),
 }
@@ -31,8 +33,9 @@ def grown_snapshot(learner, targets):
     if learner == "id3":
         snapshot = build_tree(rows, targets[0], max_depth=2, categorical=["zip"])
     else:
-        model = StreamModel("trips", LearnerSettings())
+        model = StreamModel("trips", LearnerSettings(boost=learner == "boosted"))
         model.learn(table_batch(rows, targets, categorical=["zip"]))
         snapshot = model.snapshot()
     assert len(snapshot.nodes) > 2
+    assert learner != "boosted" or snapshot.boosting.roots
     return Snapshot.from_json(snapshot.to_json())
