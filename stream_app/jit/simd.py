@@ -1,6 +1,6 @@
 """Vector instructions for kernels: a slice of eight floats, which computes as an array does.
 
-    for rows in in_lanes(count):
+    for rows in simd_slices(count):
         products[rows] = first[rows] * second[rows]
 
 A leaf's batches are a few dozen rows, too few for the loops that a compiler would make. The last
@@ -208,8 +208,12 @@ def _next_slice(context: Any, builder: Any, _signature: Any, values: Any, result
     builder.store(builder.add(start, _WORD(LANES)), slices.next)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, place: Any) -> Any:
+def _address(context: Any, builder: Any, kind: Any, array: Any, place: Any, count: int) -> Any:
+    """Of `count` elements in a row. numba's bounds checks cover only its own indexing."""
     array = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        places_to_start = builder.sub(builder.extract_value(array.shape, 0), _WORD(count - 1))
+        cgutils.do_boundscheck(context, builder, place, places_to_start)
     return cgutils.get_item_pointer(context, builder, kind, array, [place])
 
 
@@ -232,14 +236,14 @@ def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     (kind, index_kind), (array, index) = signature.args, values
     lanes = signature.return_type.machine_type(None)
     if index_kind == _slice and kind.is_contig:
-        address = _address(context, builder, kind, array, index)
+        address = _address(context, builder, kind, array, index, LANES)
         return builder.load(builder.bitcast(address, lanes.type.as_pointer()), align=1)
     for lane in map(_WORD, range(LANES)):
         if index_kind == _slice:
             place = builder.add(index, lane)
         else:
             place = builder.zext(builder.extract_element(index, lane), _WORD)
-        address = _address(context, builder, kind, array, place)
+        address = _address(context, builder, kind, array, place, 1)
         lanes = builder.insert_element(lanes, builder.load(address), lane)
     return lanes
 
@@ -251,5 +255,5 @@ def _store(context: Any, builder: Any, signature: Any, values: Any) -> None:
     assert kind.is_contig
     if isinstance(kind.dtype, types.Integer):
         lanes = builder.fptosi(lanes, ir.VectorType(context.get_data_type(kind.dtype), LANES))
-    address = _address(context, builder, kind, array, start)
+    address = _address(context, builder, kind, array, start, LANES)
     builder.store(lanes, builder.bitcast(address, lanes.type.as_pointer()), align=1)

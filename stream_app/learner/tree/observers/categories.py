@@ -27,11 +27,11 @@ _SPAN = _GROWTH**_STEPS
 
 @step
 def best_group(
-    split: Changed[Record], nodes: Array, criterion: Changed[Criterion], most: int
+    split: Changed[Record], nodes: Array, size: int, criterion: Changed[Criterion], most: int
 ) -> None:
     """Gather up to `most` categories on the left, greedily. Each after the first pays a penalty."""
-    left, missing, penalty = criterion.left, criterion.missing, np.log(len(nodes) + 1)
-    start_search(criterion, nodes)
+    left, missing, penalty = criterion.left, criterion.missing, np.log(size + 1)
+    start_search(criterion, nodes, size)
     for column in range(WEIGHT, len(left)):
         criterion.sides[column][slice_at(0)] = 0.0
     split.categorical, split.merit, split.missing_left = True, 0.0, False
@@ -40,16 +40,16 @@ def best_group(
     for member in range(MEMBERS):
         split.members[member] = NONE
     # Rare rows alone make no side: they may be these categories' first sightings.
-    rare = nodes[0, WEIGHT] if len(nodes) and nodes[0, KEY] == RARE else 0.0
+    rare = nodes[0, WEIGHT] if size and nodes[0, KEY] == RARE else 0.0
     for member in range(most):
         best = NONE
-        for some in simd_slices(len(nodes)):
+        for some in simd_slices(size):
             for column in range(WEIGHT, len(left)):
                 criterion.sides[column][slice_at(0)] = left[column] + nodes[:, column][some]
             merits, missing_left = score_sides(criterion)
             taken = criterion.sides[WEIGHT][slice_at(0)] + where(missing_left, missing[WEIGHT], 0.0)
             keys, enough = nodes[:, KEY][some], criterion.total[WEIGHT] - rare - taken
-            usable = before(some, len(nodes)) & (keys > RARE) & (enough >= criterion.least_weight)
+            usable = before(some, size) & (keys > RARE) & (enough >= criterion.least_weight)
             for other in range(member):
                 usable &= ~(keys == split.members[other])
             lane = improve(split, where(usable, merits - penalty * member, 0.0), missing_left)

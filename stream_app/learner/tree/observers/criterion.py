@@ -79,15 +79,18 @@ def copy_node(node: Changed[Array], other: Array) -> None:
 
 
 @inlined
-def start_search(criterion: Changed[Criterion], nodes: Array) -> None:
-    """What an observer's nodes lack of the leaf's total is its missing values."""
+def start_search(criterion: Changed[Criterion], nodes: Array, size: int) -> None:
+    """What an observer's nodes lack of the leaf's total is its missing values.
+
+    It has `size` nodes. The array goes on for a vector more, since searches read whole vectors.
+    """
     missing = criterion.missing
     clear(criterion.left)
     for column in range(WEIGHT, len(missing)):
         sums = 0.0
         if column == WEIGHT or _has_missing(criterion):
-            for some in simd_slices(len(nodes)):
-                sums += where(before(some, len(nodes)), nodes[:, column][some], 0.0)
+            for some in simd_slices(size):
+                sums += where(before(some, size), nodes[:, column][some], 0.0)
             missing[column] = criterion.total[column] - total(sums)
         else:
             missing[column] = 0.0

@@ -153,11 +153,15 @@ def add_rows(pool: Changed[Array], places: Array, sums: Array) -> None:
 
 @step
 def best_threshold(
-    split: Changed[Record], merits: Changed[Array], nodes: Array, criterion: Changed[Criterion]
+    split: Changed[Record],
+    merits: Changed[Array],
+    nodes: Array,
+    size: int,
+    criterion: Changed[Criterion],
 ) -> None:
     """Score the split at every node in one in-order pass, and write the best to `split`."""
-    left, size = criterion.left, len(nodes)
-    start_search(criterion, nodes)
+    left = criterion.left
+    start_search(criterion, nodes, size)
     split.merit, split.categorical = 0.0, False
     for some in simd_slices(size):
         for column in range(WEIGHT, len(left)):

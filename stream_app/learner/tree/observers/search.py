@@ -42,14 +42,14 @@ def best_split(
     most_members: int,
 ) -> None:
     span = observers.spans[leaf, input]
-    nodes = observers.pool[extent(span)]
+    nodes = observers.pool[span.start :]
     split.input, split.gap_low, split.gap_high = input, 0.0, 0.0
     if columns.inputs[input].categorical:
-        categories.best_group(split, nodes, criterion, most_members)
+        categories.best_group(split, nodes, span.size, criterion, most_members)
     else:
         # Pruning goes by the other criteria, so merits by target go to the pool's free end.
         start = observers.pool_end if criterion.kind == TARGET else span.start
-        ebst.best_threshold(split, observers.merits[start:], nodes, criterion)
+        ebst.best_threshold(split, observers.merits[start:], nodes, span.size, criterion)
 
 
 @step

@@ -30,7 +30,7 @@ def merits(nodes: Array, least_weight: float) -> Array:
     criterion = Criterion(outputs=outputs, sums=width)
     criterion.kind, criterion.least_weight = VARIANCE_REDUCTION, least_weight
     criterion.scales[:], criterion.total[:] = np.ones(outputs) / outputs, nodes.sum(axis=0)
-    _score(np.zeros(1, SPLIT), found, _padded(nodes)[:size], criterion)
+    _score(np.zeros(1, SPLIT), found, _padded(nodes), size, criterion)
     return found[:size]
 
 
@@ -54,6 +54,10 @@ def _add(
 
 @lean_kernel
 def _score(
-    splits: Changed[Array], merits: Changed[Array], nodes: Array, criterion: Changed[Criterion]
+    splits: Changed[Array],
+    merits: Changed[Array],
+    nodes: Array,
+    size: int,
+    criterion: Changed[Criterion],
 ) -> None:
-    ebst.best_threshold(splits[0], merits, nodes, criterion)
+    ebst.best_threshold(splits[0], merits, nodes, size, criterion)
