@@ -48,11 +48,10 @@ def watch_path(
         typical, node.watched = node.typical_error, node.watched + 1
         excess = node.excess_error + (min(error, CAP * typical) - TOLERANCE * typical)
         node.typical_error += (error - typical) / min(node.watched, TYPICAL_ROWS)
-        alarmed = node.review_at != 0
-        rising = alarmed | ((excess > 0) & (node.watched > WARM_UP_ROWS))
+        rising = (excess > 0) & (node.watched > WARM_UP_ROWS)
         node.excess_error, node.excess_rows = rising * excess, rising * (node.excess_rows + 1)
-        if alarmed:
-            if excess <= 0:  # the rise has passed
+        if node.review_at != 0:  # the alarm has been raised
+            if not rising:
                 node.review_at = 0
             elif node.excess_rows >= node.review_at:
                 detector.suspect = index
