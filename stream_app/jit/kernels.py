@@ -117,6 +117,8 @@ def lean_kernel(function: Function) -> Function:
 
 def step(function: Function, inline: bool = False) -> Function:
     """A function that only kernels call. It cannot allocate, so it counts no references."""
+    if "print" in function.__code__.co_names:  # it would hang
+        raise TypeError(f"The step {function.__name__} cannot print. Use `jit.debugging.trace`.")
     compiled = _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=inline)
     for_types = compiled.get_call_template
     compiled.get_call_template = lambda types, named: for_types([*map(_widest, types)], named)
