@@ -10,6 +10,8 @@ from stream_app.records.frames import to_batch
 from stream_app.snapshots.format import SIZE_LIMIT
 from tests.models.streams import late_error, leaves, step
 
+pytestmark = pytest.mark.usefixtures("both_models")
+
 NOISE_FLOOR = 0.08
 
 
@@ -176,11 +178,11 @@ def test_the_place_of_a_column_changes_nothing_and_noise_is_not_foretold():
     assert late_error(forward, y) > 0.97 * late_error(0 * y, y)
 
 
-@pytest.mark.parametrize("textbook", [False, True])
+@pytest.mark.parametrize("textbook", [{}, {"textbook": True, "boost": False}])
 def test_a_small_budget_holds_throughout_and_learning_goes_on(textbook):
     x = np.random.default_rng(0).random((200_000, 10))
     batch = to_batch(x, 10 * np.sin(9 * x[:, 0] * x[:, 1]) + 5 * np.sin(9 * x[:, 2]))
-    model = StreamModel("m", LearnerSettings(memory_budget=1_000_000, textbook=textbook))
+    model = StreamModel("m", LearnerSettings(memory_budget=1_000_000, **textbook))
     for start in range(0, len(batch), 500):
         model.learn(batch, start, start + 500)
         assert start % 5000 or sum(map(len, model.save().values())) < 1_020_000

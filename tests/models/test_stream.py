@@ -14,9 +14,10 @@ from tests.models.streams import learned, leaves, messy, read_observers, step
 
 SMALL = {"memory_budget": 300_000}
 KINDS = [({}, False), ({}, True), (SMALL, False), ({"textbook": True} | SMALL, False)]
+BOOSTED = [({"boost": True}, True), ({"boost": True} | SMALL, False)]
 
 
-@pytest.mark.parametrize(("settings", "classes"), KINDS)
+@pytest.mark.parametrize(("settings", "classes"), KINDS + BOOSTED)
 def test_batches_and_reloads_change_neither_tree_nor_predictions(settings, classes):
     x, y = messy(classes=classes)
     whole = StreamModel("m", LearnerSettings(**settings))
@@ -31,7 +32,7 @@ def test_batches_and_reloads_change_neither_tree_nor_predictions(settings, class
     assert model.snapshot() == whole.snapshot() and leaves(model) > 1
 
 
-@pytest.mark.parametrize(("settings", "classes"), KINDS)
+@pytest.mark.parametrize(("settings", "classes"), KINDS + BOOSTED)
 def test_what_other_models_left_in_the_scratch_space_changes_nothing(settings, classes):
     x, y = messy(3000, classes=classes)
     batch, model = to_batch(x, y), StreamModel("m", LearnerSettings(**settings))
