@@ -4,9 +4,9 @@ from stream_app import build_tree
 from stream_app.demo.flights import TARGET, read_flights
 from stream_app.job.ingest import timestamp_merge
 from stream_app.job.labels import pairing
-from stream_app.models.stream import compile_kernels
+from stream_app.job.stream.managed import warm_up
 
-compile_kernels()
+warm_up(boost=True, on_compile=lambda: None)
 pairing.compile_kernels()
 timestamp_merge.compile_kernels()
 flights = read_flights(2_000)

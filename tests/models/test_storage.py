@@ -61,14 +61,15 @@ def test_a_later_format_and_a_missing_part_are_named():
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("classes", [False, True])
-def test_a_damaged_model_is_refused_or_is_safe_to_run(classes):
+@pytest.mark.parametrize(("classes", "boost"), [(False, False), (True, False), (True, True)])
+def test_a_damaged_model_is_refused_or_is_safe_to_run(classes, boost):
     random = np.random.default_rng(0)
-    parts = learned(*messy(900, classes=classes), memory_budget=300_000).save()
+    parts = learned(*messy(900, classes=classes), memory_budget=300_000, boost=boost).save()
     batch, refused = to_batch(*messy(300, seed=1, classes=classes)), 0
     arrays = msgspec.msgpack.decode(parts["tree"])["arrays"]
     # Most bytes are sums, which can hold anything: aim at those that steer.
     steering = [arrays[name][2] for name in STEERING]
+    steering += [arrays[f"booster.rings.{name}"][2] for name in ("nodes", "depths") * boost]
     spans = [("tree", parts["tree"].index(array), len(array)) for array in steering]
     numbers = parts["tree"].index(b"numbers")
     spans.append(("tree", numbers, len(parts["tree"]) - numbers))

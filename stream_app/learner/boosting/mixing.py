@@ -20,10 +20,10 @@ TERMS = 1 + SIGNALS
 how far the rings' score is from the stream tree's lasting one; their nudges; how far the tree's
 live score is from its lasting one; and the recent levels."""
 LASTING_TERMS = 3
-PRIOR = np.array([0.0, 0.5, 0.3, 0.5, 0.0])
+PRIOR = np.array([0.0, 0.5, 0.1, 0.5, 0.0])
 REFIT_ROWS = 32
 POWER_ROWS = 500
-MOST_MEMORY = 8000.0
+MOST_MEMORY = 32_000.0
 """The mix remembers the later half of the rows, up to this many."""
 RIDGE = 5.0
 BIAS_RIDGE = 20.0

@@ -35,6 +35,11 @@ def _numbers(learner: Learner) -> Iterator[tuple[str, Component, str]]:
     return ((path + name, owner, name) for path, owner in learner.walk() for name in owner.numbers)
 
 
+def _part(array: Array, used: Any) -> Array:
+    """Unlike indexing, `take` copies the padding of records, which would else be stray memory."""
+    return array[used] if isinstance(used, slice) else array.take(used, axis=0)
+
+
 def to_fields(learner: Learner) -> Fields:
     sizes = {
         axis: length
@@ -44,7 +49,11 @@ def to_fields(learner: Learner) -> Fields:
         if isinstance(axis, str) and name not in _DERIVED
     }
     numbers = {key: getattr(owner, name) for key, owner, name in _numbers(learner)}
-    return {"sizes": sizes} | numbers | {key: array[used] for key, array, used in _arrays(learner)}
+    return (
+        {"sizes": sizes}
+        | numbers
+        | {key: _part(array, used) for key, array, used in _arrays(learner)}
+    )
 
 
 def _empty(fields: Fields, sizes: dict[str, int]) -> Learner:

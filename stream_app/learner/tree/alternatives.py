@@ -23,6 +23,8 @@ LEAST_ROWS = 32
 MOST_ROWS = 8192
 MARGIN = 0.81
 """An alternative must beat this share of the old loss, or noise would cause swaps too."""
+SWINGS = 0.75
+"""Less this much where errors swing, since a subtree that fits one swing will soon be wrong."""
 LEAST_GAIN = 0.05
 """Of the usual loss. Between two rare events, a tree that knows of none would always win."""
 
@@ -100,7 +102,8 @@ def review(
     before = float((weights * np.square(held["error"][known:], dtype=np.float64)).sum())
     usual = _usual_loss(tree, data.window, old)
     new, after = _grow(tree, data, index, serials, known, update_leaves, False)
-    if not after < min(MARGIN * before, before - LEAST_GAIN * usual * weights.sum()):
+    margin = MARGIN * (1 - SWINGS * data.levels.outputs["persistence"].max())
+    if not after < min(margin * before, before - LEAST_GAIN * usual * weights.sum()):
         tree.queue_length = 0
         _free(tree, tree.subtree(new))
         tree.rows[slots], tree.links[slots], tree.offsets[slots] = held, links, offsets
