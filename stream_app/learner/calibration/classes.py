@@ -60,11 +60,11 @@ class ClassCalibration(Component):
 
 @inlined
 def _locate(score: float) -> tuple[int, float]:
-    """The knot at the left, and the right one's share."""
+    """The knot at the left, and the right one's share. NaN gets a share of 0, so it has a bin."""
     knot = 0
     for other in range(1, SIZE - 1):
         knot += score >= KNOTS[other]
-    return knot, min(max((score - KNOTS[knot]) / (KNOTS[knot + 1] - KNOTS[knot]), 0.0), 1.0)
+    return knot, min(max(0.0, (score - KNOTS[knot]) / (KNOTS[knot + 1] - KNOTS[knot])), 1.0)
 
 
 @inlined
