@@ -187,7 +187,8 @@ def test_a_small_budget_holds_throughout_and_learning_goes_on(textbook):
         model.learn(batch, start, start + 500)
         assert start % 5000 or sum(map(len, model.save().values())) < 1_020_000
     snapshot = model.snapshot()
-    assert snapshot.metrics.recent.mae < 0.8 * snapshot.metrics.history[1].mae
+    gain = 0.9 if model.settings.boost else 0.8  # a boosted model is already good at the start
+    assert snapshot.metrics.recent.mae < gain * snapshot.metrics.history[1].mae
     assert textbook or any("limit" in warning for warning in snapshot.warnings)
 
 

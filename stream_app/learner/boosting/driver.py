@@ -22,7 +22,7 @@ from stream_app.learner.metrics import LOSS, LOSS_BASELINE
 GROWTH = 0.012
 """A tree is regrown each time that the rows have grown by this share, within the next two."""
 LEAST_WAIT = 8
-MOST_WAIT = 512
+MOST_WAIT = 1024
 LEAF_ROWS = 4
 THREAD_ROWS = 4096
 """With fewer rows, handing a ring to another thread takes longer than regrowing its tree."""

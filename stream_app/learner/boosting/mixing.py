@@ -28,6 +28,8 @@ MOST_MEMORY = 32_000.0
 RIDGE = 5.0
 BIAS_RIDGE = 20.0
 MOST_STEP = 0.25
+EVIDENCE = 1.5
+"""A signal's weight is held this many standard errors toward zero, so that noise gets none."""
 
 
 class Mix(Component):
@@ -136,7 +138,8 @@ def update_mix(
         mix.rows[target] += known and kind != LASTING
         if known and mix.rows[target] % REFIT_ROWS == 0:
             fade = REFIT_ROWS / _memory(mix.rows[target])
-            _refit(mix.changes[target, kind], moments, fade, system)
+            # Where classes are nearly certain, few rows can give evidence for the rings.
+            _refit(mix.changes[target, kind], moments, fade, system, 1 + classifies)
 
 
 @inlined
@@ -146,17 +149,23 @@ def _memory(rows: int) -> float:
 
 @step
 def _refit(
-    changes: Changed[Array], moments: Changed[Array], fade: float, system: Changed[Array]
+    changes: Changed[Array],
+    moments: Changed[Array],
+    fade: float,
+    system: Changed[Array],
+    first: int,
 ) -> None:
+    """The terms from the `first` need evidence."""
     for term in range(TERMS):
         system[term][slice_at(0)] = moments[term][slice_at(0)]
         system[term, term] += RIDGE
-        system[term, TERMS] = moments[TERMS, term] - fade * RIDGE * changes[term]
+        pull = RIDGE * changes[term] + EVIDENCE * np.sqrt(moments[term, term]) * (term >= first)
+        system[term, TERMS] = moments[TERMS, term] - fade * pull
         moments[term][slice_at(0)] *= 1 - fade
     moments[TERMS][slice_at(0)] = 0.0
     eliminate(system, TERMS, 1)
     solve(system, TERMS, 0, system[TERMS])
     for term in range(TERMS):
         changes[term] += min(max(system[TERMS, term], -MOST_STEP), MOST_STEP)
-    for term in range(1, LASTING_TERMS):
+    for term in range(1, TERMS):
         changes[term] = min(max(changes[term], -PRIOR[term]), 1.0)

@@ -24,6 +24,7 @@ from stream_app.learner.boosting.rings import (
 )
 from stream_app.learner.boosting.workspace import Workspace, uniform
 from stream_app.learner.features.columns import Columns
+from stream_app.learner.least_squares import square
 from stream_app.learner.losses import Loss
 
 USEFULNESS_RATE = 0.05
@@ -41,6 +42,8 @@ class Pace(NamedTuple):
     least_gain: float
     """Of a split, in units of the noise."""
     depth: int
+    doubt: float
+    """A leaf takes half its step if its mean gradient's squared t-statistic is this."""
 
 
 @inlined
@@ -49,10 +52,10 @@ def _pace(loss: Loss, outputs: Array, unexplained: float) -> tuple[Pace, float]:
     rate, least_gain = 0.34 - 0.1 * unexplained, 1.3 + 5 * unexplained
     depth = MOST_DEPTH - int(4 * unexplained)
     if not loss.classifies:
-        return Pace(rate, 5.0, 3.0, np.inf, least_gain, depth), 1.0
+        return Pace(rate, 5.0, 3.0, np.inf, least_gain, depth, 8 * unexplained**4), 1.0
     # All of a target's classes step at once, which would overshoot.
     damping = max(1 - (outputs[len(outputs) - 1].target + 1) / len(outputs), 0.5)
-    return Pace(rate * damping, 0.3, 0.02, damping, least_gain, depth), damping
+    return Pace(rate * damping, 0.3, 0.02, damping, least_gain, depth, 0.0), damping
 
 
 @lean_kernel
@@ -191,17 +194,19 @@ def _fit_values(
     sums, (size, outputs, _) = work.sums, values.shape
     for output in range(outputs):
         slopes, curves = work.gradients[output], work.hessians[output]
-        fitted = values[:, output, FITTED]
+        fitted, unit = values[:, output, FITTED], work.units[output]
         for index in range(size):
-            sums[index, 0] = sums[index, 1] = 0.0
+            sums[index, 0] = sums[index, 1] = sums[index, 2] = 0.0
         for row in range(count):
             leaf = work.leaves[row]
             sums[leaf, 0] += slopes[row]
             sums[leaf, 1] += curves[row]
+            sums[leaf, 2] += square(slopes[row] * unit)
         for index in range(size - 1, -1, -1):
             left = nodes[index].left
             if left == index:
                 move = pace.rate * sums[index, 0] / (sums[index, 1] + pace.ridge)
+                move /= 1 + pace.doubt * sums[index, 2] / (square(sums[index, 0] * unit) + 1e-300)
                 fitted[index] = min(max(move, -pace.most_step), pace.most_step)
             else:
                 sums[index, 1] = sums[left, 1] + sums[left + 1, 1]

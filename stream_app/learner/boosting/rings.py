@@ -12,7 +12,6 @@ MOST_LEAVES = 64
 MOST_DEPTH = 10
 MOST_ROWS = 32_768
 LEAST_ROWS = 64
-BLOCK_ROWS = 256
 FITTED, NUDGE, STALE_NUDGE = range(3)
 """A leaf's value as it was grown; what later rows add to it, until regrown trees have taken them
 in; and what they had added at the last regrowth, which is about what a snapshot's reader has."""
@@ -81,16 +80,11 @@ def score_row(
         fitted = nudge = stale = 0.0
         for tree in range(TREES):
             leaf = values[tree, places[tree], output]
-            fitted, nudge, stale = (
-                fitted + leaf[FITTED],
-                nudge + leaf[NUDGE],
-                stale + leaf[STALE_NUDGE],
-            )
-        scores[output, FITTED], scores[output, NUDGE], scores[output, STALE_NUDGE] = (
-            fitted,
-            nudge,
-            stale,
-        )
+            fitted += leaf[FITTED]
+            nudge += leaf[NUDGE]
+            stale += leaf[STALE_NUDGE]
+        sums = scores[output]
+        sums[FITTED], sums[NUDGE], sums[STALE_NUDGE] = fitted, nudge, stale
 
 
 @inlined
@@ -110,14 +104,13 @@ def nudge_leaves(
 
 @step
 def find_leaves(leaves: Changed[Array], nodes: Array, depth: int, bins: Array, count: int) -> None:
-    """Of many rows in one tree. The rows of a block take a step at a time."""
-    for start in range(0, count, BLOCK_ROWS):
-        stop = min(start + BLOCK_ROWS, count)
-        for row in range(start, stop):
-            leaves[row] = 0
+    """Of many rows in one tree. Four go together, so that no step waits for the one before."""
+    for row in range(0, count, 4):
+        a = b = c = d = 0
         for _ in range(depth):
-            for row in range(start, stop):
-                leaves[row] = _child(nodes[leaves[row]], bins[row])
+            a, b = _child(nodes[a], bins[row]), _child(nodes[b], bins[row + 1])
+            c, d = _child(nodes[c], bins[row + 2]), _child(nodes[d], bins[row + 3])
+        leaves[row], leaves[row + 1], leaves[row + 2], leaves[row + 3] = a, b, c, d
 
 
 @step

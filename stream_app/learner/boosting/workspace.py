@@ -51,7 +51,7 @@ class Workspace(Component):
     ranking: Array = array("i8", BINS)
     keys: Array = array("f8", BINS)
     cut_gains: Array = array("f8", BINS + LANES)
-    sums: Array = array("f8", 2 * MOST_LEAVES, 2)
+    sums: Array = array("f8", 2 * MOST_LEAVES, 3)
     leaf_weights: Array = array("f8", 2 * MOST_LEAVES)
 
 
