@@ -41,6 +41,13 @@ MODELS_LISTED = 30
     help="Write a CSV of each learned row's prediction, made before it was learned.",
 )
 @click.option(
+    "--probabilities",
+    "--intervals",
+    "details",
+    is_flag=True,
+    help="Add to --predictions a column for each class, or for each end of the 90% interval.",
+)
+@click.option(
     "--label-delay",
     type=click.IntRange(0),
     default=0,
@@ -64,6 +71,7 @@ def command(
     lines: int,
     as_json: bool,
     predictions: Path | None,
+    details: bool,
     label_delay: int,
     question_time: str | None,
     label_time: str | None,
@@ -84,6 +92,8 @@ def command(
 
     if predictions and predictions.exists() and file != "-" and predictions.samefile(file):
         raise InputError("--predictions would overwrite the file that is being learned.")
+    if details and not predictions:
+        raise InputError("--probabilities and --intervals add columns to --predictions FILE.")
     labels, backtest = label_policy(label_wait, default_label, spec), None
     if question_time and label_time and not label_delay:
         backtest = Backtest(question_time, label_time, spec)
@@ -93,7 +103,7 @@ def command(
             "--label-wait and --default-label are for a backtest."
         )
     labels, reading = (labels, backtest.reading) if backtest else (NO_LIMIT, spec)
-    replay = Replay(settings, spec.task, model, labels, bool(predictions), _say_compiling)
+    replay = Replay(settings, spec.task, model, labels, bool(predictions), details, _say_compiling)
     with FileInput(file, reading, layout, keep_questions=bool(backtest)) as table:
         if backtest:
             outcomes = backtest.run(table, replay)
@@ -119,7 +129,11 @@ def _report(outcomes: Iterable["Outcome"], table: "FileInput", path: Path | None
                 if output is None:  # only now, so that a mistake costs no earlier file
                     output = stack.enter_context(path.open("wb"))
                     coming = (field.name for field in outcome.rows.batch.targets.fields)
-                    targets = targets or list(dict.fromkeys([*outcome.predictions, *coming]))
+                    targets = list(
+                        dict.fromkeys(
+                            [*targets, *outcome.predictions, *(() if targets else coming)]
+                        )
+                    )
                     write_header(output, targets)
                 unwritten |= outcome.predictions.keys() - targets
                 write_csv(output, [outcome.kept_predictions(target) for target in targets])

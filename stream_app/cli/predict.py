@@ -77,26 +77,24 @@ def _check_features(snapshot: "Snapshot", names: set[str], notes: list[str]) -> 
 
 
 def _added_names(snapshot: "Snapshot") -> list[str]:
-    from stream_app.snapshots.outline import spell_class
+    from stream_app.cli.details import detail_names
 
     names = []
     for target, outputs in snapshot.document.outputs_by_target().items():
-        for label in (snapshot.outputs[output].label for output in outputs):
-            endings = ["low", "high"] if label is None else [spell_class(label)]
-            names += [f"{target}_{ending}" for ending in endings]
+        names += detail_names(target, [snapshot.outputs[output].label for output in outputs])
     return names
 
 
 def _answers(snapshot: "Snapshot", chunk: "Chunk", details: bool) -> list[list[Any]]:
     import numpy as np
 
+    from stream_app.cli.details import detail_columns
+
     rows, refusals = chunk.rows, chunk.refusals
     answers = snapshot.predict_cells(rows.batch.features, intervals=details).values()
     columns = [each.predictions for each in answers]
     for each in answers if details else ():
-        added = each.probability_array if each.classes else each.interval_array
-        if added is not None:
-            columns += np.where(np.isnan(added), np.array(None), added).T.tolist()
+        columns += detail_columns(each)
     if not refusals:
         return columns
     columns = [column + [None] * len(refusals) for column in columns]

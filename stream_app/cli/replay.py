@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_app.cli.details import detail_columns, detail_names
 from stream_app.job.labels.pairing import Pairing
 from stream_app.job.labels.policy import LabelPolicy
 from stream_app.learner.settings import LearnerSettings
-from stream_app.models.answers import ROWS_AT_ONCE
+from stream_app.models.answers import ROWS_AT_ONCE, Answers
 from stream_app.models.stream import StreamModel, compile_kernels
 from stream_app.records.batch import Batch, pick
 from stream_app.records.blocks import NO_TIME, Block, Source
@@ -63,6 +64,8 @@ class Replay:
     labels: LabelPolicy
     report: bool
     """Whether outcomes carry predictions."""
+    details: bool
+    """Whether those come with probabilities or intervals."""
     on_compile: Callable[[], None]
     models: dict[str, StreamModel] = field(default_factory=dict)
     pairings: dict[str, Pairing] = field(default_factory=dict)
@@ -75,7 +78,7 @@ class Replay:
                 learned = self._model(name).learn(grouped.batch, start, stop, report=self.report)
                 outcome.refused += [_at(each, order[each.position]) for each in learned.refused]
                 if learned.answers is not None:
-                    outcome.note(order[start:stop], learned.answers.predictions)
+                    outcome.note(order[start:stop], self._columns(learned.answers))
             yield outcome
 
     def delayed(self, file: Iterable[Rows], delay: int) -> Iterator[Outcome]:
@@ -113,7 +116,8 @@ class Replay:
                     outcome.refused += map(_at, refused, rows)
                 if self.report and answers is not None:
                     said = {
-                        t: pick(each, step.answer_places) for t, each in answers.predictions.items()
+                        t: pick(each, step.answer_places)
+                        for t, each in self._columns(answers).items()
                     }
                     outcome.note(block.offsets[step.asked] - first, said)
 
@@ -121,6 +125,12 @@ class Replay:
         if not self.only_model:
             return rows
         return replace(rows, models=[self.only_model], model_codes=0 * rows.model_codes)
+
+    def _columns(self, answers: Answers) -> dict[str, list[Any]]:
+        columns = dict(answers.predictions)
+        for target, each in answers.by_target.items() if self.details else ():
+            columns |= zip(detail_names(target, each.classes), detail_columns(each), strict=False)
+        return columns
 
     def _in_pieces(self, file: Iterable[Rows], size: int | None) -> Iterator[Rows]:
         for rows in map(self.named, file):

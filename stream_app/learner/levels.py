@@ -39,6 +39,7 @@ STALE_ROWS = 128
 
 LEVEL = record(
     rows="i8",
+    scored="i8",  # those that had been answered, which late labels at first have not
     level="f8",
     autocorrelation="f8",  # the share of a residual's variance that earlier ones explain
     power="f8",  # the moving average of the squared residual
@@ -149,7 +150,7 @@ def update_level(
     inverse_power = 1 / state.power if state.power > 1e-200 else 0.0
     if not np.isnan(given.base):
         right = _right_level(loss, value, given.base, live_score(state, given, output), output)
-        then = _signals(given)
+        then, state.scored = _signals(given), state.scored + 1
         _add_moments(moments[LIVE], then, then, right - state.center, weight * inverse_power)
     residual = (residual - state.center) * min(weight, 1 / FAST_RATE)
     signals = state.signals
@@ -210,10 +211,11 @@ def _fit(
 
 @inlined
 def _refit_live(state: Changed[Record], moments: Changed[Array], system: Changed[Array]) -> None:
-    rows = min(state.rows, REFIT_ROWS / FADE)
+    rows = min(state.scored + 1e-9, REFIT_ROWS / FADE)
+    noise = max(moments[0, 0], moments[SIGNALS, SIGNALS]) / rows
     # With late labels the forecast explains little, but neighbouring residuals are still alike.
     lag_one = square(moments[1, 0] / moments[0, 0]) - EVIDENCE / rows
-    forecast = _fit(state.coefficients, moments, moments[0, 0] / rows, 0.0, FADE, system)
+    forecast = _fit(state.coefficients, moments, noise, 0.0, FADE, system)
     state.autocorrelation = min(lag_one if lag_one > forecast else forecast, 0.99)
     is_autocorrelated = state.autocorrelation > AUTOCORRELATED
     state.persistence += (

@@ -32,7 +32,8 @@ def warnings_of(learner: Learner, names: Names) -> list[str]:
         warnings.append(f"Few records have the target {strays}, so answers leave it out.")
     if learner.columns.wild_targets:
         warnings.append(
-            "Some targets were far outside the range of the others, and were not learned."
+            "Some targets were far outside the range of the others. The first few were not "
+            "learned; if more came, they were taken as real and are in the answers."
         )
     if tree.dropped_leaves:
         warnings.append(

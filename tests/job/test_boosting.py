@@ -33,7 +33,9 @@ def test_through_a_crash_it_is_the_model_that_learn_grows(app, treewire, tmp_pat
     learned = treewire("learn", tmp_path / "trips.jsonl", *options, "--json")
     assert model_of(boosted(app, 9000)) == model_of(json.loads(learned.stdout))
     assert app.snapshot(9000)["version"] == app.latest(learner="boosted")["version"]
-    shown = treewire("show", "--learner", "boosted", "--bootstrap-servers", app.servers, "--app-id", app.id)
+    shown = treewire(
+        "show", "--learner", "boosted", "--bootstrap-servers", app.servers, "--app-id", app.id
+    )
     assert "boosted/default" in shown.stdout
 
 

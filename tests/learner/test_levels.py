@@ -50,7 +50,9 @@ def live_levels(residuals, steps, weights, delay):
         x = when_asked[:end]
         weighted = faded(weights[:end], levels.REFIT_ROWS, levels.FADE) * x.T
         gram = weighted @ x
-        coefficients[end - 1 :] = shrunk_fit(gram, weighted @ residuals[:end], gram[0, 0] / end, 0)
+        power = faded(weights[:end], levels.REFIT_ROWS, levels.FADE) @ residuals[:end] ** 2
+        noise = max(gram[0, 0], power) / end
+        coefficients[end - 1 :] = shrunk_fit(gram, weighted @ residuals[:end], noise, 0)
     return (coefficients * signals).sum(axis=1)
 
 

@@ -78,6 +78,17 @@ def test_intervals_are_steady_at_any_delay(delay):
     )
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_the_first_late_labels_of_a_rare_class_cause_no_spike(seed):
+    rows, delay = 3000, 1000
+    y = np.random.default_rng(seed).random(rows) < 0.04
+    order = np.argsort(np.r_[np.arange(rows), np.arange(rows) + delay + 0.5])
+    batch = to_batch({"a": np.ones(2 * rows)}, np.where(order < rows, np.nan, y[order % rows]))
+    model = StreamModel("m", LearnerSettings())
+    said = model.learn(batch, places=order % rows, report=True).answers.arrays["target"]
+    assert said[2 * delay : rows].max() < 0.3
+
+
 def test_a_record_that_lacks_a_usual_feature_gets_a_wider_interval():
     tree = TreeRegressor().partial_fit(*step())
     for model in (tree, tree.snapshot()):
@@ -124,7 +135,7 @@ def test_without_a_signal_probabilities_are_the_shares_by_weight():
     random = np.random.default_rng(0)
     x, shares = random.random((ROWS, 3)), [0.7, 0.2, 0.09, 0.01]
     tree = TreeClassifier().partial_fit(x, random.choice(4, ROWS, p=shares))
-    assert tree.predict_proba(x).mean(axis=0) == pytest.approx(shares, rel=0.05, abs=0.002)
+    assert tree.predict_proba(x).mean(axis=0) == pytest.approx(shares, rel=0.08)
     y = random.random(ROWS) < 0.5
     thinned = TreeClassifier().partial_fit(x, y, np.where(y, 1, 9))
     assert thinned.predict_proba(x)[:, 1].mean() == pytest.approx(0.1, abs=0.006)

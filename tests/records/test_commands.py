@@ -84,6 +84,18 @@ def test_each_model_learns_its_own_rows_and_predictions_keep_the_files_order(fil
     assert written(tmp_path / "p")[-50:] == pytest.approx(expected, abs=2)
 
 
+def test_predictions_can_have_their_probabilities_or_intervals(file, tmp_path):
+    def last_row(target, flag):
+        run("learn", file, "--target", target, "--predictions", tmp_path / "p", flag)
+        header, *_, last = (line.split(",") for line in (tmp_path / "p").read_text().splitlines())
+        return dict(zip(header, last, strict=True))
+
+    row = last_row("city", "--probabilities")
+    assert float(row["city_a"]) + float(row["city_b"]) == pytest.approx(1)
+    row = last_row("minutes", "--intervals")
+    assert float(row["minutes_low"]) < float(row["minutes"]) < float(row["minutes_high"])
+
+
 def test_a_file_of_several_snapshots_is_named_as_such(file, tmp_path):
     options = ["--target", "minutes", "--model-field", "city", "--json"]
     (tmp_path / "trees").write_text(run("learn", file, *options).stdout)

@@ -145,7 +145,8 @@ def complete(learner: Learner, fields: Fields) -> None:
     )  # so that old harm heals too
     levels["power"] = learner.levels.moments[:, 0, 0, 0] / np.clip(old["seen"], 1, 3200)
     learner.levels.moments /= levels["power"][:, None, None, None] + 1e-200
-    levels["rows"], levels["lasting"] = old["seen"], old["level"]
+    levels["rows"] = levels["scored"] = old["seen"]
+    levels["lasting"] = old["level"]
     learner.calibration.reset(slice(None), old["margin"])
     if learner.loss.classifies:
         learner.class_calibration.reset(slice(None))
