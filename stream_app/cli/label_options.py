@@ -34,4 +34,10 @@ default_label_option = click.option(
 
 
 def label_policy(wait: int | str, default: str | None, spec: RecordSpec) -> LabelPolicy:
+    source = click.get_current_context().get_parameter_source("label_wait")
+    if default is not None and source is click.core.ParameterSource.DEFAULT:
+        raise InputError(
+            "With --default-label nothing is learned until its wait ends, so give --label-wait "
+            "too: the shortest wait within which nearly all labels come, such as 30m."
+        )
     return LabelPolicy(wait, parse_default(default, spec.targets))

@@ -1,6 +1,7 @@
 """What a model minimises. Leaves, observers, effects and calibration know it by these functions.
 
-They take single numbers or vectors. `scale` is the mean absolute error of the row's leaf.
+Healing judges whole models by its own `row_losses`.
+These take single numbers or vectors. `scale` is the mean absolute error of the row's leaf.
 """
 
 import numpy as np
@@ -24,7 +25,10 @@ class Loss(Component):
     """Above 0, the pinball loss of that quantile."""
     classifies: bool = False
     one_sided: bool = False
-    """Whether a score may overshoot a target at the end of its range, such as a class's 0 or 1."""
+    """Whether a score may overshoot a target at the end of its range, where answers are clipped.
+
+    That is a class's 0 or 1, but also a regression's least or greatest value.
+    """
 
 
 @inlined
@@ -57,5 +61,6 @@ def newton_step(loss: Loss, target: float, prediction: float, scale: float) -> f
     """The unsmoothed loss's gradient over its expected hessian. It averages 0 at the optimum."""
     if loss.quantile == 0:
         return target - prediction
+    # The 3 suits errors between normal and exponential. It sets the pace, not the optimum.
     inverse_density = 3 * scale / np.sqrt(loss.quantile * (1 - loss.quantile))
     return (loss.quantile - (target <= prediction)) * inverse_density

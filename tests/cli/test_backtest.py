@@ -73,7 +73,8 @@ def test_the_label_time_is_no_feature_and_rows_with_bad_times_are_named(tmp_path
     ("options", "said"),
     [
         (["--question-time", "at"], "needs both"),
-        (["--default-label", "0"], "for a backtest"),
+        (["--default-label", "0", "--label-wait", "1h"], "for a backtest"),
+        (["--default-label", "0"], "give --label-wait"),
         ([*TIMES, "--label-delay", 5], "no --label-delay"),
         (["--question-time", "at", "--label-time", "clickedat"], "the nearest is 'clicked_at'"),
         ([*TIMES, "--label-wait", "soon"], "a duration such as"),

@@ -48,7 +48,10 @@ class Pace(NamedTuple):
 
 @inlined
 def _pace(loss: Loss, outputs: Array, unexplained: float) -> tuple[Pace, float]:
-    """The noisier the target, the more cautious the trees. Also returns the softmax's damping."""
+    """The noisier the target, the more cautious the trees. Also returns the softmax's damping.
+
+    The numbers were chosen on the accuracy trials.
+    """
     rate, least_gain = 0.34 - 0.1 * unexplained, 1.3 + 5 * unexplained
     depth = MOST_DEPTH - int(4 * unexplained)
     if not loss.classifies:
