@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_app.jit.cache import is_cached
 from stream_app.jit.component import NONE, Array
-from stream_app.learner import budget, importance, reshaping
+from stream_app.learner import budget, healing, importance, reshaping
 from stream_app.learner.boosting import driver as boosting
 from stream_app.learner.components import Learner, Workspace, empty_learner, workspace_for
 from stream_app.learner.features.encoding import Examples
@@ -118,6 +118,7 @@ def compile_kernels(on_compile: Callable[[], object] | None = None) -> None:
         alternatives._replay(tree, *learner.training_data[:4], other, np.empty(0, np.int64))
         summarize(tree, tree.subtree(0))
         importance.squared_changes(learner, 0)
+        healing.sum_errors(np.empty((3, 0)), window, 0)
         inherit_past(tree, learner.columns, tree.subtree(0), tree.subtree(other))
         tree.observers.nodes_of(tree.observers.spans)
         shrink_to_limit(tree, window)

@@ -7,9 +7,10 @@ the harm was. It then takes the model's place.
 
 import numpy as np
 
-from stream_app.jit.component import Array, Component, array
+from stream_app.jit.component import Array, Changed, Component, array
+from stream_app.jit.kernels import lean_kernel
 from stream_app.learner.features.columns import Columns
-from stream_app.learner.features.window import MOST_WINDOW_ROWS, Window, latest_slots
+from stream_app.learner.features.window import MOST_WINDOW_ROWS, Window, latest_slots, slot_of
 from stream_app.learner.levels import AUTOCORRELATED
 from stream_app.learner.losses import Loss
 from stream_app.learner.metrics import LEAST_PROBABILITY
@@ -33,6 +34,8 @@ LEAST_EARLY_GAIN = 0.5
 SIGNIFICANT = 3.0
 LEAST_VARIED = 20
 """Between rare events, a model that knows of none would always win."""
+ABSOLUTE, SQUARED, SPREAD = range(3)
+"""Sums of errors, and of the targets' squared distances from their mean."""
 
 
 class Disturbances(Component):
@@ -53,13 +56,14 @@ def rows_for_challenger(
     disturbances: Disturbances, columns: Columns, window: Window, loss: Loss
 ) -> int:
     """On how many of the latest rows one should be tried now, if at all."""
-    slots, end = latest_slots(window, window.end - disturbances.checked_at), window.end
-    if len(slots) < min(32, window.limit):
+    end = window.end
+    rows = min(end - disturbances.checked_at, len(window.weights), end - window.start)
+    if rows < min(32, window.limit):
         return 0
-    targets, disturbances.checked_at = window.outputs[slots], end
-    errors = np.nan_to_num(targets - window.predictions[slots], copy=False)
-    rose, fell = _errors_changed(disturbances, np.abs(errors).mean(axis=0), loss, end)
-    is_new = _rows_changed(disturbances, columns, window.weights[slots].mean()) or rose
+    sums, disturbances.checked_at = np.zeros((3, len(columns.outputs))), end
+    weight = sum_errors(sums, window, rows)
+    rose, fell = _errors_changed(disturbances, sums[ABSOLUTE] / rows, loss, end)
+    is_new = _rows_changed(disturbances, columns, weight / rows) or rose
     if is_new or fell:
         if not disturbances.challenges_left:
             disturbances.challenged_at = disturbances.latest = end
@@ -77,9 +81,29 @@ def rows_for_challenger(
         disturbances.challenges_left -= is_calm
         return MOST_WINDOW_ROWS
     is_outweighed = columns.mean_weight > WEIGHT_CHANGE * disturbances.weight
-    return len(slots) * (
-        is_outweighed or (not loss.quantile and _is_useless(targets, errors, loss))
-    )
+    return rows if is_outweighed or (not loss.quantile and _is_useless(sums, loss)) else 0
+
+
+@lean_kernel
+def sum_errors(sums: Changed[Array], window: Window, rows: int) -> float:
+    """Of each output, over the latest rows. Returns their weight."""
+    weight = 0.0
+    for serial in range(window.end - rows, window.end):
+        weight += window.weights[slot_of(window, serial)]
+    for output in range(sums.shape[1]):
+        count = mean = absolute = squared = spread = 0.0
+        for serial in range(window.end - rows, window.end):
+            target = window.outputs[slot_of(window, serial), output]
+            error = target - window.predictions[slot_of(window, serial), output]
+            if not np.isnan(error):
+                absolute, squared = absolute + abs(error), squared + error * error
+            if not np.isnan(target):
+                count, gap = count + 1, target - mean
+                mean += gap / count
+                spread += gap * (target - mean)
+        sums[ABSOLUTE, output], sums[SQUARED, output] = absolute, squared
+        sums[SPREAD, output] = spread
+    return weight
 
 
 def _errors_changed(
@@ -107,12 +131,8 @@ def _rows_changed(disturbances: Disturbances, columns: Columns, weight: float) -
     return bool(changed)
 
 
-def _is_useless(targets: Array, errors: Array, loss: Loss) -> bool:
-    means = np.nansum(targets, axis=0) / np.maximum((targets == targets).sum(axis=0), 1)
-    squares, variances = (
-        np.square(errors).sum(axis=0),
-        np.nansum(np.square(targets - means), axis=0),
-    )
+def _is_useless(sums: Array, loss: Loss) -> bool:
+    squares, variances = sums[SQUARED], sums[SPREAD]
     if loss.classifies:
         squares, variances = squares.sum(), variances.sum()
     return bool(((squares > USELESS * variances) & (variances > 0)).any())
