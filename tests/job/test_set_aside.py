@@ -54,7 +54,7 @@ def assert_accounted_for(rig, dead):
 
 
 @pytest.mark.parametrize("memory", [1, 2**30])
-@pytest.mark.parametrize("method", ["learn", "snapshot", "save"])
+@pytest.mark.parametrize("method", ["learn", "documents", "save"])
 def test_rows_learned_since_the_checkpoint_become_dead_letters_once(method, memory, monkeypatch):
     rig = rig_with_unsaved_blocks(Rules(model_memory=memory))
     break_model(monkeypatch, method, records=80)
@@ -62,7 +62,7 @@ def test_rows_learned_since_the_checkpoint_become_dead_letters_once(method, memo
     assert_accounted_for(rig, dead_offsets(rig))
 
 
-@pytest.mark.parametrize("method", ["learn", "snapshot", "save"])
+@pytest.mark.parametrize("method", ["learn", "documents", "save"])
 def test_no_row_is_lost_wherever_the_worker_dies(method, monkeypatch):
     break_model(monkeypatch, method, records=80)
     for writes in count(step=3):

@@ -125,11 +125,11 @@ def test_models_past_the_limit_are_dead_letters_until_one_is_deleted():
 
 
 def test_a_warning_is_logged_once_even_across_a_restart(caplog, monkeypatch):
-    rig, sound, warnings = Rig(), ManagedStreamModel.snapshot, []
+    rig, sound, warnings = Rig(), ManagedStreamModel.snapshots, []
     monkeypatch.setattr(
         ManagedStreamModel,
-        "snapshot",
-        lambda model: msgspec.structs.replace(sound(model), warnings=list(warnings)),
+        "snapshots",
+        lambda model: [msgspec.structs.replace(sound(model)[0], warnings=list(warnings))],
     )
     for warning in ("First.", "Second."):
         warnings.append(warning)
@@ -183,7 +183,7 @@ def test_a_refused_row_whose_message_is_gone_is_retold():
     assert json.loads(letter.value)["features"] == {"km": 1}
 
 
-@pytest.mark.parametrize("method", ["learn", "snapshot", "save"])
+@pytest.mark.parametrize("method", ["learn", "documents", "save"])
 def test_a_model_that_raises_is_set_aside_and_can_go_on_from_its_checkpoint(method, monkeypatch):
     records, rig, sound = trips(400, models=["a", "b"]), Rig(), getattr(StreamModel, method)
     rig.produce(records[:100])

@@ -187,8 +187,8 @@ def test_a_small_budget_holds_throughout_and_learning_goes_on(textbook):
         model.learn(batch, start, start + 500)
         assert start % 5000 or sum(map(len, model.save().values())) < 1_020_000
     snapshot = model.snapshot()
-    gain = 0.9 if model.settings.boost else 0.8  # a boosted model is already good at the start
-    assert snapshot.metrics.recent.mae < gain * snapshot.metrics.history[1].mae
+    early = model.documents()[0].metrics.history[1].mae  # the stream tree's
+    assert snapshot.metrics.recent.mae < (0.4 if model.settings.boost else 0.8) * early
     assert textbook or any("limit" in warning for warning in snapshot.warnings)
 
 
