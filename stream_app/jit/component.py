@@ -9,7 +9,7 @@ A named tuple would be copied whole at every call, and could not hold a number t
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from inspect import get_annotations
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
@@ -160,15 +160,14 @@ class Component:
         arrays = (getattr(o, name) for o, name, of in self.arrays_along(axis) if of.axes[0] == axis)
         return sum(each.itemsize * math.prod(each.shape[1:]) for each in arrays)
 
-    @property
-    def sizes(self) -> dict[str, int]:
-        """The length of each named axis."""
+    def sizes(self, without: Container[str] = ()) -> dict[str, int]:
+        """The length of each named axis, in all arrays but those `without`."""
         return {
             axis: length
             for _, owner in self.walk()
             for name, layout in owner.layouts.items()
             for axis, length in zip(layout.axes, getattr(owner, name).shape, strict=True)
-            if isinstance(axis, str)
+            if isinstance(axis, str) and name not in without
         }
 
     @property

@@ -16,10 +16,15 @@ NORMAL_90 = 1.645
 NEARLY_ALL = 0.99
 
 
+def scattered(slots: Array, count: int) -> Array:
+    """So many of these, in an order that looks random and is not."""
+    return slots[np.arange(count) * 1_000_003 % max(len(slots), 1)]
+
+
 def sampled_slots(learner: Learner, most: int) -> Array:
-    """Rows of the window that the tree holds, in an order that looks random and is not."""
+    """Rows of the window that the tree holds."""
     held = np.flatnonzero(learner.tree.rows["leaf"][: learner.window.end] != NONE)
-    return held[np.arange(min(most, len(held))) * 1_000_003 % max(len(held), 1)]
+    return scattered(held, min(most, len(held)))
 
 
 def squared_changes(learner: Learner, rows: int) -> Array:

@@ -24,7 +24,7 @@ def start_classifying(learner: Learner) -> None:
 
 def add_booster(learner: Learner) -> None:
     """An empty one. Its metrics count records as the stream tree's do."""
-    learner.booster, learner.boosts = Booster(**learner.sizes | {"ring_nodes": 1}), True
+    learner.booster, learner.boosts = Booster(**learner.sizes() | {"ring_nodes": 1}), True
     learner.booster.calibration.reset(slice(None))
     learner.booster.metrics.take_over(learner.metrics, keeps_sums=False)
 

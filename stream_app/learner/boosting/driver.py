@@ -17,6 +17,7 @@ from stream_app.learner.boosting.rings import LEAST_ROWS, TREES, Rows, ring_scor
 from stream_app.learner.boosting.workspace import SKETCH, workspace_for
 from stream_app.learner.components import Learner
 from stream_app.learner.features.window import latest_slots
+from stream_app.learner.importance import scattered
 from stream_app.learner.metrics import LOSS, LOSS_BASELINE
 
 GROWTH = 0.012
@@ -46,7 +47,18 @@ def _regrow_ring(learner: Learner, ring: int, unexplained: float) -> None:
     sizes = len(booster.rows.weights), len(columns.inputs), outputs, 2 if is_narrow else SKETCH
     inputs = min(columns.input_count, booster.input_limit)
     work = workspace_for(*sizes, get_ident())
-    regrow(booster.rings, booster.rows, work, ring, columns, learner.loss, inputs, unexplained)
+    rows = booster.rows
+    regrow(
+        booster.rings,
+        rows,
+        work,
+        ring,
+        rows.padded_count,
+        columns,
+        learner.loss,
+        inputs,
+        unexplained,
+    )
 
 
 def regrow_next(learner: Learner) -> None:
@@ -125,8 +137,7 @@ def _measure_inputs(learner: Learner) -> None:
     used = np.unique(rings.nodes["input"][0][rings.nodes["mask"][0] != 0])
     booster.changes[:] = 0
     if len(used) and (count := min(booster.rows.end, 256, max(4096 // len(used), 16)) // 8 * 8):
-        slots = booster.rows.slots[-8192:]
-        sample = booster.rows.bins[0, slots[np.arange(count) * 1_000_003 % len(slots)]]
+        sample = booster.rows.bins[0, scattered(booster.rows.slots[-8192:], count)]
         scores = ring_scores(rings, 0, sample)
         for input in used:
             permuted = sample.copy()

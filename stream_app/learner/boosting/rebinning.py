@@ -3,7 +3,6 @@
 import numpy as np
 
 from stream_app.jit.component import Array
-from stream_app.jit.simd import LANES
 from stream_app.learner.boosting.bins import BINS, RINGS, bins_of
 from stream_app.learner.boosting.rings import ring_scores
 from stream_app.learner.components import Learner
@@ -30,7 +29,7 @@ def rebin(learner: Learner, inputs: Array, sizes: Array) -> None:
     booster, rows = learner.booster, learner.booster.rows
     for input in np.flatnonzero(inputs[: booster.input_limit]).tolist():
         _rebin_input(learner, input, sizes)
-    count = min(-(-rows.end // LANES) * LANES, len(rows.weights))
+    count = rows.padded_count
     for ring in range(RINGS * inputs.any()):
         rows.scores[ring, :, :count] = ring_scores(booster.rings, ring, rows.bins[ring, :count])
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from stream_app.jit.component import NONE, Array, Changed
 from stream_app.jit.kernels import inlined, lean_kernel, step
-from stream_app.jit.simd import LANES
 from stream_app.learner.boosting import gradients, histograms, sampling
 from stream_app.learner.boosting.rings import (
     FITTED,
@@ -67,6 +66,7 @@ def regrow(
     rows: Changed[Rows],
     work: Changed[Workspace],
     ring: int,
+    count: int,
     columns: Columns,
     loss: Loss,
     eligible: int,
@@ -74,9 +74,10 @@ def regrow(
 ) -> None:
     """It changes only this ring's part of the arrays, so two threads can each take a ring.
 
-    Trees read the first `eligible` inputs. `unexplained` is the loss as a share of the baseline's.
+    Trees fit `count` slots, and read the first `eligible` inputs.
+    `unexplained` is the loss as a share of the baseline's.
     """
-    tree, count = rings.turn % TREES, min(-(-rows.end // LANES) * LANES, len(rows.weights))
+    tree = rings.turn % TREES
     nodes, values, bins = rings.nodes[ring, tree], rings.values[ring, tree], rows.bins[ring]
     work.random = (2 * rings.turn + ring + 1) * 0x2545F4914F6CDD1D
     uniform(work)

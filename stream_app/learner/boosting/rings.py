@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_app.jit.component import Array, Changed, Component, Record, array, record
 from stream_app.jit.kernels import inlined, lean_kernel, step
-from stream_app.jit.simd import simd_slices
+from stream_app.jit.simd import LANES, simd_slices
 from stream_app.learner.boosting.bins import RINGS, Bins
 
 TREES = 48
@@ -52,6 +52,11 @@ class Rows(Component):
     weights: Array = array("f8", "ring_rows")
     scores: Array = array("f8", RINGS, "outputs", "ring_rows")
     """The sum of each ring's trees, without its intercept."""
+
+    @property
+    def padded_count(self) -> int:
+        """The slots in use, rounded up to whole vectors."""
+        return min(-(-self.end // LANES) * LANES, len(self.weights))
 
     @property
     def slots(self) -> Array:

@@ -41,16 +41,9 @@ def _part(array: Array, used: Any) -> Array:
 
 
 def to_fields(learner: Learner) -> Fields:
-    sizes = {
-        axis: length
-        for _, owner in learner.walk()
-        for name, layout in owner.layouts.items()
-        for axis, length in zip(layout.axes, getattr(owner, name).shape, strict=True)
-        if isinstance(axis, str) and name not in _DERIVED
-    }
     numbers = {key: getattr(owner, name) for key, owner, name in _numbers(learner)}
     return (
-        {"sizes": sizes}
+        {"sizes": learner.sizes(without=_DERIVED)}
         | numbers
         | {key: _part(array, used) for key, array, used in _arrays(learner)}
     )
