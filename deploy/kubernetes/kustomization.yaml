@@ -7,7 +7,7 @@ resources:
 images:
   - name: treewire
     newName: registry.example.com/treewire
-    newTag: 0.3.0
+    newTag: 0.4.0
 configMapGenerator:
   - name: treewire
     literals:
