@@ -29,6 +29,7 @@ from msgspec.structs import astuple, replace
 from stream_app.records.batch import Kind
 from stream_app.records.task import Class as Class
 from stream_app.records.task import Task as Task
+from stream_app.snapshots.health import Health, ModelEvent
 
 FORMAT = 2
 """The newest format that this release reads."""
@@ -248,6 +249,12 @@ class Document(Struct, kw_only=True):
     metrics: Metrics
     warnings: list[str] = []
     drifts: list[Drift] = []
+    time: str | None = None
+    """Of the last record learned, as `health.spell_time` writes it."""
+    paused: bool = False
+    events: list[ModelEvent] = []
+    """The latest few, oldest first."""
+    health: Health | None = None
     quantile: float | None = None
     """What a regression predicts, if not the mean."""
     sharpness: float | None = None

@@ -48,7 +48,8 @@ class Snapshot:
         self.warnings, self.drifts = document.warnings, document.drifts
         self.inputs, self.outputs, self.nodes = document.inputs, document.outputs, document.nodes
         self.sharpness, self.quantile = document.sharpness, document.quantile
-        self.boosting = document.boosting
+        self.time, self.paused, self.events = document.time, document.paused, document.events
+        self.boosting, self.health = document.boosting, document.health
 
     @classmethod
     def from_json(cls, value: bytes | str | Mapping[str, Any]) -> "Snapshot":
