@@ -199,9 +199,11 @@ class StreamModel:
         return storage.save(self._header, self._learner)
 
     @classmethod
-    def load(cls, parts: Mapping[str, bytes]) -> "StreamModel":
-        model = cls.__new__(cls)
-        model._open(*storage.load(parts))
+    def load(cls, parts: Mapping[str, bytes], name: str | None = None) -> "StreamModel":
+        """Under the name that it was saved with, unless it is given another."""
+        model, (header, learner) = cls.__new__(cls), storage.load(parts)
+        header.name = name or header.name
+        model._open(header, learner)
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
