@@ -57,7 +57,7 @@ def decode_models(data: bytes, source: str = "The file") -> Models:
             f"{_PREFIX.size + length:,} bytes."
         )
     try:
-        if xxh3_64_intdigest(body, seed=version) != checksum:
+        if (len(body), xxh3_64_intdigest(body, seed=version)) != (length, checksum):
             raise ValueError("its checksum does not match")
         packed = msgspec.msgpack.decode(body, type=dict[str, dict[str, memoryview]])
         return {

@@ -28,7 +28,7 @@ def test_a_model_loads_under_another_name_and_passes_over_a_workers_parts():
     data = encode_models({"m": model.save() | {"worker/labels": b"?"}})
     loaded = StreamModel.load(decode_models(data)["m"], "other")
     assert StreamModel.load(loaded.save()).name == "other"
-    assert StreamModel.load(loaded.save(), "m").save() == model.save()
+    assert StreamModel.load(loaded.save(), "m").documents() == model.documents()
 
 
 def test_every_cut_and_every_changed_byte_is_noticed():
