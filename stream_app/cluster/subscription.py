@@ -17,6 +17,7 @@ from stream_app.cluster.topics import Topic, describe_topics, find_topics
 from stream_app.errors import InputError, NewerFormatError, TreewireError
 from stream_app.snapshots.format import LEARNERS
 from stream_app.snapshots.snapshot import Snapshot
+from stream_app.snapshots.summary import Summary
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,22 @@ CHECK_SECONDS = 3.0
 class Published:
     key: str
     snapshot: Snapshot
+
+    @property
+    def version(self) -> int:
+        return self.snapshot.version
+
+
+@dataclass(frozen=True)
+class Summarized:
+    """Comes in place of `Published`, for a reader that needs few of the trees."""
+
+    key: str
+    summary: Summary
+
+    @property
+    def version(self) -> int:
+        return self.summary.version
 
 
 @dataclass(frozen=True)
@@ -47,7 +64,7 @@ class Disconnected:
     error: TreewireError
 
 
-Change = Published | Deleted
+Change = Published | Summarized | Deleted
 Event = Change | CaughtUp | Disconnected
 
 
@@ -110,6 +127,7 @@ def follow(
     model: str | None = None,
     learner: str | None = None,
     patient: bool = True,
+    summaries: bool = False,
 ) -> Generator[Event, None, None]:
     """Yields events until `stop` is set, through outages and while the topic is missing.
 
@@ -118,7 +136,7 @@ def follow(
     if learner not in (None, *LEARNERS):
         raise InputError(f"The learners are {', '.join(LEARNERS)}, not {learner!r}.")
     stop = stop or threading.Event()
-    follower = _Follower(connection, stop, model, learner)
+    follower = _Follower(connection, stop, model, learner, summaries)
     while not stop.is_set():
         try:
             yield from follower.read()
@@ -133,10 +151,15 @@ def follow(
 
 class _Follower:
     def __init__(
-        self, connection: Connection, stop: threading.Event, model: str | None, learner: str | None
+        self,
+        connection: Connection,
+        stop: threading.Event,
+        model: str | None,
+        learner: str | None,
+        summaries: bool,
     ) -> None:
         self._connection, self._stop = connection, stop
-        self._model, self._learner = model, learner
+        self._model, self._learner, self._summaries = model, learner, summaries
         self._topic_id = ""
         self._versions: dict[str, int] = {}
         self.has_caught_up = False
@@ -193,10 +216,15 @@ class _Follower:
                     changes.append(Deleted(key))
                     continue
                 try:
-                    changes.append(Published(key, Snapshot.from_json(message.value)))
+                    changes.append(self._published(key, message.value, message.timestamp))
                 except InputError as error:
                     log.warning("Skipped offset %d of %s: %s", message.offset, message.topic, error)
         return changes
+
+    def _published(self, key: str, value: bytes, milliseconds: int) -> Change:
+        if self._summaries:
+            return Summarized(key, Summary(value, milliseconds / 1000))
+        return Published(key, Snapshot.from_json(value))
 
 
 def _news(changes: Iterable[Change], versions: dict[str, int]) -> Iterator[Change]:
@@ -205,6 +233,6 @@ def _news(changes: Iterable[Change], versions: dict[str, int]) -> Iterator[Chang
         if isinstance(change, Deleted):
             if versions.pop(change.key, None) is not None:
                 yield change
-        elif change.snapshot.version > versions.get(change.key, -1):
-            versions[change.key] = change.snapshot.version
+        elif change.version > versions.get(change.key, -1):
+            versions[change.key] = change.version
             yield change

@@ -11,6 +11,7 @@ from stream_app.errors import InputError
 from stream_app.records.limits import shown
 from stream_app.snapshots.outline import spell_class
 from stream_app.snapshots.snapshot import Snapshot
+from stream_app.snapshots.summary import Summary
 from stream_app.web import shapes
 from stream_app.web.requests import (
     STORE,
@@ -65,11 +66,11 @@ async def status(request: web.Request) -> web.Response:
     return respond(state, 200 if passes else 503)
 
 
-def _describe(name: str, trees: dict[str, Snapshot]) -> shapes.Model:
+def _describe(name: str, trees: dict[str, Summary]) -> shapes.Model:
     main = preferred(trees)
-    score = main.metrics.latest()
+    score = main.score
     error = score.mae if main.task == "regression" else score.error_rate
-    sizes = {x.learner: shapes.TreeSize(x.version, x.records, len(x.nodes)) for x in trees.values()}
+    sizes = {x.learner: shapes.TreeSize(x.version, x.records, x.nodes) for x in trees.values()}
     return shapes.Model(
         name, main.task, main.targets, main.quantile, score, error, score.baseline, sizes
     )

@@ -13,6 +13,7 @@ from stream_app.records.formats.schemaless import decode
 from stream_app.records.limits import shown
 from stream_app.snapshots.format import LEARNERS
 from stream_app.snapshots.snapshot import Snapshot
+from stream_app.snapshots.summary import Summary
 from stream_app.web.shapes import Problem
 from stream_app.web.snapshot_store import SnapshotStore
 
@@ -32,13 +33,20 @@ def respond(value: Any, status: int = 200) -> web.Response:
 
 
 def find_snapshot(request: web.Request) -> Snapshot:
+    try:
+        return find_summary(request).snapshot
+    except InputError as error:
+        raise RefusedError(503, f"The model's newest snapshot cannot be used. {error}") from None
+
+
+def find_summary(request: web.Request) -> Summary:
     store, learner = request.app[STORE], request.query.get("learner")
     # Clients tidy a name such as ".." out of a path, so the query can give it instead.
     model = request.query.get("model", request.match_info.get("model", ""))
     if learner not in (None, *LEARNERS):
         raise RefusedError(400, f"The learners are {', '.join(LEARNERS)}, not {shown(learner)}.")
-    if snapshot := store.find(model, learner):
-        return snapshot
+    if summary := store.find(model, learner):
+        return summary
     if not store.ready:
         raise RefusedError(503, "The snapshots topic has not been read yet. Try again shortly.")
     if model in store.models:

@@ -57,7 +57,7 @@ async def serve(
 
     def keep_current() -> None:
         try:
-            for event in follow(connection, stop):
+            for event in follow(connection, stop, summaries=True):
                 loop.call_soon_threadsafe(store.apply, event)
         except Exception as error:
             if not stop.is_set():

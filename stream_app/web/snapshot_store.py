@@ -1,16 +1,17 @@
 """The snapshots that are being served, and how current they are."""
 
 import logging
+import time
 
 from stream_app.cluster.subscription import (
     CaughtUp,
     Deleted,
     Disconnected,
     Event,
-    Published,
+    Summarized,
 )
 from stream_app.snapshots.format import LEARNERS
-from stream_app.snapshots.snapshot import Snapshot
+from stream_app.snapshots.summary import Summary
 
 log = logging.getLogger(__name__)
 
@@ -19,18 +20,20 @@ class SnapshotStore:
     """Only the event loop's thread may use it."""
 
     def __init__(self) -> None:
-        self.models: dict[str, dict[str, Snapshot]] = {}
-        """Snapshots by model, then by learner."""
+        self.models: dict[str, dict[str, Summary]] = {}
+        """By model, then by learner. Only those that are asked for are read whole."""
         self.ready = False
         """Whether the whole topic has been read once. It stays true while Kafka is down."""
         self.connected: bool | None = None
+        self.disconnected_at: float | None = None
+        """Since when Kafka has been out of reach, in seconds since the epoch."""
 
     def apply(self, event: Event) -> None:
         match event:
-            case Published(key, snapshot):
+            case Summarized(key, summary):
                 learner, _, model = key.partition("/")
                 if learner in LEARNERS:
-                    self.models.setdefault(model, {})[learner] = snapshot
+                    self.models.setdefault(model, {})[learner] = summary
             case Deleted(key):
                 learner, _, model = key.partition("/")
                 self.models.get(model, {}).pop(learner, None)
@@ -40,16 +43,18 @@ class SnapshotStore:
                 if not self.connected:
                     log.info("Following the snapshots topic. Models: %d.", len(self.models))
                 self.ready = self.connected = True
+                self.disconnected_at = None
             case Disconnected(error):
                 if self.connected is not False:
                     log.warning("%s Serving the trees at hand until it is back.", error)
+                    self.disconnected_at = time.time()
                 self.connected = False
 
-    def find(self, model: str, learner: str | None = None) -> Snapshot | None:
+    def find(self, model: str, learner: str | None = None) -> Summary | None:
         trees = self.models.get(model, {})
         return preferred(trees) if trees and not learner else trees.get(learner or "")
 
 
-def preferred(trees: dict[str, Snapshot]) -> Snapshot:
+def preferred(trees: dict[str, Summary]) -> Summary:
     """The one that answers for a model, unless a learner is named."""
     return trees.get("boosted") or trees.get("stream") or trees["id3"]

@@ -6,11 +6,13 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
-from stream_app.cluster.subscription import Published
+from stream_app.cluster.subscription import Summarized
+from stream_app.snapshots.summary import Summary
 from stream_app.web.server import listen
 from stream_app.web.snapshot_store import SnapshotStore
 
@@ -42,9 +44,10 @@ class Site:
     def apply(self, event):
         self._loop.call_soon_threadsafe(self._shelf.apply, event)
 
-    def publish(self, *snapshots):
+    def publish(self, *snapshots, received=None):
         for snapshot in snapshots:
-            self.apply(Published(snapshot.key, snapshot))
+            summary = Summary(snapshot.to_json(), received or time.time())
+            self.apply(Summarized(snapshot.key, summary))
 
     def call(self, *arguments, **options):
         return call(self.port, *arguments, **options)
