@@ -48,6 +48,16 @@ MODELS_LISTED = 30
     help="Add to --predictions a column for each class, or for each end of the 90% interval.",
 )
 @click.option(
+    "--save",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Write the whole model, or all models, to a file from which learning can go on.",
+)
+@click.option(
+    "--resume",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Go on from a saved model. Options that are left out are taken from its file.",
+)
+@click.option(
     "--label-delay",
     type=click.IntRange(0),
     default=0,
@@ -72,6 +82,8 @@ def command(
     as_json: bool,
     predictions: Path | None,
     details: bool,
+    save: Path | None,
+    resume: Path | None,
     label_delay: int,
     question_time: str | None,
     label_time: str | None,
@@ -88,12 +100,19 @@ def command(
     """
     from stream_app.cli.backtest import Backtest
     from stream_app.cli.file_input import FileInput
-    from stream_app.cli.replay import NO_LIMIT, Replay
+    from stream_app.cli.replay import NO_LIMIT, NO_ROWS, Replay
+    from stream_app.cli.resuming import Options, Resuming, Saving
 
-    if predictions and predictions.exists() and file != "-" and predictions.samefile(file):
-        raise InputError("--predictions would overwrite the file that is being learned.")
+    source = {"the file that is being learned": None if file == "-" else Path(file)}
+    _check_output("--predictions", predictions, source | {"the model to --resume": resume})
+    _check_output("--save", save, source | {"the --predictions": predictions})
     if details and not predictions:
         raise InputError("--probabilities and --intervals add columns to --predictions FILE.")
+    options, resumed = Options(spec, label_delay), None
+    if resume:
+        resumed = Resuming(resume, _given_options(), settings, options, model)
+        settings, options, model = resumed.settings, resumed.options, resumed.only_model
+        spec, label_delay = options.spec, options.label_delay
     labels, backtest = label_policy(label_wait, default_label, spec), None
     if question_time and label_time and not label_delay:
         backtest = Backtest(question_time, label_time, spec)
@@ -104,27 +123,55 @@ def command(
         )
     labels, reading = (labels, backtest.reading) if backtest else (NO_LIMIT, spec)
     replay = Replay(settings, spec.task, model, labels, bool(predictions), details, _say_compiling)
+    waiting = resumed.restore(replay) if resumed else NO_ROWS
+    saving = Saving(save, replay, options) if save else None
     with FileInput(file, reading, layout, keep_questions=bool(backtest)) as table:
         if backtest:
             outcomes = backtest.run(table, replay)
+        elif label_delay:
+            at_end = saving.keep_delayed if saving else None
+            outcomes = replay.delayed(table, label_delay, waiting, at_end)
         else:
-            outcomes = replay.delayed(table, label_delay) if label_delay else replay.at_once(table)
-        _report(outcomes, table, predictions)
-        learned = any(each.records for each in replay.models.values())
+            outcomes = replay.at_once(table)
+        learned = _report(resumed.checked(outcomes) if resumed else outcomes, table, predictions)
+        learned &= any(each.records for each in replay.models.values())
         if not (learned or spec.targets):
             table.excuse("no_target")  # the error below says it better
     if not learned:
         advice = "" if spec.targets else " Name the column to predict with --target."
         raise InputError(f"{table.reader.source.name} has no row that can be learned.{advice}")
+    if saving:
+        saving.write()
     _print(replay, lines, as_json)
 
 
-def _report(outcomes: Iterable["Outcome"], table: "FileInput", path: Path | None) -> None:
-    output, targets = None, list(table.reader.spec.targets)
+def _check_output(option: str, path: Path | None, others: dict[str, Path | None]) -> None:
+    """Before the work starts, so that none is lost to a typo."""
+    if path and not path.parent.is_dir():
+        raise InputError(f"{option} cannot write {path}: there is no folder {path.parent}.")
+    for what, other in others.items():
+        if path and other and _is_same_file(path, other):
+            raise InputError(f"{option} would overwrite {what}.")
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    both_exist = first.exists() and second.exists()
+    return first.samefile(second) if both_exist else first.resolve() == second.resolve()
+
+
+def _given_options() -> set[str]:
+    context, default = click.get_current_context(), click.core.ParameterSource.DEFAULT
+    return {name for name in context.params if context.get_parameter_source(name) is not default}
+
+
+def _report(outcomes: Iterable["Outcome"], table: "FileInput", path: Path | None) -> bool:
+    """Returns whether the models took any row."""
+    output, targets, taken = None, list(table.reader.spec.targets), 0
     unwritten: set[str] = set()
     with ExitStack() as stack:
         for outcome in outcomes:
             table.skip(outcome.rows.positions, outcome.refused)
+            taken += len(outcome.rows) - len(outcome.refused)
             if path and outcome.predictions:
                 if output is None:  # only now, so that a mistake costs no earlier file
                     output = stack.enter_context(path.open("wb"))
@@ -139,6 +186,7 @@ def _report(outcomes: Iterable["Outcome"], table: "FileInput", path: Path | None
                 write_csv(output, [outcome.kept_predictions(target) for target in targets])
     for target in sorted(unwritten):
         table.reader.notes.append(f"{shown(target)} came too late to have a column in {path}.")
+    return taken > 0
 
 
 def _say_compiling() -> None:

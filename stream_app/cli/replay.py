@@ -19,6 +19,7 @@ from stream_app.records.rows import Refusal, Rows
 from stream_app.snapshots.format import Task
 
 NO_LIMIT = LabelPolicy(wait=2**62)
+NO_ROWS = Rows.concatenate([])
 _FILE = Source("file", "", 0)
 
 
@@ -41,7 +42,7 @@ class Outcome:
         return np.delete(values, [refusal.position for refusal in self.refused]).tolist()
 
     def part(self, start: int, stop: int) -> "Outcome":
-        refused = [each for each in self.refused if start <= each.position < stop]
+        refused = [_at(r, r.position - start) for r in self.refused if start <= r.position < stop]
         predictions = {target: each[start:stop] for target, each in self.predictions.items()}
         return Outcome(self.rows.take(np.arange(start, stop)), refused, predictions)
 
@@ -81,9 +82,20 @@ class Replay:
                     outcome.note(order[start:stop], self._columns(learned.answers))
             yield outcome
 
-    def delayed(self, file: Iterable[Rows], delay: int) -> Iterator[Outcome]:
-        """Each row's label comes `delay` rows after its question."""
-        waiting, first = Outcome(Rows.concatenate([])), 0
+    def delayed(
+        self,
+        file: Iterable[Rows],
+        delay: int,
+        earlier: Rows = NO_ROWS,
+        at_end: Callable[[Block], None] | None = None,
+    ) -> Iterator[Outcome]:
+        """Each row's label comes `delay` rows after its question.
+
+        `at_end` is shown the labels that are not yet due when the file ends, before they are
+        learned. A run that goes on from that point gives their rows as `earlier`.
+        """
+        waiting, first = Outcome(earlier), int(earlier.positions[0]) if len(earlier) else 0
+        start = first + len(earlier)  # the rows before it have had their outcome
         for rows in self._in_pieces(file, max(4 * ROWS_AT_ONCE, delay)):
             asked, outcome = len(waiting.rows), Outcome(Rows.concatenate([waiting.rows, rows]))
             outcome.note(slice(asked), waiting.predictions)
@@ -92,13 +104,14 @@ class Replay:
             is_label = np.arange(len(which)) >= size - asked
             order = np.argsort(which + is_label * delay, kind="stable")
             self.pair(halves(outcome.rows, which[order], is_label[order], first), outcome, first)
-            yield outcome.part(0, due)
+            yield outcome.part(min(max(start - first, 0), due), due)
             waiting, first = outcome.part(due, size), first + due
         if size := len(waiting.rows):
-            self.pair(
-                halves(waiting.rows, np.arange(size), np.ones(size, bool), first), waiting, first
-            )
-            yield waiting
+            labels = halves(waiting.rows, np.arange(size), np.ones(size, bool), first)
+            if at_end:
+                at_end(labels)
+            self.pair(labels, waiting, first)
+            yield waiting.part(max(start - first, 0), size)
 
     def pair(self, block: Block, outcome: Outcome, first: int = 0, now: int = NO_TIME) -> None:
         """Answers and learns some `halves` of the rows of `outcome`, as a worker would."""
