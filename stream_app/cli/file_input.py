@@ -1,9 +1,9 @@
-"""A file as the commands read it: with a progress bar, and an account of every row left out."""
+"""Files as the commands read them: with a progress bar, and an account of every row left out."""
 
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, Self
@@ -23,9 +23,11 @@ SECONDS_BEFORE_BAR = 1
 class FileInput(ExitStack):
     """Iterates over `Rows`. Notes and refusals go to standard error when it is closed."""
 
-    def __init__(self, path: str, spec: RecordSpec, layout: FileLayout, **options: bool) -> None:
+    def __init__(
+        self, paths: Sequence[str], spec: RecordSpec, layout: FileLayout, **options: bool
+    ) -> None:
         super().__init__()
-        self.reader = FileReader(path, spec, layout, **options)
+        self.reader = FileReader(paths, spec, layout, **options)
         self.skipped: Counter[str] = Counter()
         self.examples: list[Refusal] = []
         self.fate = "left out"
@@ -38,14 +40,15 @@ class FileInput(ExitStack):
         return (chunk.rows for chunk in self.chunks() if len(chunk.rows))
 
     def chunks(self) -> Iterator[Chunk]:
-        source, started, bar = self.reader.source, time.monotonic(), None
-        for chunk in self._read_ahead() if source.size else self.reader:
+        started, bar = time.monotonic(), None
+        has_pipe = any(part.size is None for part in self.reader.parts)
+        for chunk in self.reader if has_pipe else self._read_ahead():
             self._count(chunk.refusals)
             yield chunk
             if bar is None and time.monotonic() - started > SECONDS_BEFORE_BAR:
                 bar = self._start_bar()
             if bar:
-                bar.update(bar.task_ids[0], completed=source.position())
+                bar.update(bar.task_ids[0], completed=self.reader.bytes_read())
 
     def skip(self, positions: Any, refused: Iterable[Refusal]) -> None:
         """Adds a model's refusals of some of the rows that stand at these positions."""
@@ -74,7 +77,7 @@ class FileInput(ExitStack):
         from rich.progress import Progress
 
         bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-        bar.add_task("Reading", total=self.reader.source.size)
+        bar.add_task("Reading", total=self.reader.size or None)
         return self.enter_context(bar)
 
     def _count(self, refusals: Iterable[Refusal]) -> None:
@@ -88,7 +91,7 @@ class FileInput(ExitStack):
         if total := self.skipped.total():
             lines.append(f"{total:,} {'row was' if total == 1 else 'rows were'} {self.fate}:")
             for refusal in in_order(self.examples):
-                lines.append(f"  {self.reader.unit} {refusal.position}: {refusal.message}")
+                lines.append(f"  {self.reader.place(refusal.position)}: {refusal.message}")
             if total > len(self.examples):
                 lines.append(f"  and {total - len(self.examples):,} more like these")
         for line in lines:

@@ -24,7 +24,7 @@ from stream_app.records.spec import RecordSpec
 @record_options
 @file_options
 def command(
-    file: str,
+    files: tuple[str, ...],
     max_depth: int | None,
     model: str | None,
     lines: int,
@@ -41,7 +41,7 @@ def command(
 
     sets: dict[str, TrainingSet] = defaultdict(lambda: TrainingSet(spec.task))
     lines_of = defaultdict(list)
-    with FileInput(file, spec, layout) as source:
+    with FileInput(files, spec, layout) as source:
         for rows in source:
             rows = rows if model else rows.grouped()
             for name, start, stop in [(model, 0, len(rows))] if model else rows.spans():
@@ -52,6 +52,6 @@ def command(
     names = sorted(name for name, training in sets.items() if training.records)
     if not names:
         advice = "" if spec.targets else " Name the column to predict with --target."
-        raise InputError(f"{source.reader.source.name} has no row that can be learned.{advice}")
+        raise InputError(f"{source.reader.name} has no row that can be learned.{advice}")
     for name in names:
         print_snapshot(sets.pop(name).build(max_depth, name=name), lines, as_json)

@@ -21,6 +21,7 @@ from stream_app.errors import InputError
 from stream_app.job.labels.policy import LabelPolicy
 from stream_app.learner.settings import LearnerSettings
 from stream_app.records.files.layout import FileLayout
+from stream_app.records.files.parts import is_read
 from stream_app.records.limits import shown
 from stream_app.records.spec import RecordSpec
 
@@ -77,7 +78,7 @@ MODELS_LISTED = 30
 @learner_options
 @file_options
 def command(
-    file: str,
+    files: tuple[str, ...],
     lines: int,
     as_json: bool,
     predictions: Path | None,
@@ -103,9 +104,8 @@ def command(
     from stream_app.cli.replay import NO_LIMIT, NO_ROWS, Replay
     from stream_app.cli.resuming import Options, Resuming, Saving
 
-    source = {"the file that is being learned": None if file == "-" else Path(file)}
-    _check_output("--predictions", predictions, source | {"the model to --resume": resume})
-    _check_output("--save", save, source | {"the --predictions": predictions})
+    _check_output("--predictions", predictions, files, {"the model to --resume": resume})
+    _check_output("--save", save, files, {"the --predictions": predictions})
     if details and not predictions:
         raise InputError("--probabilities and --intervals add columns to --predictions FILE.")
     options, resumed = Options(spec, label_delay), None
@@ -125,7 +125,7 @@ def command(
     replay = Replay(settings, spec.task, model, labels, bool(predictions), details, _say_compiling)
     waiting = resumed.restore(replay) if resumed else NO_ROWS
     saving = Saving(save, replay, options) if save else None
-    with FileInput(file, reading, layout, keep_questions=bool(backtest)) as table:
+    with FileInput(files, reading, layout, keep_questions=bool(backtest)) as table:
         if backtest:
             outcomes = backtest.run(table, replay)
         elif label_delay:
@@ -139,16 +139,20 @@ def command(
             table.excuse("no_target")  # the error below says it better
     if not learned:
         advice = "" if spec.targets else " Name the column to predict with --target."
-        raise InputError(f"{table.reader.source.name} has no row that can be learned.{advice}")
+        raise InputError(f"{table.reader.name} has no row that can be learned.{advice}")
     if saving:
         saving.write()
     _print(replay, lines, as_json)
 
 
-def _check_output(option: str, path: Path | None, others: dict[str, Path | None]) -> None:
+def _check_output(
+    option: str, path: Path | None, files: tuple[str, ...], others: dict[str, Path | None]
+) -> None:
     """Before the work starts, so that none is lost to a typo."""
     if path and not path.parent.is_dir():
         raise InputError(f"{option} cannot write {path}: there is no folder {path.parent}.")
+    if path and is_read(path, files):
+        raise InputError(f"{option} would overwrite, or be read as, data that is being learned.")
     for what, other in others.items():
         if path and other and _is_same_file(path, other):
             raise InputError(f"{option} would overwrite {what}.")

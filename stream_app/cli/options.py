@@ -19,7 +19,8 @@ def option_group(argument: str, shape: Any, *options: Decorator) -> Decorator:
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def gather(**given: Any) -> Any:
-            fields = {field.name: given.pop(field.name) for field in dataclasses.fields(shape)}
+            names = given.keys() & {field.name for field in dataclasses.fields(shape)}
+            fields = {name: given.pop(name) for name in names}
             return function(**given, **{argument: shape(**fields)})
 
         decorated: Callable[..., Any] = gather

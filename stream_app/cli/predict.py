@@ -26,7 +26,11 @@ if TYPE_CHECKING:
 @click.option("--intervals", is_flag=True, help="Add the 90% interval: TARGET_low and TARGET_high.")
 @file_options
 def command(
-    snapshot_file: str, file: str, probabilities: bool, intervals: bool, layout: FileLayout
+    snapshot_file: str,
+    files: tuple[str, ...],
+    probabilities: bool,
+    intervals: bool,
+    layout: FileLayout,
 ) -> None:
     """Predict each row of FILE, as CSV on standard output with one column per target.
 
@@ -35,7 +39,7 @@ def command(
     from stream_app.cli.file_input import FileInput
     from stream_app.snapshots.snapshot import Snapshot
 
-    if snapshot_file == file == "-":
+    if snapshot_file == "-" and "-" in files:
         raise InputError("Only one of SNAPSHOT and FILE can be standard input.")
     snapshot = Snapshot.read(snapshot_file)
     if not snapshot.targets:
@@ -50,7 +54,7 @@ def command(
     spec = RecordSpec(
         features=tuple(snapshot.features), categorical=tuple(sorted(snapshot.categorical))
     )
-    with FileInput(file, spec, layout, keep_questions=True, strict=False) as table:
+    with FileInput(files, spec, layout, keep_questions=True, strict=False) as table:
         table.fate = "given no prediction"
         chunks = table.chunks()
         first = next(chunks, None)

@@ -93,7 +93,11 @@ model_option = click.option(
 )
 
 file_argument = click.argument(
-    "file", type=click.Path(exists=True, dir_okay=False, allow_dash=True)
+    "files",
+    metavar="FILE...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, allow_dash=True),
 )
 
 file_options = option_group(
@@ -110,6 +114,17 @@ file_options = option_group(
         metavar="CHARACTER",
         callback=lambda _context, _option, given: "\t" if given in ("tab", r"\t") else given,
         help="What stands between cells, such as ; or tab.",
+    ),
+    click.option(
+        "--quote",
+        metavar="CHARACTER",
+        callback=lambda _context, _option, given: "" if given == "none" else given,
+        help="What stands around a quoted cell, or none if quotes are plain text.",
+    ),
+    click.option(
+        "--escape",
+        metavar="CHARACTER",
+        help="What makes the next character plain text, such as \\.",
     ),
     click.option("--skip-lines", type=click.IntRange(0), help="Lines above the table."),
     click.option("--header/--no-header", default=None, help="Whether the first row holds names."),

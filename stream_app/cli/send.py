@@ -33,7 +33,7 @@ from stream_app.records.spec import RecordSpec
 @kafka_options
 @partitions_option
 def command(
-    file: str,
+    files: tuple[str, ...],
     topic: str | None,
     model: str | None,
     records_per_message: int,
@@ -54,12 +54,12 @@ def command(
     if model and not spec.targets:
         raise InputError("--model needs --target, since only an envelope can name its model.")
     with (
-        FileInput(file, spec, layout, keep_questions=True) as table,
+        FileInput(files, spec, layout, keep_questions=True) as table,
         open_sender(connection, topic, partitions, records_per_message) as sender,
     ):
         for chunk in table.chunks():
             for name, records in records_by_model(chunk, spec, model).items():
                 sender.send(name, records)
     if not sender.records:
-        raise InputError(f"{table.reader.source.name} has no rows to send.")
+        raise InputError(f"{table.reader.name} has no rows to send.")
     click.echo(f"Sent {sender.records:,} records to {sender.topic}.")

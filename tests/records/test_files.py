@@ -1,3 +1,4 @@
+import bz2
 import datetime as dt
 import gzip
 import json
@@ -11,7 +12,7 @@ import pytest
 
 from stream_app.errors import InputError
 from stream_app.records import limits
-from stream_app.records.files import reader
+from stream_app.records.files import json_lines, reader
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.files.outgoing import records_by_model
 from stream_app.records.files.reader import FileReader
@@ -54,7 +55,7 @@ def opened(tmp_path):
     def opened(content, spec=Y, keep_questions=False, **layout):
         path = tmp_path / "table"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return FileReader(str(path), spec, FileLayout(**layout), keep_questions=keep_questions)
+        return FileReader([str(path)], spec, FileLayout(**layout), keep_questions=keep_questions)
 
     return opened
 
@@ -101,6 +102,14 @@ AS_SAVED = {
     "declared separator": f"sep=;\n{EUROPEAN}",
     "other case": CLEAN.replace(",y\n", ",Y \n"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "lz4": pa.compress(CLEAN.encode(), "lz4", asbytes=True),
+    "quick bzip2": bz2.compress(CLEAN.encode(), 1),
+    "hive": CLEAN.replace(",", "\x01"),
+    "row names": HEADER + "".join(f'\n"{n}",{row}' for n, row in enumerate(BODY.splitlines())),
+    "delimiter after each row": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
+    "accounts": CLEAN.replace("-9", "($9.00)"),
+    "padded target": CLEAN.replace(",3\n", ",03\n"),
     "json lines": LINES,
     "json with markers": LINES.replace("null", '"NA"'),
     "json array": json.dumps(RECORDS, indent=2),
@@ -153,13 +162,58 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, words, settled
         ("d,y\n13/01/2024,1\n01/13/2024,2\n", "written both ways"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         (parquet(RECORDS)[:-9], "not valid Parquet"),
+        (pa.compress(CLEAN.encode(), "zstd", asbytes=True)[:-5], "cut short"),
         (b"PK\x03\x04...", "save its table as CSV"),
+        ("% trips\n@RELATION t\n@attribute y numeric\n@data\n1\n", "it is ARFF"),
+        ("y" + ",a" * 20_000, "more than 20,000 columns"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=lambda value: value[:40] if isinstance(value, str) else "",
 )
 def test_an_unreadable_file_is_one_sentence(text, words, opened):
     with pytest.raises(InputError, match=words):
         list(opened(text))
+
+
+@pytest.mark.usefixtures("any_chunk_size")
+@pytest.mark.parametrize(
+    ("rows", "layout", "texts"),
+    [
+        (r'"say \"hi\", ok",1|C:\temp,1|"5\"",1', {}, ['say "hi", ok', r"C:\temp", '5"']),
+        (r'"a \"b\"|c",1|"d""e",1', {}, ['a "b"\nc', 'd"e']),
+        ('"Weird Al\t1|b\t1|"c" d\t1|"e"\t1', {}, ['"Weird Al', "b", '"c" d', "e"]),
+        ('"b" ,1|"c" ,1', {}, ["b", "c"]),
+        ('"b,1|c",1', {"quote": ""}, ['"b', 'c"']),
+        ("'b,c',1|d,1", {"quote": "'"}, ["b,c", "d"]),
+        (r"b\,c,1|d,1", {"escape": "\\"}, ["b,c", "d"]),
+    ],
+)
+def test_quotes_are_read_in_the_files_own_dialect(rows, layout, texts, read):
+    mark = "\t" if "\t" in rows else ","
+    found, refused = read(f"a{mark}y\nplain{mark}1\n" + rows.replace("|", "\n"), **layout)
+    assert ([row["features"]["a", "category"] for row in found[1:]], refused) == (texts, [])
+
+
+def test_an_array_of_too_many_records_is_refused_before_it_is_parsed(opened, monkeypatch):
+    monkeypatch.setattr(json_lines, "DOCUMENT_RECORDS", 10)
+    with pytest.raises(InputError, match="one record a line"):
+        list(opened("[" + "{}," * 30 + "not even JSON"))
+
+
+def test_text_that_parquet_stores_once_is_not_copied_for_each_row(opened):
+    texts = pa.DictionaryArray.from_arrays([0] * 2000, ["x" * 100_000])
+    sink = pa.BufferOutputStream()
+    pyarrow.parquet.write_table(pa.table({"a": texts, "y": [1] * 2000}), sink, store_schema=False)
+    before = pa.default_memory_pool().total_bytes_allocated()
+    assert sum(len(chunk.refusals) for chunk in opened(sink.getvalue().to_pybytes())) == 2000
+    assert pa.default_memory_pool().total_bytes_allocated() - before < 20_000_000
+
+
+def test_a_new_file_is_read_as_the_training_data_was(opened, read):
+    training = opened("d;a;b;y\n13/02/2024;1.500,0;7;1\n")
+    list(training)
+    assert training.conventions == {"d": "day-first", "a": "comma", "b": "comma"}
+    [row], _ = read("d,a,y\n01/02/2024,1.500,1\n", conventions=training.conventions)
+    assert (row["features"]["d", "month"], row["features"]["a", "number"]) == (2, 1500)
 
 
 def test_the_look_ahead_is_bounded(opened, monkeypatch):

@@ -25,6 +25,7 @@ _CHOICES: dict[CellKind, set[str]] = {
     "date": {"day-first", "month-first"},
 }
 _CATEGORIES_COMPARED = 200
+_PADDED = re.compile(r"[+-]?0[0-9]+(\.[0-9]*)?")
 _OPTIONS = {"number": "--decimal point or comma", "date": "--date-order day-first or month-first"}
 
 
@@ -37,6 +38,10 @@ class _ColumnStats:
     """The conventions that are the only reading of one of its cells."""
     spellings: dict[str, str] = field(default_factory=dict)
     """The first of its categories, by their loose form."""
+    local: bool = False
+    """Whether a cell of it was in a local spelling."""
+    assumed: str | None = None
+    """The convention by which its ambiguous cells were read."""
     noted: bool = False
 
     @property
@@ -55,6 +60,7 @@ class Scanned(NamedTuple):
     lines: list[int]
     """The line on which each first occurs."""
     codes: NDArray[np.intp]
+    starts_file: bool
 
     @property
     def size(self) -> int:
@@ -67,12 +73,41 @@ class AmbiguousError(InputError):
 
 
 class Conventions:
-    def __init__(self, spec: RecordSpec, layout: FileLayout, note: Callable[[str], None]) -> None:
-        self.spec, self.layout, self.note = spec, layout, note
+    def __init__(
+        self,
+        spec: RecordSpec,
+        layout: FileLayout,
+        note: Callable[[str], None],
+        place: Callable[[int], str],
+    ) -> None:
+        """`place` names the line at a position."""
+        self.spec, self.layout, self.note, self.place = spec, layout, note, place
         self.columns: dict[Any, _ColumnStats] = defaultdict(_ColumnStats)
         self.commas_group = False
         """Whether, with nothing else to go by, 1,234 is over a thousand."""
         self._first = True
+
+    def start_file(self, commas_group: bool) -> None:
+        self.commas_group, self._first = commas_group, True
+
+    def of_features(self) -> dict[str, str]:
+        """The convention of each feature that was not simply in the standard spelling."""
+        found, of_file = {}, {kind: self._proven_by_file(kind) for kind in _CHOICES}
+        for name, column in self.columns.items():
+            if column.kind in _CHOICES and role_of(name, self.spec)[0] == "feature":
+                known = self._given(column.kind) or column.assumed
+                own = column.proven & _CHOICES[column.kind]
+                proven = {known} if known else own or of_file[column.kind]
+                if len(proven) == 1 and (column.local or proven == {"comma"}):
+                    [found[name]] = proven
+        return found
+
+    def _given(self, kind: CellKind) -> str | None:
+        return self.layout.decimal if kind == "number" else self.layout.date_order
+
+    def _proven_by_file(self, kind: CellKind) -> set[str]:
+        alike = (column.proven for column in self.columns.values() if column.kind == kind)
+        return _CHOICES[kind] & set().union(*alike)
 
     def scan(self, parsed: Parsed) -> Scanned:
         names, _, places, (numbers, at, codes, others) = parsed.raw
@@ -98,9 +133,9 @@ class Conventions:
                 if cell.meanings and len(cell.meanings) == 1:
                     columns[index].proven.update(cell.meanings)
             cells.append(cell)
-        return Scanned(
-            parsed, indices, cells, parsed.positions[parsed.raw.rows_of(at[first])].tolist(), codes
-        )
+        lines = parsed.positions[parsed.raw.rows_of(at[first])].tolist()
+        starts_file, self._first = self._first, False
+        return Scanned(parsed, indices, cells, lines, codes, starts_file)
 
     def rewrite(self, scanned: Scanned, final: bool) -> tuple[RawTable, Faults]:
         """Raises AmbiguousError until enough has been scanned."""
@@ -120,10 +155,15 @@ class Conventions:
                     name = raw.names[index]
                     if index not in resolved:
                         resolved[index] = self._resolve(name, cell, line, final)
+                        self.columns[name].assumed = resolved[index]
                     if resolved[index] not in cell.meanings:
-                        raise _ambiguity(InputError, name, cell, line, f"is not {resolved[index]}")
+                        trouble = f"is not {resolved[index]}"
+                        raise InputError(self._ambiguity(name, cell, line, trouble))
                     meanings = {cell.meanings[resolved[index]]}
                 others.append(meanings.pop())
+                self.columns[raw.names[index]].local |= others[-1] != cell.text
+            elif _PADDED.fullmatch(cell.text) and self._is_quantity(raw.names[index], kind):
+                others.append(float(cell.text))
             else:
                 if kind == "number" and cell.kind in ("text", "date"):
                     strays.append(len(others))
@@ -132,38 +172,48 @@ class Conventions:
                 others.append(cell.text)
         values = self._without_sentinels(raw.values._replace(codes=scanned.codes, others=others))
         faults = self._check_text_among_numbers(scanned, strays, kinds) if strays else {}
-        self._first = False
         return raw._replace(values=values), faults
 
     def _resolve(self, name: Any, cell: Cell, line: int, final: bool) -> str:
-        """By an option, else by the column's other cells, else by the file's other columns."""
-        if given := self.layout.decimal if cell.kind == "number" else self.layout.date_order:
+        """By an option, the column's other cells, the training data, or the other columns."""
+        if given := self._given(cell.kind):
             return given
         choices = _CHOICES[cell.kind]
-        proven = self.columns[name].proven & choices
-        if not proven:
-            alike = [column for column in self.columns.values() if column.kind == cell.kind]
-            proven = choices & set().union(*(column.proven for column in alike))
+        proven = (
+            self.columns[name].proven & choices
+            or {self.layout.conventions.get(name, "")} & choices
+            or self._proven_by_file(cell.kind)
+        )
         if not proven and cell.kind == "date" and cell.text.count(".") >= 2:
             return "day-first"  # nobody puts the month first with points
         if not proven and cell.kind == "number" and final:
             proven = {"point"} if self.commas_group or "." in cell.text else set()
         if len(proven) != 1:
             trouble = "has neighbours written both ways" if proven else "can be read in two ways"
-            raise _ambiguity(AmbiguousError, name, cell, line, trouble)
+            raise AmbiguousError(self._ambiguity(name, cell, line, trouble))
         return proven.pop()
+
+    def _ambiguity(self, key: Any, cell: Cell, line: int, trouble: str) -> str:
+        where = f"in {shown(getattr(key, 'name', key))} on {self.place(line)}"
+        return f"{shown(cell.text)} {where} {trouble}; give {_OPTIONS[cell.kind]}."
+
+    def _is_quantity(self, key: Any, kind: CellKind) -> bool:
+        """Whether it is a numeric target, in which 05 can only be a number."""
+        task = self.spec.task or ("regression" if kind == "number" else None)
+        return task == "regression" and role_of(key, self.spec)[0] == "target"
 
     def _note_similar_spelling(self, key: Any, text: str, line: int) -> None:
         """Oslo and OSLO may be meant as one, but only the file's owner knows."""
         column = self.columns[key]
-        if column.noted or len(column.spellings) > _CATEGORIES_COMPARED or len(text) < 3:
+        has_many = len(column.spellings) > _CATEGORIES_COMPARED
+        if column.noted or has_many or not 2 < len(text) < 200:
             return
         first = column.spellings.setdefault(loosely(text).rstrip("."), text)
         if type_value(first) != type_value(text):
             column.noted = True
             self.note(
-                f"{shown(getattr(key, 'name', key))} has both {shown(first)} and, on line {line}, "
-                f"{shown(text)}. They are different categories."
+                f"{shown(getattr(key, 'name', key))} has both {shown(first)} and, on "
+                f"{self.place(line)}, {shown(text)}. They are different categories."
             )
 
     def _without_sentinels(self, values: Values) -> Values:
@@ -182,7 +232,7 @@ class Conventions:
         raw, faults = scanned.parsed.raw, {}
         at = np.flatnonzero(np.isin(scanned.codes, strays))
         rows, codes = raw.rows_of(raw.values.at[at]), scanned.codes[at]
-        if self._first and 1 < (rows == 0).sum() > kinds.count("number") / 2:
+        if scanned.starts_file and 1 < (rows == 0).sum() > kinds.count("number") / 2:
             faults[0] = RecordError("The row looks like units, not data.", "units")
         for row, code in sorted(zip(rows.tolist(), codes.tolist(), strict=True)):
             key, text = raw.names[scanned.columns[code]], scanned.cells[code].text
@@ -199,19 +249,11 @@ class Conventions:
             elif role == "feature" and not column.noted:
                 column.noted = True
                 self.note(
-                    f"{shown(name)} has text among its numbers, first {shown(text)} on line "
-                    f"{scanned.parsed.positions[row]}. It is a category unless --missing names it."
+                    f"{shown(name)} has text among its numbers, first {shown(text)} on "
+                    f"{self.place(scanned.parsed.positions[row])}. It is a category unless "
+                    "--missing names it."
                 )
         return faults
-
-
-def _ambiguity(
-    error: type[InputError], key: Any, cell: Cell, line: int, trouble: str
-) -> InputError:
-    name = shown(getattr(key, "name", key))
-    return error(
-        f"{shown(cell.text)} in {name} on line {line} {trouble}; give {_OPTIONS[cell.kind]}."
-    )
 
 
 def _number(text: Any) -> float | None:

@@ -16,12 +16,14 @@ from stream_app.errors import InputError
 from stream_app.records import limits
 from stream_app.records.arrow import arrow_values
 from stream_app.records.files.header import Header
+from stream_app.records.files.layout import FileLayout
 from stream_app.records.files.numbers import (
     column_values,
     comma_values,
     has_decimal_commas,
     may_group_thousands,
 )
+from stream_app.records.files.quoting import RowReader
 from stream_app.records.files.spellings import tidy
 from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable
@@ -33,11 +35,19 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 class DelimitedParser:
     def __init__(
-        self, header: Header, wanted: Collection[str], verbatim: Collection[str], points_group: bool
+        self, header: Header, layout: FileLayout, wanted: Collection[str], verbatim: Collection[str]
     ) -> None:
-        """`verbatim` columns stay text. `points_group` says that 1.234 may be over a thousand."""
-        self.header, self.verbatim, self.points_group = header, verbatim, points_group
+        """`verbatim` columns stay text."""
+        self.header, self.verbatim = header, verbatim
         self.wanted = [name for name in header.names if name in wanted] or header.names[:1]
+        self.rows = RowReader(layout, header.delimiter)
+        self.points_group = {
+            name
+            for name in self.wanted
+            if (layout.decimal or layout.conventions.get(name)) == "comma"
+            or (not layout.decimal and header.delimiter != ",")
+        }
+        """The columns in which 1.234 may be over a thousand."""
 
     def chunks(self, text: TextIO) -> Iterator[Parsed]:
         line = self.header.lines
@@ -79,10 +89,10 @@ class DelimitedParser:
             texts = table[name].combine_chunks()
             if name in self.verbatim:
                 columns[name] = arrow_values(texts)
-            elif self.points_group and has_decimal_commas(texts):
+            elif name in self.points_group and has_decimal_commas(texts):
                 columns[name] = comma_values(texts)
                 decimal_commas.add(name)
-            elif self.points_group and may_group_thousands(texts):
+            elif name in self.points_group and may_group_thousands(texts):
                 columns[name] = arrow_values(texts)
             else:
                 columns[name] = column_values(texts)
@@ -96,7 +106,7 @@ class DelimitedParser:
 
     def _regular(self, chunk: str, count: int) -> pa.Table | None:
         """The chunk's table, if each of its lines is plainly one row of data."""
-        if '"' in chunk and (_last_line(chunk).count('"') % 2 or ' "' in chunk):
+        if not self.rows.is_plain(chunk):
             return None
         for name in self.header.cells[:1]:
             start = rf'\ufeff?"?{re.escape(name)}'
@@ -113,7 +123,9 @@ class DelimitedParser:
         return pyarrow.csv.read_csv(
             pa.py_buffer(data),
             pyarrow.csv.ReadOptions(
-                column_names=self.header.names, use_threads=False, block_size=len(data) + 1
+                column_names=[""] * self.header.row_names + self.header.names,
+                use_threads=False,
+                block_size=len(data) + 1,
             ),
             pyarrow.csv.ParseOptions(delimiter=self.header.delimiter, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
@@ -129,41 +141,22 @@ class DelimitedParser:
         self, chunk: str, line: int, following: Iterator[str], refusals: list[Refusal]
     ) -> tuple[str, NDArray[np.int64], int]:
         """The chunk's usable rows written regularly, the line of each, and the lines read."""
-        delimiter, names, titles, needed, _ = self.header
+        delimiter, names, titles, needed, _, row_names = self.header
         repaired, lines, taken = io.StringIO(), [], 0
         writer = csv.writer(repaired, delimiter=delimiter, lineterminator="\n")
-        for start, taken, cells in self._rows(chunk, line, following):  # noqa: B007
+        for start, taken, cells in self.rows.read(chunk, line, following):  # noqa: B007
+            if not cells:
+                continue
+            name, cells = cells[:row_names], cells[row_names:]
             if len(cells) < needed or "".join(cells[len(names) :]).strip():
                 message = f"The row has {len(cells)} cells, but the table has {needed} columns."
                 refusals.append(Refusal(start, "wrong_width", message))
             elif titles and tidy(cells[0]) == titles[0] and list(map(tidy, cells)) == titles:
                 refusals.append(Refusal(start, "header", "The row repeats the header."))
             else:
-                writer.writerow((cells + [""] * (len(names) - len(cells)))[: len(names)])
+                writer.writerow(name + (cells + [""] * (len(names) - len(cells)))[: len(names)])
                 lines.append(start)
         return repaired.getvalue(), np.array(lines, np.int64), max(taken, chunk.count("\n"))
-
-    def _rows(
-        self, chunk: str, line: int, following: Iterator[str]
-    ) -> Iterator[tuple[int, int, list[str]]]:
-        """Each row that is not blank: its line, the lines read so far, and its cells."""
-        texts = io.StringIO(chunk).readlines()
-        delimiter = self.header.delimiter
-        reader = csv.reader(
-            chain(texts, following), delimiter=delimiter, skipinitialspace=True, strict=True
-        )
-        while (taken := reader.line_num) < len(texts):
-            try:
-                cells = next(reader)
-            except csv.Error as error:
-                # Text after a closing quote is harmless, unless that quote swallowed other rows.
-                if reader.line_num > taken + 1 or "expected after" not in str(error):
-                    raise InputError(
-                        f"line {line + taken + 1} opens a quote that is not closed properly."
-                    ) from None
-                cells = next(csv.reader([texts[taken]], delimiter=delimiter, skipinitialspace=True))
-            if texts[taken].strip(" \n") and not texts[taken].startswith("```"):
-                yield line + taken + 1, reader.line_num, cells
 
 
 def _read_lines(text: TextIO, size: int) -> str:

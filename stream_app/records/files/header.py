@@ -5,14 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stream_app.errors import InputError
-from stream_app.records.files.layout import FileLayout
+from stream_app.records.files.layout import FileLayout, check_width
 from stream_app.records.files.spellings import interpret, loosely, tidy
 from stream_app.records.limits import shown
 
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t|\x01"
 _SAMPLE_ROWS = 60
 _UNNAMED = re.compile(r"column_\d+")
 
@@ -26,6 +26,8 @@ class Header(NamedTuple):
     """The fewest cells that a row may have: columns without names may be left off its end."""
     lines: int
     """Lines above the first row of data."""
+    row_names: bool = False
+    """Whether each row starts with a cell that the header leaves out, as R writes it."""
 
 
 class _Row(NamedTuple):
@@ -47,17 +49,24 @@ def find_header(
     declared = re.fullmatch(r'"?sep=([,;\t|])"?\W*', lines[0])  # as spreadsheets write it
     skipped = max(skipped, bool(declared))
     lines = [f"{line}\n" for line in lines[skipped : skipped + 5 * _SAMPLE_ROWS]]
+    for line in lines[:1]:  # before any work that grows with the width
+        check_width(1 + max(map(line.count, layout.delimiter or _DELIMITERS)))
     delimiter = layout.delimiter or (declared[1] if declared else _delimiter(lines))
-    rows = _sample(lines, delimiter)
+    rows = _sample(lines, layout.csv_options(delimiter))
     if not rows:
         raise InputError("it is empty.")
     first = 0 if layout.skip_lines is not None else _table_start(rows, expected)
     if first:
         note(f"The table starts on line {skipped + rows[first].start + 1}; --skip-lines sets that.")
     top, width = rows[first], len(rows[first].cells)
-    headed = layout.header
+    check_width(width)
+    below = rows[first + 1 :]
+    row_names = not layout.columns and layout.header is not False and _has_row_names(top, below)
+    if row_names:
+        note("Each row has one cell more than the header, so its first was taken for its name.")
+    headed = True if row_names else layout.header
     if headed is None:
-        headed = not layout.columns and _is_header(top, rows[first + 1 :], expected)
+        headed = not layout.columns and _is_header(top, below, expected)
     if layout.columns and len(layout.columns) != width:
         raise InputError(f"it has {width} columns, but --columns names {len(layout.columns)}.")
     written = list(layout.columns) or (top.cells if headed else [""] * width)
@@ -68,6 +77,7 @@ def find_header(
         top.cells if headed else [],
         needed,
         skipped + (top.stop if headed else top.start),
+        row_names,
     )
 
 
@@ -88,8 +98,17 @@ def _delimiter(lines: list[str]) -> str:
     return dialect.delimiter
 
 
-def _sample(lines: list[str], delimiter: str) -> list[_Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _has_row_names(top: _Row, below: list[_Row]) -> bool:
+    """The rule of R's read.table. A delimiter at the end of each row is not such a cell."""
+    return (
+        all(len(row.cells) == len(top.cells) + 1 for row in below)
+        and len({row.cells[0] for row in below}) == len(below)
+        and any(row.cells[-1] for row in below)
+    )
+
+
+def _sample(lines: list[str], options: dict[str, Any]) -> list[_Row]:
+    reader = csv.reader(lines, **options)
     rows, start = [], 0
     for cells in islice(reader, 5 * _SAMPLE_ROWS):
         rows.append(_Row(start, reader.line_num, [tidy(cell) for cell in cells]))
@@ -143,7 +162,8 @@ def _holds_any(row: _Row, names: Collection[str]) -> int:
 def _names(written: list[str], expected: Collection[str]) -> list[str]:
     """A name that differs from an expected one only in case or spacing takes its spelling."""
     spelled = {loosely(name): name for name in expected if name not in written}
-    names, seen = [], Counter[str]()
+    names: dict[str, None] = {}
+    seen = Counter[str]()
     for place, cell in enumerate(written, 1):
         name = cell if cell in expected else spelled.get(loosely(cell), cell) or f"column_{place}"
         seen[name] += 1
@@ -151,5 +171,5 @@ def _names(written: list[str], expected: Collection[str]) -> list[str]:
             raise InputError(f"it has more than one column called {shown(name)}.")
         while name in names:
             name = f"{name}_{place}"
-        names.append(name)
-    return names
+        names[name] = None
+    return list(names)

@@ -1,8 +1,7 @@
 """The records of a JSON Lines file, or of a file that is one JSON array."""
 
-import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, TextIO
@@ -16,6 +15,7 @@ from stream_app.records.spec import DEFAULT_TARGET, RecordSpec
 
 DOCUMENT_SIZE = 100_000_000
 """Characters in a file that is one array, which must be held whole."""
+DOCUMENT_RECORDS = 2_000_000
 
 
 def is_document(beginning: str) -> bool:
@@ -24,17 +24,31 @@ def is_document(beginning: str) -> bool:
     return first.startswith("[") and not (first.rstrip().endswith("]") and rest.strip())
 
 
-def document_lines(text: TextIO) -> TextIO:
+def document_lines(text: TextIO) -> Iterator[str]:
     whole = text.read(DOCUMENT_SIZE + 1)
-    if len(whole) > DOCUMENT_SIZE:
-        raise InputError("it is one JSON array too large to hold; write one record a line.")
+    too_large = InputError("it is one JSON array too large to hold; write one record a line.")
+    # Counted before parsing, since {} takes twenty times its length in memory.
+    if len(whole) > DOCUMENT_SIZE or whole.count("{") + whole.count("[") > 2 * DOCUMENT_RECORDS:
+        raise too_large
     try:
-        return io.StringIO("".join(f"{json.dumps(record)}\n" for record in json.loads(whole)))
+        records = json.loads(whole)
     except (ValueError, RecursionError) as error:
         raise InputError(f"it is not valid JSON: {error}.") from None
+    if len(records) > DOCUMENT_RECORDS:
+        raise too_large
+    return map(json.dumps, records)
 
 
-def json_chunks(text: TextIO, spec: RecordSpec) -> Iterator[Parsed]:
+def text_lines(text: TextIO) -> Iterator[str]:
+    """Each is cut just past the longest that can be used."""
+    while line := text.readline(limits.MESSAGE_BYTES + 1):
+        rest = line
+        while rest and not rest.endswith("\n"):
+            rest = text.readline(limits.MESSAGE_BYTES)
+        yield line
+
+
+def json_chunks(written: Iterable[str], spec: RecordSpec) -> Iterator[Parsed]:
     # In a topic, --target says whether records are flat or envelopes. A file that is only sent or
     # predicted may have no --target, so each of its records is judged by its own keys.
     flat = spec if spec.targets else replace(spec, targets=("",))
@@ -43,16 +57,17 @@ def json_chunks(text: TextIO, spec: RecordSpec) -> Iterator[Parsed]:
     def flatten(record: Any) -> dict[Any, Any]:
         return flat_record(record, enveloped if _looks_enveloped(record) else flat)
 
-    line = 0
-    while True:
-        lines, size = [], 0
-        while size < limits.FILE_CHUNK and (written := _read_line(text)):
-            line, size = line + 1, size + len(written)
-            if not written.isspace() and not written.startswith(("```", "//")):
-                lines.append((line, written.encode()))
-        if not size:
-            return
-        yield parse_each(lines, partial(decode, what="line"), flatten)
+    parse = partial(parse_each, decode=partial(decode, what="line"), flatten=flatten)
+    lines, size = [], 0
+    for number, line in enumerate(written, 1):
+        if not line.isspace() and not line.startswith(("```", "//")):
+            lines.append((number, line.encode()))
+            size += max(len(line), 40)  # even an empty record costs memory
+        if size >= limits.FILE_CHUNK:
+            yield parse(lines)
+            lines, size = [], 0
+    if lines:
+        yield parse(lines)
 
 
 def _looks_enveloped(record: Any) -> bool:
@@ -61,11 +76,3 @@ def _looks_enveloped(record: Any) -> bool:
         and record.keys() <= ENVELOPE_KEYS
         and (type(record.get("features")) is dict or {"id", "target"} <= record.keys())
     )
-
-
-def _read_line(text: TextIO) -> str:
-    """A line, cut just past the longest that can be used."""
-    line = rest = text.readline(limits.MESSAGE_BYTES + 1)
-    while rest and not rest.endswith("\n"):
-        rest = text.readline(limits.MESSAGE_BYTES)
-    return line

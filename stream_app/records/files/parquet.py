@@ -2,47 +2,94 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
+import pyarrow.parquet as pq
 
 from stream_app.errors import InputError
 from stream_app.records import limits
-from stream_app.records.arrow import arrow_values, flat_columns
+from stream_app.records.arrow import arrow_values, flat_columns, to_numpy
+from stream_app.records.files.layout import check_width
 from stream_app.records.files.source import FileSource
 from stream_app.records.parsed import Parsed
-from stream_app.records.raw_table import RawTable
+from stream_app.records.raw_table import RawTable, Values
 
 _PANDAS_INDEX = "__index_level_0__"
+_SAMPLE_ROWS = 16
+_TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
-def parquet_chunks(
-    source: FileSource, choose: Callable[[list[str]], list[str]]
-) -> Iterator[Parsed]:
-    """`choose` is given the names of all columns, and returns those to read."""
-    with ExitStack() as stack:
-        file = source.file
-        if source.compressed or source.size is None:  # the index is at the end, so it must seek
-            file = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(source.stream, file)
-        try:
-            parquet = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
-            names = _flat_names(parquet.schema_arrow)
-            wanted = set(choose([name for name in names if name != _PANDAS_INDEX]))
-            index, done = parquet.metadata, 0
-            stored = sum(index.row_group(n).total_byte_size for n in range(index.num_row_groups))
-            row_bytes = max(8 * len(names), stored // max(index.num_rows, 1), 1)
-            size = max(limits.FILE_CHUNK // row_bytes, 1)
+class ParquetParser:
+    def __init__(self, source: FileSource) -> None:
+        self.file = source.file
+        if source.compressed or source.part.size is None:  # the index is at the end: it must seek
+            self.file = source.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            shutil.copyfileobj(source.stream, self.file)
+        with _explained():
+            self.metadata = pq.read_metadata(self.file)
+            check_width(self.metadata.num_columns)
+            self.schema = self.metadata.schema.to_arrow_schema()
+        self.names = [name for name in _flat_names(self.schema) if name != _PANDAS_INDEX]
+
+    def chunks(self, wanted: Collection[str]) -> Iterator[Parsed]:
+        with _explained():
+            parquet = pq.ParquetFile(
+                self.file,
+                metadata=self.metadata,
+                read_dictionary=self._dictionary_columns(),
+                buffer_size=1 << 16,
+                pre_buffer=False,
+            )
+            done, size = 0, self._rows_at_once(parquet)
             for batch in parquet.iter_batches(size, use_threads=False):
-                columns = {n: arrow_values(a) for n, a in flat_columns(batch) if n in wanted}
+                columns = {n: _values(a) for n, a in flat_columns(batch) if n in wanted}
                 rows = np.arange(done + 1, done + len(batch) + 1)
                 yield Parsed(RawTable.from_columns(columns, len(batch)), rows, [])
                 done += len(batch)
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"it is not valid Parquet: {str(error).strip()}") from None
+
+    def _dictionary_columns(self) -> list[str]:
+        """Text that is stored once for many rows stays so, or a small file could fill memory."""
+        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+        names = {field.name for field in self.schema if not pa.types.is_nested(field.type)}
+        for group in groups:
+            stored = map(group.column, range(group.num_columns))
+            names &= {
+                column.path_in_schema
+                for column in stored
+                if column.physical_type == "BYTE_ARRAY"
+                and column.has_dictionary_page
+                and not any(encoding.startswith("DELTA") for encoding in column.encodings)
+            }
+        return sorted(names)
+
+    def _rows_at_once(self, parquet: pq.ParquetFile) -> int:
+        """By their size as stored, or as the first few are in memory if that is more."""
+        index = self.metadata
+        stored = sum(index.row_group(n).total_byte_size for n in range(index.num_row_groups))
+        first = next(parquet.iter_batches(_SAMPLE_ROWS, use_threads=False), None)
+        plain = [] if first is None else [c for c in first if not pa.types.is_dictionary(c.type)]
+        sampled = sum(column.nbytes for column in plain) // _SAMPLE_ROWS
+        row_bytes = max(8 * len(self.names), stored // max(index.num_rows, 1), sampled, 1)
+        return max(limits.FILE_CHUNK // row_bytes, 1)
+
+
+def _values(array: pa.Array) -> Values:
+    if not pa.types.is_dictionary(array.type) or array.type.value_type not in _TEXTS:
+        return arrow_values(array)
+    used = array.indices.dictionary_encode()
+    texts = array.dictionary.take(used.dictionary).to_pylist()
+    return Values.from_codes(to_numpy(used.indices, np.int32, -1), texts)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"it is not valid Parquet: {str(error).strip()}") from None
 
 
 def _flat_names(fields: pa.Schema | list[pa.Field]) -> list[str]:

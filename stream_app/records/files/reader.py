@@ -1,39 +1,36 @@
-"""A file's rows, a chunk at a time, read as the same records in messages would be."""
+"""The rows of some files, a chunk at a time, read as the same records in messages would be."""
 
 import csv
-import gzip
 import lzma
 import zlib
 from collections import deque
-from collections.abc import Collection, Iterator
-from pathlib import PurePath
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from stream_app.errors import InputError
-from stream_app.records import limits
-from stream_app.records.envelopes import role_of
 from stream_app.records.files.conventions import AmbiguousError, Conventions, Scanned
-from stream_app.records.files.header import find_header
-from stream_app.records.files.json_lines import document_lines, is_document, json_chunks
 from stream_app.records.files.layout import FileLayout
+from stream_app.records.files.parser import FileParser
+from stream_app.records.files.parts import Part, find_parts
 from stream_app.records.files.source import FileSource
 from stream_app.records.limits import shown
 from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable
 from stream_app.records.rows import Refusal, Rows, in_order
-from stream_app.records.spec import RecordSpec, nearest
+from stream_app.records.spec import CHOOSING, RecordSpec, nearest
 from stream_app.records.typing import Faults
 from stream_app.records.unchecked import UncheckedBatch
 
 LOOK_AHEAD = 200_000_000
 """About the most bytes held while it is not yet clear how dates or numbers are written."""
-
-_SUFFIXES = {".csv": "csv", ".tsv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+_PART_LINES = 1 << 40
+"""A position is a line's number, plus this for each file before its own."""
 
 
 class Chunk(NamedTuple):
     rows: Rows
-    """Their positions are line numbers."""
+    """`FileReader.place` says where their positions are."""
     refusals: list[Refusal]
     raw: RawTable
     """The same records before typing, for sending on. It still holds those in `faults`."""
@@ -43,61 +40,67 @@ class Chunk(NamedTuple):
 
 
 class FileReader:
-    """Iterate over it once. The path "-" is standard input."""
+    """Iterate over it once. A path is a file, a folder, or "-" for standard input."""
 
     def __init__(
         self,
-        path: str,
+        paths: Sequence[str],
         spec: RecordSpec,
         layout: FileLayout,
         *,
         keep_questions: bool = False,
         strict: bool = True,
     ) -> None:
-        """If `strict`, every field that `spec` names must be in the file."""
-        self.path, self.spec, self.layout = path, spec, layout
+        """If `strict`, every field that `spec` names must be in the files."""
+        self.spec, self.layout = spec, layout
         self.keep_questions, self.strict = keep_questions, strict
+        self.parts = find_parts(paths, {name for _, name in spec.named_fields()})
+        self.name = ", ".join(paths) if len(self.parts) > 1 else self.parts[0].name
+        self.size = sum(part.size or 0 for part in self.parts)
         self.notes: list[str] = []
-        """What was assumed about the file that its owner should know."""
+        """What was assumed about the files that their owner should know."""
         self.names: set[str] = set()
         """The columns or fields seen so far, wanted or not."""
-        self.unit = "line"
-        """What a position counts."""
-        self.source = FileSource(path)
-        self._conventions = Conventions(spec, layout, self.notes.append)
+        self._conventions = Conventions(spec, layout, self.notes.append, self.place)
+        self._parser = FileParser(spec, layout, self._note)
+        self._units: list[str] = []
+        self._source: FileSource | None = None
+        self._bytes_before = 0
+        self._first_columns: tuple[Part, set[str]] | None = None
+
+    def bytes_read(self) -> int:
+        return self._bytes_before + (self._source.position() if self._source else 0)
+
+    def place(self, position: int) -> str:
+        """Such as "line 3", with the file's name if there are several."""
+        index, line = divmod(position, _PART_LINES)
+        where = f"{self._units[index]} {line}"
+        return f"{where} of {self.parts[index].name}" if len(self.parts) > 1 else where
+
+    @property
+    def conventions(self) -> dict[str, str]:
+        """Once all is read: the decimal mark or date order of each feature in a local spelling."""
+        return self._conventions.of_features()
 
     def __iter__(self) -> Iterator[Chunk]:
-        try:
-            yield from self._chunks()
-        except UnicodeError as error:
-            encoding = getattr(error, "encoding", self.layout.encoding)
-            cause = f"it is not all {encoding}; name its encoding with --encoding, such as cp1252."
-        except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
-            cause = f"it is damaged or cut short ({error})."
-        except (InputError, csv.Error) as error:
-            cause = str(error)
-        else:
-            return
-        finally:
-            self.source.close()
-        raise InputError(f"Cannot read {self.source.name}: {cause}")
-
-    def _chunks(self) -> Iterator[Chunk]:
         waiting: deque[Scanned] = deque()
+        held = 0
         for parsed in self._parse():
             waiting.append(self._conventions.scan(parsed))
-            held = sum(scanned.size for scanned in waiting)
+            held = waiting[-1].size + (held if len(waiting) > 1 else 0)
             yield from self._release(waiting, final=held > LOOK_AHEAD)
+        if self.names:
+            self._check_named(self.name, self.spec.unmatched(self.names), self.names)
         yield from self._release(waiting, final=True)
 
     def _release(self, waiting: deque[Scanned], final: bool) -> Iterator[Chunk]:
         while waiting:
             try:
                 raw, faults = self._conventions.rewrite(waiting[0], final)
-            except AmbiguousError:
-                if final:
-                    raise
-                return
+            except InputError as error:
+                if isinstance(error, AmbiguousError) and not final:
+                    return
+                raise InputError(f"Cannot read {self.name}: {error}") from None
             parsed = waiting.popleft().parsed._replace(raw=raw)
             unchecked = UncheckedBatch.from_parsed(parsed, self.spec)
             rows, refused = unchecked.check(
@@ -106,56 +109,81 @@ class FileReader:
             yield Chunk(rows, in_order(parsed.refusals + refused), raw, unchecked, faults)
 
     def _parse(self) -> Iterator[Parsed]:
-        # Arrow is imported only for the formats that need it.
-        source, layout = self.source, self.layout
-        source.decompress()
-        if layout.format == "parquet" or (not layout.format and source.head.startswith(b"PAR1")):
-            from stream_app.records.files.parquet import parquet_chunks
+        for index, part in enumerate(self.parts):
+            self._units.append("line")
+            with _opened(part) as source:
+                self._source, table = source, self._parser.open(source)
+                if table is None and len(self.parts) == 1:
+                    raise InputError("it is empty.")
+                if table is None:  # a task that has no rows still writes its part
+                    continue
+                self._units[-1] = table.unit
+                if table.declared:
+                    self._check_columns(index, table.names)
+                self._conventions.start_file(commas_group=table.delimiter == ",")
+                start = index * _PART_LINES
+                for parsed in table.chunks:
+                    self.names |= table.names
+                    refusals = [r._replace(position=start + r.position) for r in parsed.refusals]
+                    yield parsed._replace(positions=start + parsed.positions, refusals=refusals)
+            self._bytes_before += part.size or 0
 
-            self.unit = "row"
-            yield from parquet_chunks(source, self._choose)
-            return
-        beginning, text = source.text(layout.encoding, self.notes.append)
-        if self._format(beginning) == "jsonl":
-            if is_document(beginning):
-                self.unit, text = "record", document_lines(text)
-            yield from map(self._wanted_only, json_chunks(text, self.spec))
-            self._check_named(self.names)
-            return
-        from stream_app.records.files.delimited import DelimitedParser
+    def _check_columns(self, index: int, names: set[str]) -> None:
+        """Each file must have the target, but a table may gain or lose features between parts."""
+        part = self.parts[index]
+        needed = [pair for pair in self.spec.unmatched(names) if pair[0] not in CHOOSING]
+        self._check_named(part.name, needed, names)
+        self.names |= names
+        if self._first_columns is None:
+            self._first_columns = part, names
+            for later in self.parts[index + 1 :]:  # so that a typo is found before any row is used
+                if not self.strict or not self.spec.unmatched(self.names):
+                    break
+                if later.size is None:  # a pipe can be read only once
+                    return
+                with _opened(later) as source:
+                    table = FileParser(self.spec, self.layout, lambda _: None).open(source)
+                if table and not table.declared:
+                    return
+                self.names |= table.names if table else set()
+            self._check_named(self.name, self.spec.unmatched(self.names), self.names)
+        first, columns = self._first_columns
+        if differing := sorted(names ^ columns):
+            if not (names & columns) - part.partition.keys():
+                raise InputError(f"it has none of the columns of {first.name}.")
+            self._note(f"Only some files have {shown(differing[0])}; in the others it is missing.")
 
-        csv.field_size_limit(limits.MESSAGE_BYTES)
-        expected = {name for _, name in self.spec.named_fields()}
-        header = find_header(beginning, layout, expected, self.notes.append)
-        self._conventions.commas_group = header.delimiter == ","
-        points_group = layout.decimal == "comma" or (header.delimiter != "," and not layout.decimal)
-        verbatim = [name for name in header.names if self.spec.role(name) in ("model", "id")]
-        parser = DelimitedParser(header, self._choose(header.names), verbatim, points_group)
-        yield from map(self._wanted_only, parser.chunks(text))
-
-    def _format(self, beginning: str) -> str:
-        suffixes = [_SUFFIXES.get(suffix) for suffix in PurePath(self.path.lower()).suffixes[-2:]]
-        braced = beginning.lstrip(" \t\n[").startswith("{")
-        return self.layout.format or next(filter(None, suffixes), "jsonl" if braced else "csv")
-
-    def _choose(self, names: list[str]) -> list[str]:
-        self.names.update(names)
-        self._check_named(names)
-        return [name for name in names if self.spec.role(name) != "ignored"]
-
-    def _wanted_only(self, parsed: Parsed) -> Parsed:
-        keys = parsed.raw.names
-        roles = [role_of(key, self.spec) for key in keys]
-        self.names.update(name for _, name in roles)
-        kept = [
-            None if role == "ignored" else key for key, (role, _) in zip(keys, roles, strict=True)
-        ]
-        return parsed._replace(raw=parsed.raw.select(kept))
-
-    def _check_named(self, names: Collection[str]) -> None:
-        if self.strict and names and (unmatched := self.spec.unmatched(names)):
+    def _check_named(self, where: str, unmatched: list[tuple[str, str]], names: set[str]) -> None:
+        if self.strict and unmatched:
             option, name = unmatched[0]
-            raise InputError(
-                f"it has no column {shown(name)} for {option}; the nearest is "
-                f"{shown(nearest(name, names))}."
+            raise _NamedError(
+                f"Cannot read {where}: it has no column {shown(name)} for {option}; the nearest "
+                f"is {shown(nearest(name, names))}."
             )
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
+
+class _NamedError(InputError):
+    """An error that already names its file."""
+
+
+@contextmanager
+def _opened(part: Part) -> Iterator[FileSource]:
+    """Whatever goes wrong with the file becomes one sentence that names it."""
+    with FileSource(part) as source:
+        try:
+            yield source
+            return
+        except _NamedError:
+            raise
+        except UnicodeError as error:
+            encoding = getattr(error, "encoding", "in one encoding")
+            cause = f"it is not all {encoding}; name its encoding with --encoding, such as cp1252."
+        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            cause = f"it is damaged or cut short ({error})."
+        except (InputError, csv.Error) as error:
+            cause = str(error)
+    raise _NamedError(f"Cannot read {part.name}: {cause}")

@@ -5,46 +5,72 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from stream_app.errors import InputError
+from stream_app.records.files.parts import Part
 
 HEAD_BYTES = 1 << 20
-_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY&SY": bz2.open,
-    b"\xfd7zXZ\0": lzma.open,
+
+
+def _arrow_stream(codec: str, stream: BinaryIO) -> Any:
+    import pyarrow
+
+    return pyarrow.CompressedInputStream(stream, codec)
+
+
+_BY_CONTENT: dict[bytes, Callable[..., Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ\0": lzma.open,
+    rb"\x28\xb5\x2f\xfd": partial(_arrow_stream, "zstd"),
+    rb"\x04\x22\x4d\x18": partial(_arrow_stream, "lz4"),
+}
+_BY_SUFFIX = {".br": partial(_arrow_stream, "brotli"), ".deflate": partial(_arrow_stream, "gzip")}
+"""These have no signature. Arrow's gzip reads zlib's format too."""
+_OTHER_CODECS = (".snappy", ".lz4", ".lzo", ".lzo_deflate")
+_OTHER_FORMATS = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a ZIP archive or a workbook",
+    rb"(?i)(?:\s*%[^\n]*+)*+\s*@relation\s": "ARFF",
+    rb"Obj\x01": "an Avro container",
+    rb"ORC[^\n]{0,200}\0": "ORC",
+    rb"ARROW1\0": "an Arrow file",
 }
 # A few accents fit a dozen code pages equally well, so only the commonest is offered.
 _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
-class FileSource:
-    def __init__(self, path: str) -> None:
-        self.name = "standard input" if path == "-" else path
-        self.file: BinaryIO = sys.stdin.buffer if path == "-" else Path(path).open("rb")  # noqa: SIM115
-        self.size = Path(path).stat().st_size if path != "-" and self.file.seekable() else None
+class FileSource(ExitStack):
+    def __init__(self, part: Part) -> None:
+        super().__init__()
+        self.part = part
+        self.file: BinaryIO = (
+            sys.stdin.buffer if part.path == "-" else self.enter_context(Path(part.path).open("rb"))  # noqa: SIM115
+        )
         self.head, self.stream = _peek(self.file)
         self.compressed = False
 
-    def close(self) -> None:
-        if self.file is not sys.stdin.buffer:
-            self.file.close()
-
     def position(self) -> int:
-        """How much of `size` has been read."""
-        return self.file.tell() if self.size and not self.file.closed else self.size or 0
+        """How many bytes of the file have been read. 0 for a pipe."""
+        return self.file.tell() if self.part.size and not self.file.closed else 0
 
     def decompress(self) -> None:
-        for start, opener in _DECOMPRESSORS.items():
-            if self.head.startswith(start):
-                self.head, self.stream = _peek(opener(self.stream))
-                self.compressed = True
-        if self.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            raise InputError("it is a ZIP archive or a workbook; save its table as CSV.")
+        suffix = Path(self.part.path).suffix.lower()
+        openers = (opener for start, opener in _BY_CONTENT.items() if re.match(start, self.head))
+        if opener := next(openers, _BY_SUFFIX.get(suffix)):
+            self.head, self.stream = _peek(opener(self.stream))
+            self.compressed = True
+        elif suffix in _OTHER_CODECS and self.head and not self.head.startswith(b"PAR1"):
+            raise InputError(f"Hadoop's {suffix} files are not read; export with gzip or zstd.")
+        for start, what in _OTHER_FORMATS.items():
+            if re.match(start, self.head):
+                raise InputError(f"it is {what}; save its table as CSV or Parquet.")
 
     def text(self, encoding: str | None, note: Callable[[str], None]) -> tuple[str, TextIO]:
         """The text's beginning, and the whole of it with every kind of line end made a newline."""

@@ -12,6 +12,8 @@ CellKind = Literal["gap", "marker", "number", "date", "text"]
 
 _LONGEST = 60
 _AMOUNT = re.compile(r"([+-]?)[$€£¥]? ?([+-]?[\d.,' ]*\d(?:[eE][+-]?\d+)?) ?[%$€£]?", re.ASCII)
+_IN_BRACKETS = re.compile(r"^([$€£¥]?) ?\((.*)\)$")
+"""How accounts write a negative amount."""
 _GROUPED = r"[+-]?(?:0|[1-9]\d*|[1-9]\d{{0,2}}(?:{0}\d{{3}})+|)(?:{1}\d+)?(?:[eE][+-]?\d+)?"
 _NUMBERS = {
     "point": (re.compile(_GROUPED.format("[, ']", r"\.")), str.maketrans("", "", ", '")),
@@ -28,7 +30,7 @@ _MONTHS = {
 _DATE = re.compile(
     r"(\d{1,4}|[a-z]{3,9})([-/. ]) ?(\d{1,2}|[a-z]{3,9})(?:\2|[,.] )(\d{4}|\d{1,2})"
     r"(?:(?:,? +|t)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?(?:([ap])m)?"
-    r" ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?",
+    r" ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?",
     re.ASCII,
 )
 
@@ -74,7 +76,7 @@ def interpret(written: str) -> Cell:
 
 def _numbers(text: str) -> dict[str, Any]:
     """As text in the standard spelling, since a float would spoil a long id."""
-    amount = _AMOUNT.fullmatch(text)
+    amount = _AMOUNT.fullmatch(_IN_BRACKETS.sub(r"-\1\2", text))
     digits = amount[1] + amount[2] if amount else ""
     return {
         convention: digits.translate(standard)
@@ -87,7 +89,7 @@ def _dates(text: str) -> dict[str, Any]:
     match = _DATE.fullmatch(text)
     if not match:
         return {}
-    first, mark, second, third, hour, minute, seconds, half = match.groups()
+    first, mark, second, third, hour, minute, seconds, half, zone = match.groups()
     named = first.isalpha() or second.isalpha()
     if first.isdigit() and len(first) == 4:
         orders = dict.fromkeys(("day-first", "month-first"), (first, second, third))
@@ -101,11 +103,11 @@ def _dates(text: str) -> dict[str, Any]:
     if mark == " " and not named:
         return {}
     hours = int(hour or 0) % 12 + 12 * (half == "p") if half else int(hour or 0)
-    meanings = {}
+    meanings, offset = {}, "Z" if zone and zone.isalpha() else zone or ""
     for convention, (year, month, day) in orders.items():
         with suppress(ValueError):
             century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
             parts = century + int(year), _MONTHS.get(month) or int(month), int(day)
             moment = datetime(*parts, hours, int(minute or 0), int(seconds or 0))
-            meanings[convention] = (moment if hour else moment.date()).isoformat()
+            meanings[convention] = (moment if hour else moment.date()).isoformat() + offset
     return meanings
