@@ -43,8 +43,8 @@ def command(
     lines_of = defaultdict(list)
     with FileInput(files, spec, layout) as source:
         for rows in source:
-            rows = rows if model else rows.grouped()
-            for name, start, stop in [(model, 0, len(rows))] if model else rows.spans():
+            rows = rows.for_model(model) if model else rows.grouped()
+            for name, start, stop in rows.spans():
                 sets[name].add(rows.batch.slice(start, stop))
                 lines_of[name].append(rows.positions[start:stop])
         for name, training in sets.items():

@@ -1,20 +1,29 @@
 """`treewire predict`: a snapshot's answers for the rows of a file."""
 
 import sys
+from collections.abc import Collection, Iterable
+from itertools import chain, count, islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from stream_app.cli.csv_output import write_csv, write_header
-from stream_app.cli.record_options import file_argument, file_options
+from stream_app.cli.record_options import file_argument, file_options, model_option
 from stream_app.errors import InputError
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.limits import shown
 from stream_app.records.spec import RecordSpec, nearest
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from stream_app.cli.file_input import FileInput
     from stream_app.records.files.reader import Chunk
+    from stream_app.records.rows import Rows
     from stream_app.snapshots.snapshot import Snapshot
+
+Column = tuple[str, str]
+"""Of the output: its target, and its name."""
 
 
 @click.command()
@@ -24,55 +33,76 @@ if TYPE_CHECKING:
 @file_argument
 @click.option("--probabilities", is_flag=True, help="Add a column TARGET_CLASS for each class.")
 @click.option("--intervals", is_flag=True, help="Add the 90% interval: TARGET_low and TARGET_high.")
+@click.option("--model-field", metavar="NAME", help="The field that names each row's model.")
+@model_option
 @file_options
 def command(
     snapshot_file: str,
     files: tuple[str, ...],
     probabilities: bool,
     intervals: bool,
+    model_field: str | None,
+    model: str | None,
     layout: FileLayout,
 ) -> None:
     """Predict each row of FILE, as CSV on standard output with one column per target.
 
-    A row that cannot be read gets empty cells, so the output lines up with the input.
+    A row that cannot be read gets empty cells, so the output lines up with the input. If SNAPSHOT
+    holds several models, one a line, each row is predicted by its own.
     """
     from stream_app.cli.file_input import FileInput
-    from stream_app.snapshots.snapshot import Snapshot
+    from stream_app.cli.snapshot_file import read_snapshots
 
     if snapshot_file == "-" and "-" in files:
         raise InputError("Only one of SNAPSHOT and FILE can be standard input.")
-    snapshot = Snapshot.read(snapshot_file)
-    if not snapshot.targets:
-        raise InputError("This snapshot has learned nothing yet, so it has no targets to predict.")
-    if probabilities and snapshot.task == "regression":
-        raise InputError("A regression has no probabilities; --intervals gives its uncertainty.")
-    if intervals and snapshot.task == "classification":
-        raise InputError(
-            "A classification has no intervals; --probabilities gives its uncertainty."
-        )
+    if model and model_field:
+        raise InputError("Give either --model or --model-field, not both.")
+    found = read_snapshots(snapshot_file, model)
+    by_row = len(found) > 1 or bool(model_field)
+    snapshots = {name: each for name, each in found.items() if each.targets}
+    _check_tasks({each.task for each in snapshots.values()}, probabilities, intervals)
     details = probabilities or intervals
-    spec = RecordSpec(
-        features=tuple(snapshot.features), categorical=tuple(sorted(snapshot.categorical))
-    )
+    spec = _spec(list(snapshots.values()), model_field)
     with FileInput(files, spec, layout, keep_questions=True, strict=False) as table:
         table.fate = "given no prediction"
         chunks = table.chunks()
-        first = next(chunks, None)
-        _check_features(snapshot, table.reader.names, table.reader.notes)
-        write_header(
-            sys.stdout.buffer, snapshot.targets + (_added_names(snapshot) if details else [])
+        first = list(islice(chunks, 1))
+        _check_features(spec, table.reader.names, table.reader.notes)
+        if by_row and first:
+            _check_models(first[0], model_field, snapshots, table.reader.names)
+        columns = _columns(snapshots.values(), details)
+        write_header(sys.stdout.buffer, [name for _, name in columns])
+        for chunk in chain(first, chunks):
+            rows = chunk.rows if by_row else chunk.rows.for_model(*snapshots)
+            answers = _answers(snapshots, rows, columns, details, table)
+            write_csv(sys.stdout.buffer, _with_gaps(answers, chunk))
+
+
+def _spec(snapshots: list["Snapshot"], model_field: str | None) -> RecordSpec:
+    features = dict.fromkeys(name for each in snapshots for name in each.features)
+    categorical = set().union(*(each.categorical for each in snapshots))
+    return RecordSpec(
+        features=tuple(features), categorical=tuple(sorted(categorical)), model_field=model_field
+    )
+
+
+def _check_tasks(tasks: set[Any], probabilities: bool, intervals: bool) -> None:
+    if not tasks:
+        raise InputError("This snapshot has learned nothing yet, so it has no targets to predict.")
+    if probabilities and "classification" not in tasks:
+        raise InputError("A regression has no probabilities; --intervals gives its uncertainty.")
+    if intervals and "regression" not in tasks:
+        raise InputError(
+            "A classification has no intervals; --probabilities gives its uncertainty."
         )
-        while first:
-            write_csv(sys.stdout.buffer, _answers(snapshot, first, details))
-            first = next(chunks, None)
 
 
-def _check_features(snapshot: "Snapshot", names: set[str], notes: list[str]) -> None:
-    absent = [name for name in snapshot.features if name not in names]
+def _check_features(spec: RecordSpec, names: set[str], notes: list[str]) -> None:
+    absent = [name for name in spec.features if name not in names]
     if not absent or not names:
         return
     listed = ", ".join(map(shown, absent[:5])) + (" and others" if len(absent) > 5 else "")
-    if len(absent) == len(snapshot.features):
+    if len(absent) == len(spec.features):
         near = shown(nearest(absent[0], names))
         raise InputError(
             f"The file has none of the tree's features ({listed}); the nearest column is {near}."
@@ -80,29 +110,75 @@ def _check_features(snapshot: "Snapshot", names: set[str], notes: list[str]) -> 
     notes.append(f"The file lacks {listed}, which the tree reads as missing.")
 
 
-def _added_names(snapshot: "Snapshot") -> list[str]:
+def _check_models(
+    first: "Chunk", field: str | None, models: Collection[str], names: set[str]
+) -> None:
+    if field and field not in names:
+        near = shown(nearest(field, names))
+        raise InputError(f"There is no column {shown(field)}; the nearest is {near}.")
+    if not field and "model" not in first.unchecked.metadata:  # as envelopes have
+        raise InputError(
+            f"The snapshot file holds {len(models):,} models. Give --model-field with the column "
+            "that names each row's, or pick one with --model."
+        )
+
+
+def _columns(snapshots: Iterable["Snapshot"], details: bool) -> list[Column]:
+    """Every model's targets, and then their details."""
+    columns = dict.fromkeys(chain.from_iterable(_own_columns(each, details) for each in snapshots))
+    return sorted(columns, key=lambda column: column[0] != column[1])
+
+
+def _own_columns(snapshot: "Snapshot", details: bool) -> list[Column]:
     from stream_app.cli.details import detail_names
 
-    names = []
-    for target, outputs in snapshot.document.outputs_by_target().items():
-        names += detail_names(target, [snapshot.outputs[output].label for output in outputs])
-    return names
+    columns = [(target, target) for target in snapshot.targets]
+    for target, outputs in snapshot.document.outputs_by_target().items() if details else ():
+        labels = [snapshot.outputs[output].label for output in outputs]
+        columns += [(target, name) for name in detail_names(target, labels)]
+    return columns
 
 
-def _answers(snapshot: "Snapshot", chunk: "Chunk", details: bool) -> list[list[Any]]:
+def _answers(
+    snapshots: dict[str, "Snapshot"],
+    rows: "Rows",
+    columns: list[Column],
+    details: bool,
+    table: "FileInput",
+) -> "np.ndarray":
+    """(columns, rows) objects, with None where a row's model gives no answer."""
     import numpy as np
 
     from stream_app.cli.details import detail_columns
+    from stream_app.records.rows import Refusal
+
+    answers, places = np.empty((len(columns), len(rows)), object), dict(zip(columns, count()))
+    order = np.argsort(rows.model_codes, kind="stable")
+    grouped = rows.take(order)
+    for name, start, stop in grouped.spans():
+        own = order[start:stop]
+        if (snapshot := snapshots.get(name)) is None:
+            message = f"There is no snapshot of the model {shown(name)}."
+            table.skip(rows.positions, (Refusal(row, "no_snapshot", message) for row in own))
+            continue
+        cells = grouped.batch.features.slice(start, stop)
+        said = snapshot.predict_cells(cells, intervals=details).values()
+        values = [each.predictions for each in said]
+        for each in said if details else ():
+            values += detail_columns(each)
+        for column, value in zip(_own_columns(snapshot, details), values, strict=False):
+            answers[places[column], own] = np.array(value, object)
+    return answers
+
+
+def _with_gaps(answers: "np.ndarray", chunk: "Chunk") -> list[list[Any]]:
+    """With an empty row in the place of each that could not be read."""
+    import numpy as np
 
     rows, refusals = chunk.rows, chunk.refusals
-    answers = snapshot.predict_cells(rows.batch.features, intervals=details).values()
-    columns = [each.predictions for each in answers]
-    for each in answers if details else ():
-        columns += detail_columns(each)
-    if not refusals:
-        return columns
-    columns = [column + [None] * len(refusals) for column in columns]
-    lines = np.append(rows.positions, [refusal.position for refusal in refusals])
-    elements = np.append(rows.elements, [refusal.element or 0 for refusal in refusals])
-    order = np.lexsort((elements, lines)).tolist()
-    return [[column[place] for place in order] for column in columns]
+    if refusals:
+        lines = np.append(rows.positions, [refusal.position for refusal in refusals])
+        elements = np.append(rows.elements, [refusal.element or 0 for refusal in refusals])
+        gaps = np.empty((len(answers), len(refusals)), object)
+        answers = np.hstack([answers, gaps])[:, np.lexsort((elements, lines))]
+    return answers.tolist()

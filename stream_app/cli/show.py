@@ -24,15 +24,16 @@ if TYPE_CHECKING:
 def command(
     source: str | None, learner: str, lines: int, as_json: bool, connection: Connection
 ) -> None:
-    """Print the tree in a SNAPSHOT file, or a MODEL's current tree from Kafka.
+    """Print the trees in a SNAPSHOT file, or a MODEL's current tree from Kafka.
 
     The model can be left out if it is "default" or the only one.
     """
-    print_snapshot(_find(source, learner, connection), lines, as_json)
+    for snapshot in _find(source, learner, connection):
+        print_snapshot(snapshot, lines, as_json)
 
 
 def print_snapshot(snapshot: "Snapshot", lines: int, as_json: bool) -> None:
-    from stream_app.snapshots.outline import boosting_note
+    from stream_app.snapshots.outline import boosting_note, printable
     from stream_app.snapshots.text import draw_tree, summarize, weigh_features
 
     if as_json:
@@ -47,18 +48,18 @@ def print_snapshot(snapshot: "Snapshot", lines: int, as_json: bool) -> None:
     if snapshot.learner == "stream" and not snapshot.document.answers_are_constant():
         click.echo("Nodes show their records' average; `export --to rules` shows the whole model.")
     for warning in snapshot.warnings:
-        click.echo(f"Warning: {warning}")
+        click.echo(f"Warning: {printable(warning)}")
 
 
-def _find(source: str | None, learner: str, connection: Connection) -> "Snapshot":
-    from stream_app.snapshots.snapshot import Snapshot
+def _find(source: str | None, learner: str, connection: Connection) -> list["Snapshot"]:
+    from stream_app.cli.snapshot_file import read_snapshots
 
     if source and (source == "-" or source.endswith(".json") or _is_file(source)):
-        return Snapshot.read(source)
+        return list(read_snapshots(source).values())
 
     from stream_app.cluster.catalogue import find_snapshot
 
-    return find_snapshot(connection, source, learner)
+    return [find_snapshot(connection, source, learner)]
 
 
 def _is_file(source: str) -> bool:

@@ -1,7 +1,7 @@
 """A batch with each row's model, id and origin, and the records that became no row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -75,6 +75,10 @@ class Rows:
             np.concatenate([np.empty(0, np.int32), *(part.elements for part in parts)]),
             ids,
         )
+
+    def for_model(self, name: str) -> "Rows":
+        """The same rows, whatever model each names."""
+        return replace(self, models=[name], model_codes=np.zeros_like(self.model_codes))
 
     def grouped(self) -> "Rows":
         """Each model's rows together, and still in their order."""

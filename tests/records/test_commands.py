@@ -96,10 +96,45 @@ def test_predictions_can_have_their_probabilities_or_intervals(file, tmp_path):
     assert float(row["minutes_low"]) < float(row["minutes"]) < float(row["minutes_high"])
 
 
-def test_a_file_of_several_snapshots_is_named_as_such(file, tmp_path):
+def test_a_file_of_several_models_predicts_each_row_by_its_own(file, tmp_path):
+    trees, rows = tmp_path / "trees", "km,city\n2,b\n2,a\n2,c\nbroken\n5,b\n"
     options = ["--target", "minutes", "--model-field", "city", "--json"]
-    (tmp_path / "trees").write_text(run("learn", file, *options).stdout)
-    assert "holds 2 snapshots" in run("predict", tmp_path / "trees", file).stderr
+    trees.write_text(run("learn", file, *options).stdout)
+    a, b = map(Snapshot.from_json, trees.read_text().splitlines())
+    result = run("predict", trees, "-", "--model-field", "city", "--intervals", stdin=rows)
+    header, *found = table(result.stdout)
+    assert header == ["minutes", "minutes_low", "minutes_high"]
+    assert [float(row[0]) if row[0] else None for row in found] == pytest.approx(
+        [b.predict_one({"km": 2}), a.predict_one({"km": 2}), None, None, b.predict_one({"km": 5})]
+    )
+    assert "line 4: There is no snapshot of the model 'c'" in result.stderr
+    for given, stdin in [(["--model", "b"], rows), ([], '{"features": {"km": 2}, "model": "b"}')]:
+        assert table(run("predict", trees, "-", *given, stdin=stdin).stdout)[1] == found[0][:1]
+    assert "--model-field" in run("predict", trees, "-", stdin="km\n2\n").stderr
+    assert "stream/a" in (shown := run("show", trees).stdout) and "stream/b" in shown
+    assert "--model" in run("export", trees, "--to", "rules").stderr
+    assert run("export", trees, "--to", "rules", "--model", "b").stdout == b.export("rules")
+
+
+def test_models_with_other_classes_share_the_columns_of_probabilities(tmp_path):
+    rows = "m,x,y\na,1,p\na,2,q\nb,1,r\nb,2,q\n"
+    trees = run("id3", "-", "--target", "y", "--model-field", "m", "--json", stdin=rows).stdout
+    (tmp_path / "trees").write_text(trees)
+    options = ["--model-field", "m", "--probabilities"]
+    result = run("predict", tmp_path / "trees", "-", *options, stdin=rows)
+    answers = list(csv.DictReader(io.StringIO(result.stdout)))
+    assert [row["y"] for row in answers] == list("pqrq")
+    assert all(float(row[f"y_{row['y']}"]) > 0.5 for row in answers) and not answers[0]["y_r"]
+
+
+@pytest.mark.parametrize("command", ["learn", "id3", "predict"])
+def test_a_folder_of_parts_gives_what_the_whole_file_does(command, file, snapshot_file, tmp_path):
+    header, *lines = file.read_text().splitlines()
+    (parts := tmp_path / "parts").mkdir()
+    for n in range(13):
+        (parts / f"part-{n}.csv").write_text("\n".join([header, *lines[50 * n :][:50]]))
+    options = [snapshot_file] if command == "predict" else ["--target", "minutes", "--json"]
+    assert run(command, *options, parts).stdout == run(command, *options, file).stdout != ""
 
 
 def test_a_target_that_comes_late_gets_a_column_or_a_note(tmp_path, monkeypatch):
@@ -156,9 +191,24 @@ def test_predict_says_which_features_the_file_lacks(snapshot_file):
     assert some.exit_code == 0 and "lacks 'city'" in some.stderr
 
 
-def test_a_class_cannot_become_a_spreadsheet_formula(tmp_path):
-    run("learn", "-", "--target", "y", "--predictions", tmp_path / "p", stdin="a,y\n1,=A1\n1,=A1\n")
-    assert table((tmp_path / "p").read_text()) == [["y"], [""], ["'=A1"]]
+@pytest.mark.parametrize(
+    ("label", "cell"),
+    [
+        ("=A1", "'=A1"),
+        ("late\r=1+1", r"late\r=1+1"),
+        ("late\n=1+1", "late\n=1+1"),
+        ("\x1b]0;title\x07\x9b2J", r"\x1b]0;title\x07\x9b2J"),
+    ],
+)
+def test_a_class_cannot_become_a_formula_or_steer_a_terminal(label, cell, tmp_path):
+    rows, tree = f"{json.dumps({'a': 1, 'y': label})}\n" * 2, tmp_path / "tree"
+    options = ["--target", "y", "--predictions", tmp_path / "p", "--json"]
+    tree.write_text(run("learn", "-", *options, stdin=rows).stdout)
+    assert table((tmp_path / "p").read_text()) == [["y"], [""], [cell]]
+    header, *found = table(run("predict", tree, "-", "--probabilities", stdin=rows).stdout)
+    assert [row[0] for row in found] == [cell] * 2 and header[1].endswith(cell.lstrip("'"))
+    drawn = run("show", tree).stdout + run("export", tree, "--to", "rules").stdout
+    assert drawn.replace("\n", "").isprintable()
 
 
 @pytest.mark.kafka

@@ -25,7 +25,9 @@ class Part(NamedTuple):
 
     @property
     def name(self) -> str:
-        return "standard input" if self.path == "-" else self.path
+        if self.path == "-":
+            return "standard input"
+        return self.path if self.path.isprintable() else repr(self.path)
 
 
 def find_parts(paths: Sequence[str], named: Collection[str] = ()) -> list[Part]:
