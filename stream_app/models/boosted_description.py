@@ -12,12 +12,11 @@ from stream_app.learner.components import Learner
 from stream_app.learner.predictions import LASTING
 from stream_app.models.description import describe_curves, shown
 from stream_app.models.names import Names
-from stream_app.models.scores import describe_metrics
 from stream_app.snapshots.format import Boosting, Column, Document, Mix
 
 
 def describe_boosted(tree: Document, learner: Learner, names: Names) -> Document:
-    booster, (seen, targets) = learner.booster, shown(learner, names)
+    booster, (seen, _) = learner.booster, shown(learner, names)
     weights = lasting_weights(booster.mix, learner.columns.outputs["target"][seen])
     share = np.clip(weights[1], 0, 1).mean() if len(seen) and booster.changes.any() else 0.0
     added = importance.shares(booster.changes[:, seen], learner.loss.classifies).tolist()
@@ -28,7 +27,6 @@ def describe_boosted(tree: Document, learner: Learner, names: Names) -> Document
     return replace(
         tree,
         learner="boosted",
-        metrics=describe_metrics(learner, booster.metrics, targets),
         inputs=inputs,
         boosting=_boosting(learner, names, seen, weights),
     )

@@ -11,16 +11,19 @@ from stream_app.learner.components import Learner
 from stream_app.learner.predictions import LASTING
 from stream_app.learner.tree.alternatives import Swap
 from stream_app.learner.tree.summary import summarize
+from stream_app.models.events import describe_events
+from stream_app.models.health import describe_health
 from stream_app.models.names import Names
 from stream_app.models.scores import describe_metrics
 from stream_app.models.storage import Header
 from stream_app.models.warnings import warnings_of
 from stream_app.snapshots.conditions import Condition, in_words
-from stream_app.snapshots.format import Calibration, Document, Drift, Input, Node, Output
+from stream_app.snapshots.format import Calibration, Document, Drift, Input, Metrics, Node, Output
 
 MOST_DRIFTS = 20
 WHERE_LENGTH = 200
-MOST_IMPORTANCE_ROWS = 1024
+MOST_IMPORTANCE_ROWS = 512
+"""They are most of the cost of a snapshot."""
 
 
 def shown(learner: Learner, names: Names) -> tuple[Array, dict[int, str]]:
@@ -32,6 +35,7 @@ def shown(learner: Learner, names: Names) -> tuple[Array, dict[int, str]]:
 
 
 def describe(header: Header, learner: Learner) -> Document:
+    """Without its metrics and health, which `scored` adds."""
     tree, names = learner.tree, header.names
     seen, targets = shown(learner, names)
     order, records = tree.subtree(tree.root), learner.metrics.records
@@ -46,15 +50,27 @@ def describe(header: Header, learner: Learner) -> Document:
         targets=list(targets.values()),
         version=header.first_version + records,
         records=records,
-        metrics=describe_metrics(learner, learner.metrics, targets),
+        metrics=Metrics(),
         warnings=[*header.events.values(), *warnings_of(learner, names)],
         drifts=list(header.drifts),
+        events=describe_events(header),
         quantile=header.settings.quantile,
         sharpness=1.0 if learner.loss.classifies else None,
         inputs=_inputs(learner, names, seen),
         outputs=[_output(learner, names, index) for index in seen.tolist()],
         nodes=nodes,
     )
+
+
+def scored(documents: list[Document], header: Header, learner: Learner) -> list[Document]:
+    """These documents of one model, each with its own learner's metrics and health."""
+    (_, targets), names = shown(learner, header.names), header.names
+    features = header.profile.describe(learner, names.inputs)
+    for document in documents:
+        sums = learner.booster.metrics if document.boosting else learner.metrics
+        document.metrics = describe_metrics(learner, sums, targets)
+        document.health = describe_health(learner, sums, names, targets, features)
+    return documents
 
 
 def _output(learner: Learner, names: Names, index: int) -> Output:
@@ -81,7 +97,7 @@ def describe_curves(calibration: regression.Calibration, index: int) -> Calibrat
 
 
 def _inputs(learner: Learner, names: Names, seen: Array) -> list[Input]:
-    rows = min(64 + learner.window.end // 16, MOST_IMPORTANCE_ROWS)
+    rows = min(64 + learner.window.end // 32, MOST_IMPORTANCE_ROWS)
     changes = importance.squared_changes(learner, rows)[:, seen]
     shares = importance.shares(changes, pooled=learner.loss.classifies).tolist()
     ranges, margins = (

@@ -27,8 +27,8 @@ MOST_INPUTS = 4_000
 INPUT_BYTES = 520_000
 CATEGORY_BYTES = 200_000
 """Shares of the snapshot."""
-NOTES_BYTES = 44_000 + 340 * HISTORY
-"""Metrics, warnings and drift events."""
+NOTES_BYTES = 56_000 + 340 * HISTORY
+"""Metrics, health, warnings and events."""
 MEMBER_BYTES = 512
 """The categories that one split names, unless it names only one."""
 OUTPUT_MEMORY = 16_384

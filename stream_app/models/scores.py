@@ -1,7 +1,7 @@
 """A learner's running sums, as the metrics of its snapshot."""
 
-import math
 from collections.abc import Iterable
+from itertools import repeat
 
 import numpy as np
 
@@ -24,14 +24,12 @@ def describe_metrics(learner: Learner, sums: metrics.Metrics, targets: dict[int,
         averages = np.where(known, measures, 0).sum(axis=1) / known.sum(axis=1)
     names = _CLASS_FIELDS if classifies else _NUMBER_FIELDS
     ends = range(sums.stride, sums.records + 1, sums.stride)
-    history = [
-        _score(names, end, row) for end, row in zip(ends, averages[2:].tolist(), strict=True)
-    ]
+    history = _scores(names, ends, averages[2:])
     scores = []
     for span in range(2):
         counts = table[span, shown, metrics.RECORDS].round().astype(int).tolist()
-        score = _score(names, max(counts, default=0), averages[span].tolist())
-        own = (_score(names, *each) for each in zip(counts, measures[span].tolist(), strict=True))
+        rows = np.concatenate([averages[span, None], measures[span]])
+        score, *own = _scores(names, [max(counts, default=0), *counts], rows)
         score.targets = dict(zip(targets.values(), own, strict=True))
         if classifies:
             owners = learner.columns.outputs["target"]
@@ -58,8 +56,13 @@ def _measures(sums: Array, classifies: bool) -> Array:
     return np.concatenate([errors, np.sqrt(losses[..., :2]), losses[..., 2:]], axis=-1)
 
 
-def _score(names: tuple[str, ...], records: int, values: list[float]) -> Score:
-    return Score(records, **{n: x for n, x in zip(names, values, strict=False) if math.isfinite(x)})  # type: ignore[arg-type]
+def _scores(names: tuple[str, ...], records: Iterable[int], values: Array) -> list[Score]:
+    """One per row of `values`. They are made by column, as a history has dozens of rows."""
+    columns = values.T.astype(object)
+    columns[~np.isfinite(values.T)] = None
+    given = dict(zip(names, columns.tolist(), strict=True))
+    others = (given.get(name, repeat(None)) for name in Score.__struct_fields__[1:])
+    return list(map(Score, records, *others))
 
 
 def _mean(values: Iterable[float]) -> float | None:

@@ -16,10 +16,12 @@ from stream_app.learner.checkpoints.validation import validate
 from stream_app.learner.components import Learner
 from stream_app.learner.reshaping import output_id
 from stream_app.learner.settings import LearnerSettings
+from stream_app.models.feature_profile import FeatureProfile
 from stream_app.models.hashing import boolean_key
 from stream_app.models.names import Names
 from stream_app.records.values import BOOLEANS
 from stream_app.snapshots.format import Drift, Task
+from stream_app.snapshots.health import ModelEvent
 
 FORMAT = 2
 
@@ -38,6 +40,9 @@ class Header(msgspec.Struct):
     """Records that a regression refused for their target."""
     events: dict[str, str] = {}
     """What it did to heal: the latest of each kind."""
+    incidents: list[ModelEvent] = []
+    """The latest bursts and restarts."""
+    profile: FeatureProfile = msgspec.field(default_factory=FeatureProfile)
 
 
 class _Array(msgspec.Struct, array_like=True):

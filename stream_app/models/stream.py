@@ -17,10 +17,10 @@ from stream_app.learner.features.window import MOST_WINDOW_ROWS
 from stream_app.learner.loop import Stop
 from stream_app.learner.reshaping import start_classifying
 from stream_app.learner.settings import LearnerSettings
-from stream_app.models import storage, upkeep
+from stream_app.models import events, storage, upkeep
 from stream_app.models.answers import Answers, Outputs, blank_records
 from stream_app.models.boosted_description import describe_boosted
-from stream_app.models.description import MOST_DRIFTS, describe, describe_swap
+from stream_app.models.description import MOST_DRIFTS, describe, describe_swap, scored
 from stream_app.models.hashing import examples_of
 from stream_app.models.names import NameKeeper, Names
 from stream_app.models.one_row import OneRow
@@ -157,10 +157,13 @@ class StreamModel:
 
     def snapshot(self) -> Snapshot:
         """Of the model that gives the answers."""
-        return Snapshot(self.documents()[-1])
+        return Snapshot(*scored(self._described()[-1:], self._header, self._learner))
 
     def documents(self) -> list[Document]:
         """The stream tree's snapshot and, if it boosts, the boosted model's."""
+        return scored(self._described(), self._header, self._learner)
+
+    def _described(self) -> list[Document]:
         tree = describe(self._header, self._learner)
         if not self.settings.boost:
             return [tree]
@@ -193,7 +196,7 @@ class StreamModel:
                 other = self._learned_afresh(self.task, batch)
                 self._give_way_to(other, other._header.names.targets == self._header.names.targets)
             self._note("ignored", f"it dropped {names}, which the options now leave out")
-        return switches or bool(ignored.any())
+        return self._header.profile.forget(is_ignored) or switches or bool(ignored.any())
 
     def save(self) -> dict[str, bytes]:
         return storage.save(self._header, self._learner)
@@ -261,6 +264,8 @@ class StreamModel:
         """Heal what the latest rows show to be harm, and drop what has gone quiet."""
         learner, names = self._learner, self._names
         self._driver.check()
+        if self._heals:
+            self._header.profile.update(learner, self._header.names.inputs)
         if learner.boosts:
             boosting.check(learner, names.category_sizes)
         if (quiet := upkeep.quiet_inputs(learner)).any():
@@ -277,6 +282,7 @@ class StreamModel:
             rows = healing.rows_for_challenger(
                 learner.disturbances, learner.columns, learner.window, learner.loss
             )
+            events.note_burst(self._header, learner)
             if rows and healing.is_varied(learner.window, rows // 2):
                 self._challenge(rows)
 
@@ -347,6 +353,8 @@ class StreamModel:
     def _note(self, kind: str, event: str) -> None:
         """The latest event of each kind stays in the snapshot's warnings."""
         self._header.events[kind] = f"After {self.records:,} records {event}."
+        if kind in events.RESTARTS:
+            events.note(self._header, "restart", self.records, f"{event[0].upper()}{event[1:]}.")
 
     def _note_swaps(self) -> None:
         header, swaps = self._header, self._driver.swaps

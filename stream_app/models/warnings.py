@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from stream_app.learner.components import Learner
+from stream_app.models.health import STUCK_ROWS, stuck_targets
 from stream_app.models.names import Names
 from stream_app.records.limits import shown
 
@@ -30,6 +31,11 @@ def warnings_of(learner: Learner, names: Names) -> list[str]:
     if outputs["hidden"].any():
         strays = listed(names.targets[target] for target in outputs["target"][outputs["hidden"]])
         warnings.append(f"Few records have the target {strays}, so answers leave it out.")
+    if stuck := stuck_targets(learner):
+        warnings.append(
+            f"The target {listed(names.targets[target] for target in stuck)} used to vary, but "
+            f"has had one value in the last {STUCK_ROWS} records. Check its producer."
+        )
     if learner.columns.wild_targets:
         warnings.append(
             "Some targets were far outside the range of the others. The first few were not "

@@ -6,8 +6,10 @@ from typing import Literal
 from msgspec import Struct
 
 MOST_EVENTS = 30
-SUDDEN_RISE = 1.5
-"""A loss of this many times the usual one is suddenly worse."""
+WORSE = 1.05
+"""In losses of the baseline. A model with nothing to learn stays within this."""
+RECORDS_TO_JUDGE = 1000
+"""A younger model may well be worse than its baseline."""
 VANISHED = 0.5
 """A feature has vanished when its share of missing values has risen by this much."""
 SHIFTED = 3.0
@@ -70,13 +72,17 @@ class Health(Struct, omit_defaults=True):
     baseline: float | None = None
     """The loss of a model that reads no feature."""
     usual_loss: float | None = None
-    """The loss before the recent records."""
+    """The median over the stretches of the model's history."""
+    loss_limit: float | None = None
+    """A loss above this is suddenly worse."""
     bias: float | None = None
     coverage: float | None = None
     expired_share: float | None = None
     """The share of records whose label never came."""
+    stuck: bool = False
+    """Whether a target that used to vary has had one value in all recent records."""
     label: str | None = None
-    """The class whose probability `calibration` is about. Without it, the likeliest class."""
+    """The class whose probability `calibration` is about. Without it, all classes are pooled."""
     calibration: list[CalibrationBin] = []
     features: list[FeatureHealth] = []
     """At most a few dozen, those that changed most first."""
@@ -90,6 +96,20 @@ class Health(Struct, omit_defaults=True):
     def against_usual(self) -> float | None:
         """Above 1, the model is getting worse."""
         return _ratio(self.loss, self.usual_loss)
+
+    @property
+    def against_limit(self) -> float | None:
+        """Above 1, the model is suddenly worse."""
+        return _ratio(self.loss, self.loss_limit)
+
+    @property
+    def is_suddenly_worse(self) -> bool:
+        return (self.against_limit or 0) > 1
+
+    @property
+    def severity(self) -> float:
+        """Above 1, the model is worse than its baseline or suddenly worse."""
+        return max((self.against_baseline or 0) / WORSE, self.against_limit or 0)
 
 
 def _ratio(loss: float | None, other: float | None) -> float | None:
