@@ -15,6 +15,9 @@ MOST_CODES = 60_000
 MOST_BINS = 4096
 """Numbers with more distinct values than this are cut only at this many quantiles."""
 MOST_FIELDS = 5_000
+RARE_SHARE = 0.01
+MOST_RARE_FIELDS = 200
+"""Each split on a field that few rows have parts only those from the rest, so it adds a level."""
 FEW_ROWS = 100
 """In a table this small, a category of mostly distinct values is not taken for an id."""
 NAMES_SHOWN = 10
@@ -91,7 +94,9 @@ class Encoder:
             for field, pieces in self._pieces.items()
             if pieces
         }
-        rarest = set(sorted(filled, key=lambda field: -filled[field])[MOST_FIELDS:])
+        common = sum(count >= RARE_SHARE * len(kept) for count in filled.values())
+        most = min(common + MOST_RARE_FIELDS, MOST_FIELDS)
+        rarest = set(sorted(filled, key=lambda field: -filled[field])[most:])
         rows, texts = slice(None) if kept.all() else kept, ["", *self._categories]
         attributes, ids = [], []
         for field in (field for field in filled if field not in rarest):
@@ -104,7 +109,7 @@ class Encoder:
                 attributes.append(coded)
         skipped = {
             "having too many different values, as ids do": ids,
-            f"being rarer than {MOST_FIELDS:,} others": sorted(rarest),
+            f"being rarer than {most:,} others": sorted(rarest),
         }
         return attributes, [_warning(why, fields) for why, fields in skipped.items() if fields]
 

@@ -253,3 +253,9 @@ def test_an_attribute_with_many_values_has_branches_only_for_those_that_a_node_s
     assert [len(tree.nodes[child].groups) for child in tree.nodes[0].children] == [14, 14]
     assert list(tree.predict(rows)) == [row["y"] for row in rows]
     assert tree.predict_one({"side": "p", "code": "q3"}) == 107
+
+
+def test_ids_as_keys_are_skipped_and_a_common_feature_is_kept():
+    rows = [{f"id{n}": 1, "x": n % 2, "y": n % 2 + n % 7 / 100} for n in range(400)]
+    snapshot = build_tree(rows, "y", max_depth=2)
+    assert "x" in snapshot.features and "rarer than 201 others" in snapshot.warnings[0]

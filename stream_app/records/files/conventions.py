@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stream_app.errors import InputError
 from stream_app.records.envelopes import role_of
-from stream_app.records.files.layout import FileLayout
+from stream_app.records.files.layout import MOST_COLUMNS, FileLayout
 from stream_app.records.files.spellings import Cell, CellKind, interpret, loosely, tidy
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.parsed import Parsed
@@ -111,6 +111,8 @@ class Conventions:
 
     def scan(self, parsed: Parsed) -> Scanned:
         names, _, places, (numbers, at, codes, others) = parsed.raw
+        while len(self.columns) > MOST_COLUMNS:  # JSON that has ids as keys brings ever more
+            self.columns.popitem()
         columns = [self.columns[name] for name in names]
         held = np.bincount(places[~np.isnan(numbers)], minlength=len(names))
         fractional = np.bincount(places[np.floor(numbers) < numbers], minlength=len(names))

@@ -9,9 +9,11 @@ from typing import Any, TextIO
 from stream_app.errors import InputError
 from stream_app.records import limits
 from stream_app.records.envelopes import ENVELOPE_KEYS, flat_record
+from stream_app.records.files.layout import MOST_COLUMNS
 from stream_app.records.formats.schemaless import decode
 from stream_app.records.parsed import Parsed, parse_each
 from stream_app.records.spec import DEFAULT_TARGET, RecordSpec
+from stream_app.records.values import too_many
 
 DOCUMENT_SIZE = 100_000_000
 """Characters in a file that is one array, which must be held whole."""
@@ -55,7 +57,10 @@ def json_chunks(written: Iterable[str], spec: RecordSpec) -> Iterator[Parsed]:
     enveloped = replace(spec, targets=()) if spec.targets == (DEFAULT_TARGET,) else spec
 
     def flatten(record: Any) -> dict[Any, Any]:
-        return flat_record(record, enveloped if _looks_enveloped(record) else flat)
+        fields = flat_record(record, enveloped if _looks_enveloped(record) else flat)
+        if len(fields) > MOST_COLUMNS:
+            raise too_many("fields", MOST_COLUMNS)
+        return fields
 
     parse = partial(parse_each, decode=partial(decode, what="line"), flatten=flatten)
     lines, size = [], 0

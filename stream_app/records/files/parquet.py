@@ -31,8 +31,8 @@ class ParquetParser:
         with _explained():
             self.metadata = pq.read_metadata(self.file)
             check_width(self.metadata.num_columns)
-            self.schema = self.metadata.schema.to_arrow_schema()
-        self.names = [name for name in _flat_names(self.schema) if name != _PANDAS_INDEX]
+            schema = self.metadata.schema.to_arrow_schema()
+        self.names = [name for name in _flat_names(schema) if name != _PANDAS_INDEX]
 
     def chunks(self, wanted: Collection[str]) -> Iterator[Parsed]:
         with _explained():
@@ -53,7 +53,7 @@ class ParquetParser:
     def _dictionary_columns(self) -> list[str]:
         """Text that is stored once for many rows stays so, or a small file could fill memory."""
         groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
-        names = {field.name for field in self.schema if not pa.types.is_nested(field.type)}
+        names = set(self.names)
         for group in groups:
             stored = map(group.column, range(group.num_columns))
             names &= {
