@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from stream_app.errors import InputError, NewerFormatError
+from stream_app.id3.recent import REACH, recent_score
 from stream_app.id3.training_set import TrainingSet
 from stream_app.records.batch import Batch
 from stream_app.records.limits import LARGEST_NUMBER
@@ -88,12 +89,11 @@ class Window:
         training.add(rows)
         if not training.kept.any():
             return None
-        unseen = rows.slice(max(len(rows) - fresh, 0), len(rows))
         tree = training.build(
             max_depth,
             name=self.name,
             version=self.records,
-            metrics=self._score(unseen, training.targets.task),
+            metrics=self._score(rows, fresh, training.targets.task, max_depth),
             warnings=training.refusal_warnings(),
             size_limit=SIZE_LIMIT,
         )
@@ -123,16 +123,22 @@ class Window:
             raise InputError(f"The stored window cannot be opened: {error}.") from None
         return window
 
-    def _score(self, unseen: Batch, task: Task | None) -> Metrics:
-        """Of the previous tree, unless it had another task."""
-        if not self._tree or (previous := Snapshot.from_json(self._tree)).task != task:
-            return Metrics()
-        tally = Tally()
+    def _score(self, rows: Batch, fresh: int, task: Task | None, max_depth: int | None) -> Metrics:
+        """Of the previous tree on the `fresh` rows. Without one, the last rows are held out."""
+        previous = Snapshot.from_json(self._tree) if self._tree else None
+        if previous is None or previous.task != task:
+            fresh, training = min(len(rows) // 2, REACH), TrainingSet(task)
+            training.add(rows.slice(0, len(rows) - fresh))
+            if not (fresh and training.kept.any()):
+                return Metrics()
+            previous = training.build(max_depth, size_limit=SIZE_LIMIT)
+        tally, unseen = Tally(), rows.slice(max(len(rows) - fresh, 0), len(rows))
         tally.add(previous, unseen)
         score = tally.score()
         latest = msgspec.structs.replace(score, records=self.records, auc=None, targets=None)
         history = [*(previous.metrics.history or []), latest][-HISTORY:]
-        return Metrics(**msgspec.structs.asdict(score), history=history)
+        recent = recent_score(previous, unseen, previous.metrics.recent)
+        return Metrics(**msgspec.structs.asdict(score), recent=recent, history=history)
 
     def _latest(self) -> Batch:
         rows = Batch.concatenate(list(self._pieces))

@@ -69,17 +69,20 @@ class Outline:
 
     def answer(self, index: int) -> str:
         """The mean target of a node's records, or their commonest class."""
-        document, answers = self.document, {}
-        for target, outputs in document.outputs_by_target().items():
-            means = typical(document, index, outputs)
-            most = max(means)
-            label = document.outputs[outputs[means.index(most)]].label
-            answers[target] = (
-                spell_number(most) if label is None else f"{spell_class(label)} ({_percent(most)})"
-            )
-        if len(document.targets) > 1:
+        by_target = self.document.outputs_by_target()
+        answers = {target: self.target_answer(index, by_target[target]) for target in by_target}
+        if len(self.document.targets) > 1:
             return ", ".join(f"{target} {answer}" for target, answer in answers.items())
         return next(iter(answers.values()), "nothing learned yet")
+
+    def target_answer(self, index: int, outputs: list[int]) -> str:
+        """The same for the one target that has these outputs."""
+        means = typical(self.document, index, outputs)
+        most = max(means)
+        label = self.document.outputs[outputs[means.index(most)]].label
+        return (
+            spell_number(most) if label is None else f"{spell_class(label)} ({spell_share(most)})"
+        )
 
     def details(self, line: Line) -> str:
         node = self.document.nodes[line.index]
@@ -99,7 +102,7 @@ def boosting_note(document: Document) -> str:
     return f"This is the stream tree alone. The model adjusts its answers with {trees}."
 
 
-def _percent(share: float) -> str:
+def spell_share(share: float) -> str:
     """Near 100% the decimals are what tells a rare class's rate."""
     return f"{share:.{2 if 0.99 < share < 1 else 1 if 0.9 < share < 1 else 0}%}"
 

@@ -66,7 +66,7 @@ def test_trees_follow_the_window_through_late_labels_and_deletion(app, treewire)
     app.worker("--predict", "--task", "classification")
     app.teach("m", 1, 80)
     first = app.tree("m", 80)
-    assert (first.records, first.predict_one({}), first.metrics.records) == (80, 1, 0)
+    assert (first.records, first.predict_one({}), first.metrics.records) == (80, 1, 40)
 
     app.teach("m", 2, 70)
     second = app.tree("m", 150)

@@ -11,6 +11,8 @@ import pytest
 from stream_app import build_tree
 from stream_app.errors import InputError, NewerFormatError
 from stream_app.id3.window import Window
+from stream_app.learner.settings import LearnerSettings
+from stream_app.models.stream import StreamModel
 from stream_app.records.batch import Field, SparseTable
 from stream_app.records.frames import table_batch
 from stream_app.records.messages import MessageReader
@@ -48,7 +50,7 @@ def test_the_tree_is_that_of_the_last_rows(seed):
 def test_metrics_come_from_rows_that_the_previous_tree_never_saw():
     window = Window("m", 100)
     window.add(labelled("A", 10))
-    assert window.rebuild(3).metrics.error_rate is None
+    window.rebuild(3)
     window = Window.load(window.save(), 100)
     window.add(labelled("B", 30))
     window.add(labelled("A", 10))
@@ -56,7 +58,29 @@ def test_metrics_come_from_rows_that_the_previous_tree_never_saw():
     assert (metrics.records, metrics.error_rate) == (40, 0.75)
     window.add(labelled("B", 5))
     history = window.rebuild(3).metrics.history
-    assert [(score.records, score.error_rate) for score in history] == [(50, 0.75), (55, 0)]
+    assert [(score.records, score.error_rate) for score in history[1:]] == [(50, 0.75), (55, 0)]
+
+
+def test_the_first_tree_is_scored_on_its_last_rows_by_a_tree_grown_without_them():
+    window = Window("m", 100)
+    window.add(labelled("A", 15))
+    window.add(labelled("B", 5))
+    metrics = window.rebuild(3).metrics
+    assert (metrics.records, metrics.error_rate) == (10, 0.5)
+
+
+def test_the_recent_score_weighs_rows_as_the_stream_trees_does():
+    chance = np.random.default_rng(0)
+    spread = np.linspace(1, 9, 9000)  # so that other weights would give another score
+    rows = batch([{"a": "p", "y": y} for y in chance.normal(0, spread).tolist()])
+    window, stream = Window("m", 9000), StreamModel("m", LearnerSettings(), "regression")
+    stream.learn(rows)
+    for start in range(0, 9000, 750):
+        window.add(rows.slice(start, start + 750))
+        own = window.rebuild(0).metrics.recent
+    theirs = stream.snapshot().metrics.recent
+    assert own.records == pytest.approx(theirs.records, rel=0.02)
+    assert own.targets["y"].rmse == pytest.approx(theirs.rmse_baseline, rel=0.005)
 
 
 @pytest.mark.parametrize("stray", ["error", " 12", "12,5", True, "NA"])
