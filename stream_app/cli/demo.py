@@ -13,8 +13,9 @@ import click
 def command(
     records: int | None, seconds: float, http_port: int | None, exit_when_done: bool
 ) -> None:
-    """Replay real flights through a Kafka of its own, and watch a tree grow.
+    """Replay real flights through a Kafka of its own, and watch two models learn which land late.
 
+    Each flight is asked about at its scheduled departure, and its label arrives at landing.
     Starts a broker, a worker, the rebuild worker and the dashboard, and leaves nothing behind.
     Needs Java 17 or later.
     """

@@ -9,7 +9,7 @@ from stream_app.cluster.broker import LocalKafka
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.processes import scratch_folder
 from stream_app.cluster.subscription import Published, follow
-from stream_app.demo.flights import CREDIT, read_flights, replay
+from stream_app.demo.flights import CREDIT, QUESTION, read_flights, replay, timetable
 from stream_app.demo.screen import Screen
 from stream_app.demo.services import Services, run_services
 
@@ -22,14 +22,20 @@ def run_demo(
     say: Callable[[str], None],
 ) -> None:
     flights = read_flights(records)
-    say(f"Learning how late flights from New York arrive.\n{CREDIT}")
+    say(
+        f"{QUESTION}\n"
+        "Each flight is asked about at its scheduled departure, with only its timetable to go by.\n"
+        "Hours later it lands, and only then do the models learn whether it was late.\n"
+        f"{CREDIT}\n"
+    )
     with ExitStack() as stack:
         say("Starting Apache Kafka.")
-        kafka = stack.enter_context(LocalKafka(say=say))
+        # Retention goes by the messages' timestamps, which are from 2013.
+        kafka = stack.enter_context(LocalKafka(properties={"log.retention.ms": -1}, say=say))
         connection = Connection(kafka.bootstrap_servers)
         folder = stack.enter_context(scratch_folder())
 
-        say("Starting the workers and the dashboard. The first run compiles the learner.")
+        say("Starting the workers and the dashboard. The first run compiles the learners.")
         services = stack.enter_context(run_services(connection, folder, dashboard_port))
         services.wait_until_ready()
 
@@ -37,7 +43,7 @@ def run_demo(
         threads = stack.enter_context(ThreadPoolExecutor())
         stack.callback(stop.set)
         tasks = [
-            threads.submit(replay, connection, flights, seconds, stop),
+            threads.submit(replay, connection, timetable(flights), seconds, stop),
             threads.submit(_supervise, kafka, services, stop),
         ]
         for task in tasks:

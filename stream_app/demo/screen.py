@@ -1,4 +1,4 @@
-"""Showing the tree as it grows: redrawn in place on a terminal, a line per snapshot elsewhere."""
+"""The models as they learn: redrawn in place on a terminal, a line per snapshot elsewhere."""
 
 from typing import Self
 
@@ -7,11 +7,12 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
+from stream_app.snapshots.format import LEARNERS
 from stream_app.snapshots.snapshot import Snapshot
-from stream_app.snapshots.text import draw_tree, measures, summarize, weigh_features
+from stream_app.snapshots.text import draw_tree, summarize, weigh_features
 
-BARS = "▁▂▃▄▅▆▇█"
-LINES_AROUND_TREE = 12
+LINES_AROUND_TREE = 20
+_NAMES = {"boosted": "The boosted model", "stream": "The readable tree"}
 
 
 class Screen:
@@ -20,7 +21,6 @@ class Screen:
         self._console = Console()
         self._live = Live(console=self._console, auto_refresh=False)
         self._trees: dict[str, Snapshot] = {}
-        self._errors: list[float] = []
 
     def __enter__(self) -> Self:
         if self._console.is_interactive:
@@ -32,45 +32,49 @@ class Screen:
     def __exit__(self, *_: object) -> None:
         if self._console.is_interactive:
             self._live.stop()
-        elif tree := self._trees.get("stream"):
-            print(draw_tree(tree, max_lines=25), weigh_features(tree), sep="\n", flush=True)
+        elif "stream" in self._trees:
+            print("", *self._scores(), *self._tree(25), sep="\n", flush=True)
 
     @property
     def is_complete(self) -> bool:
-        return len(self._trees) == 2 and self._trees["stream"].records == self._total
+        trees = self._trees
+        return len(trees) == len(LEARNERS) and all(trees[x].records == self._total for x in _NAMES)
 
     def show(self, snapshot: Snapshot) -> None:
         self._trees[snapshot.learner] = snapshot
-        error = snapshot.metrics.mae if snapshot.metrics.rmse is None else snapshot.metrics.rmse
-        if snapshot.learner == "stream" and error is not None:
-            self._errors.append(error)
         if not self._console.is_interactive:
             print(summarize(snapshot), flush=True)
-        elif self._errors:
+        elif "stream" in self._trees:
             self._live.update(self._frame(), refresh=True)
 
     def _frame(self) -> Group:
-        tree, id3 = self._trees["stream"], self._trees.get("id3")
-        width, height = self._console.size
-        drawing = draw_tree(tree, max_lines=max(height - LINES_AROUND_TREE, 5))
+        learned, (width, height) = self._trees["stream"].records, self._console.size
         return Group(
-            _line(
-                f"Learned {tree.records:,} of {self._total:,} flights: {len(tree.nodes)} nodes",
-                "bold",
-            ),
-            ProgressBar(self._total, tree.records, width=min(width, 60)),
+            _line(f"{learned:,} of {self._total:,} flights have landed", "bold"),
+            ProgressBar(self._total, learned, width=min(width, 60)),
             _line(""),
-            _line(f"In minutes: {', '.join(measures(tree.metrics))}"),
-            _line(sparkline(self._errors[-width:]), "green"),
-            _line(f"\n{drawing}\n"),
-            _line(summarize(id3) if id3 else "", "dim"),
+            *map(_line, [*self._scores(), *self._tree(max(height - LINES_AROUND_TREE, 5))]),
+            _line(""),
             _line(self._footer, "cyan"),
         )
 
+    def _scores(self) -> list[str]:
+        """Of the answers that were given at departure, before the label was known."""
+        rows = []
+        for learner, name in _NAMES.items():
+            if (tree := self._trees.get(learner)) and (score := tree.metrics).log_loss is not None:
+                rows.append(_row(name, score.error_rate, score.log_loss, score.auc))
+                naive = _row("Knowing no feature", score.baseline, score.log_loss_baseline, 0.5)
+        heading = f"{'Answers at departure':22}{'right':>7}{'log-loss':>10}{'AUC':>6}"
+        return [heading, *rows, naive, ""] if rows else []
 
-def sparkline(values: list[float]) -> str:
-    low, spread = min(values), max(values) - min(values) or 1
-    return "".join(BARS[round((value - low) / spread * (len(BARS) - 1))] for value in values)
+    def _tree(self, lines: int) -> list[str]:
+        tree = self._trees["stream"]
+        return [draw_tree(tree, max_lines=lines), weigh_features(self._trees.get("boosted", tree))]
+
+
+def _row(name: str, wrong: float | None, log_loss: float | None, auc: float | None) -> str:
+    return f"{name:22}{1 - (wrong or 0):7.1%}{log_loss or 0:10.3f}{auc or 0.5:6.2f}"
 
 
 def _line(text: str, style: str = "") -> Text:

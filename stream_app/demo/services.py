@@ -11,7 +11,7 @@ from pathlib import Path
 
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.processes import Child, free_ports
-from stream_app.demo.flights import TARGET
+from stream_app.demo.flights import ID, TARGET
 from stream_app.errors import TreewireError
 
 
@@ -42,11 +42,16 @@ def run_services(
     commands = {
         "worker": [
             f"--target={TARGET}",
+            f"--id-field={ID}",
+            "--model-from-key",
+            "--predict",
+            "--label-wait=2d",
+            "--boost",
             f"--data-dir={folder / 'worker'}",
             f"--http-port={worker_port}",
             "--snapshot-interval=1",
         ],
-        "rebuild": ["--every=5", f"--data-dir={folder / 'rebuild'}"],
+        "rebuild": ["--every=5", "--max-depth=2", f"--data-dir={folder / 'rebuild'}"],
         "serve": [f"--http-port={dashboard_port}"],
     }
     # The user's own settings are meant for another cluster.
