@@ -1,4 +1,4 @@
-"""The file commands, each timed as a whole process: `learn`, `predict`, `send` and starting up."""
+"""The file commands, each timed as a whole process: `learn`, `predict` and starting up."""
 
 import os
 import subprocess
@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.figures import Figure, friedman, main, seconds
-from stream_app.cluster.broker import LocalKafka
 
 TREEWIRE = ["-m", "stream_app"]
 RIVER = """
@@ -45,30 +44,29 @@ def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
     rows = 10_000 if quick else 1_000_000
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        yield from _starting(_friedman_csv(folder, 100), folder / "kernels", quick)
-        file = _friedman_csv(folder, rows)
-        ours, river = _run(*_learn(file)).seconds, _run("-c", RIVER, file).seconds
+        yield from _starting(friedman_csv(folder, 100), folder / "kernels", quick)
+        file = friedman_csv(folder, rows)
+        ours, river = run_python(*_learn(file)).seconds, run_python("-c", RIVER, file).seconds
         detail = f"{ours:.1f} s against {river:.1f} s"
         yield Figure(
             f"`learn` on a CSV of {rows:,} rows", river / ours, "× river", 10, None, detail
         )
         yield from _other_commands(file, rows)
-        yield from _sending(file, rows, data)
-        large = _friedman_csv(folder, 10 * rows)
-        run = _run("-c", PEAK, sys.executable, *_learn(large))
+        large = friedman_csv(folder, 10 * rows)
+        run = run_python("-c", PEAK, sys.executable, *_learn(large))
         megabytes = int(run.output) / (2**20 if sys.platform == "darwin" else 2**10)
         what = f"memory of `learn` on {10 * rows:,} rows"
         yield Figure(what, megabytes, "MB", at_most=1000, detail=f"in {run.seconds:.1f} s")
 
 
 def _starting(tiny: Path, empty_cache: Path, quick: bool) -> Iterator[Figure]:
-    yield Figure("`--help`", seconds(lambda: _run(*TREEWIRE, "--help"), 5), "s", at_most=0.3)
-    _run(*_learn(tiny))
+    yield Figure("`--help`", seconds(lambda: run_python(*TREEWIRE, "--help"), 5), "s", at_most=0.3)
+    run_python(*_learn(tiny))
     yield Figure(
-        "`learn` on a tiny file", seconds(lambda: _run(*_learn(tiny)), 5), "s", at_most=1.5
+        "`learn` on a tiny file", seconds(lambda: run_python(*_learn(tiny)), 5), "s", at_most=1.5
     )
     if not quick:
-        cold = _run(*_learn(tiny), NUMBA_CACHE_DIR=str(empty_cache))
+        cold = run_python(*_learn(tiny), NUMBA_CACHE_DIR=str(empty_cache))
         said = "says" if "Compiling" in cold.errors else "does not say"
         detail = f"it {said} that it is compiling"
         yield Figure(
@@ -78,31 +76,21 @@ def _starting(tiny: Path, empty_cache: Path, quick: bool) -> Iterator[Figure]:
 
 def _other_commands(file: Path, rows: int) -> Iterator[Figure]:
     snapshot = file.with_suffix(".json")
-    snapshot.write_text(_run(*_learn(file), "--json").output)
+    snapshot.write_text(run_python(*_learn(file), "--json").output)
     for what, command in {
         "`learn --label-delay 1000`": [*_learn(file), "--label-delay", 1000],
         "`predict`": [*TREEWIRE, "predict", snapshot, file],
     }.items():
-        yield Figure(f"{what} on that CSV", rows / seconds(partial(_run, *command), 3), "rows/s")
-
-
-def _sending(file: Path, rows: int, data: Path | None) -> Iterator[Figure]:
-    files = {f"{rows:,} Friedman rows": (file, "y")}
-    if data:
-        files["flights"] = data / "flights.csv.gz", "arr_delay"
-    with LocalKafka() as kafka:
-        for name, (path, target) in files.items():
-            servers = ["--bootstrap-servers", kafka.bootstrap_servers]
-            send = partial(_run, *TREEWIRE, "send", path, "--target", target, *servers)
-            sent = int(send().output.split()[1].replace(",", ""))
-            yield Figure(f"`send`, {name}", sent / seconds(send, 3), "records/s", at_least=200_000)
+        yield Figure(
+            f"{what} on that CSV", rows / seconds(partial(run_python, *command), 3), "rows/s"
+        )
 
 
 def _learn(file: Path) -> list[object]:
     return [*TREEWIRE, "learn", file, "--target", "y"]
 
 
-def _run(*arguments: object, **variables: str) -> Run:
+def run_python(*arguments: object, **variables: str) -> Run:
     command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     if done.returncode:
@@ -110,7 +98,7 @@ def _run(*arguments: object, **variables: str) -> Run:
     return Run(time.perf_counter() - start, done.stdout, done.stderr)
 
 
-def _friedman_csv(folder: Path, rows: int) -> Path:
+def friedman_csv(folder: Path, rows: int) -> Path:
     path, names = folder / f"friedman-{rows}.csv", [*(f"x{n}" for n in range(10)), "y"]
     with pyarrow.csv.CSVWriter(path, pa.schema(dict.fromkeys(names, pa.float64()))) as writer:
         for start in range(0, rows, 100_000):

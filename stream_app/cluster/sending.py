@@ -5,20 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import msgspec
 from kafka import KafkaProducer
 
 from stream_app.cluster.clients import open_producer
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.topics import describe_topics, ensure_topics
 from stream_app.errors import TreewireError
-from stream_app.records.values import plain
+from stream_app.records.json_records import JsonRecords
 
 MESSAGE_BYTES = 500_000
 UNCONFIRMED_BYTES = 16_000_000
 """Without a limit, kafka-python would buffer a whole file when the broker is slow."""
-
-_ENCODER = msgspec.json.Encoder(enc_hook=plain, decimal_format="number")
 
 
 class Sender:
@@ -29,8 +26,15 @@ class Sender:
         self._unconfirmed_bytes = 0
 
     def send(self, model: str, records: Sequence[Any]) -> None:
-        for start in range(0, len(records), self.records_per_message):
-            self._send(model.encode(), records[start : start + self.records_per_message])
+        self.send_json(model, JsonRecords.of(records))
+
+    def send_json(self, model: str, records: JsonRecords) -> None:
+        for value, count in records.messages(self.records_per_message, MESSAGE_BYTES):
+            future = self.producer.send(self.topic, value, model.encode())
+            self._unconfirmed.append((future, len(value)))
+            self._unconfirmed_bytes += len(value)
+            self.records += count
+            self.confirm(UNCONFIRMED_BYTES)
 
     def confirm(self, leaving: int = 0) -> None:
         """Waits until at most this many bytes are on their way. Raises if any failed."""
@@ -38,18 +42,6 @@ class Sender:
             future, size = self._unconfirmed.popleft()
             future.get()
             self._unconfirmed_bytes -= size
-
-    def _send(self, key: bytes, records: Sequence[Any]) -> None:
-        value = _ENCODER.encode(records if self.records_per_message > 1 else records[0])
-        if len(value) > MESSAGE_BYTES and len(records) > 1:
-            step = max(len(records) // (len(value) // MESSAGE_BYTES + 1), 1)
-            for start in range(0, len(records), step):
-                self._send(key, records[start : start + step])
-            return
-        self._unconfirmed.append((self.producer.send(self.topic, value, key), len(value)))
-        self._unconfirmed_bytes += len(value)
-        self.records += len(records)
-        self.confirm(UNCONFIRMED_BYTES)
 
 
 @contextmanager

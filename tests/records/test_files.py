@@ -5,14 +5,13 @@ import json
 import random
 from decimal import Decimal
 
-import msgspec
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
 from stream_app.errors import InputError
 from stream_app.records import limits
-from stream_app.records.files import json_lines, reader
+from stream_app.records.files import json_lines, outgoing, reader
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.files.outgoing import records_by_model
 from stream_app.records.files.reader import FileReader
@@ -52,10 +51,12 @@ def parquet(records):
 
 @pytest.fixture
 def opened(tmp_path):
-    def opened(content, spec=Y, keep_questions=False, **layout):
+    def opened(content, spec=Y, keep_questions=False, typed=True, **layout):
         path = tmp_path / "table"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return FileReader([str(path)], spec, FileLayout(**layout), keep_questions=keep_questions)
+        return FileReader(
+            [str(path)], spec, FileLayout(**layout), keep_questions=keep_questions, typed=typed
+        )
 
     return opened
 
@@ -279,6 +280,15 @@ def test_what_was_assumed_is_said(opened):
         assert words in note
 
 
+def messages(file, most_records=1000, most_bytes=10**6, model=None):
+    return [
+        value
+        for chunk in file
+        for _, records in records_by_model(chunk, file.spec, model)
+        for value, _ in records.messages(most_records, most_bytes)
+    ]
+
+
 MARKED = RecordSpec(targets=("y",), ignore=("x",), model_field="m", id_field="i", weight_field="w")
 MARKED_CSV = f"""m,i,w,x,day,"k in \"\"\",y
 u,{2**60 + 1},2,s,13/1/2024,NA,1
@@ -298,14 +308,26 @@ MARKED_RECORDS = [
 )
 def test_what_is_sent_is_read_as_the_file_is(saved, sender, worker, opened, read, listed):
     sender = RecordSpec(**vars(sender) | {"ignore": ("x",)})
-    values = [
-        msgspec.json.encode(records)
-        for stretch in opened(saved, sender, keep_questions=True)
-        for records in records_by_model(stretch, sender).values()
-    ]
+    values = messages(opened(saved, sender, keep_questions=True, typed=False))
     received, _ = MessageReader(worker).read(values)
     assert content(listed(received)) == content(read(saved, MARKED)[0])
     assert str(received.ids[0]) == str(2**60 + 1)
+
+
+@pytest.mark.parametrize("gap", [{"b": None}, {}], ids=["dense", "sparse"])
+@pytest.mark.parametrize("odd", ["c", "c" * 10_001], ids=["short", "too long"])
+def test_sent_records_keep_every_value_and_each_models_order(gap, odd, opened, monkeypatch):
+    monkeypatch.setattr(outgoing, "PIECE_BYTES", 500)
+    values = [1, -0.5, 1e-7, 1_700_000_000_000, 2**60 + 1, 'é,"\\', "007", True, None, odd]
+    records = [{'a,"': a, "b": n, "m": "uv"[n % 2], "y": 1} for n, a in enumerate(values)]
+    records.append({'a,"': 1, **gap, "m": "v", "y": 1})
+    text = "\n".join(map(json.dumps, records))
+    usable = [record for record in records if len(str(record['a,"'])) < 100]
+    sent = messages(opened(text, RecordSpec(model_field="m"), True, typed=False), 3, 100)
+    assert max(map(len, sent)) <= 100
+    assert [r for value in sent for r in json.loads(value)] == sorted(usable, key=lambda r: r["m"])
+    first = json.loads(messages(opened(text, typed=False), 1, model="w")[0])
+    assert first == {"features": {'a,"': 1, "b": 0, "m": "u"}, "target": {"y": 1}, "model": "w"}
 
 
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(opened):
@@ -318,8 +340,8 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(opened):
             damaged[at : at + rng.choice([0, 1, 9])] = rng.choice(pieces)
         spec = rng.choice([Y, RecordSpec()])
         try:
-            for stretch in opened(bytes(damaged), spec, keep_questions=True):
-                msgspec.json.encode(records_by_model(stretch, spec))
+            for value in messages(opened(bytes(damaged), spec, keep_questions=True)):
+                json.loads(value)
             outcomes.add("read")
         except InputError:
             outcomes.add("refused")

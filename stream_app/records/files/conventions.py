@@ -114,8 +114,8 @@ class Conventions:
         while len(self.columns) > MOST_COLUMNS:  # JSON that has ids as keys brings ever more
             self.columns.popitem()
         columns = [self.columns[name] for name in names]
-        held = np.bincount(places[~np.isnan(numbers)], minlength=len(names))
-        fractional = np.bincount(places[np.floor(numbers) < numbers], minlength=len(names))
+        held = _column_counts(parsed.raw, ~np.isnan(numbers))
+        fractional = _column_counts(parsed.raw, np.floor(numbers) < numbers)
         for name, count, fractions in zip(names, held.tolist(), fractional.tolist(), strict=True):
             self.columns[name].counts["number"] += count
             if name in parsed.decimal_commas:
@@ -123,7 +123,7 @@ class Conventions:
             elif fractions:
                 self.columns[name].proven.add("point")
         pairs = places[at].astype(np.int64) * len(others) + codes
-        pairs, first, codes, counts = np.unique(pairs, True, True, True)
+        pairs, first, codes, counts = _unique(pairs, len(names) * len(others))
         indices, cells = (pairs // max(len(others), 1)).tolist(), []
         verbatim = [role_of(name, self.spec)[0] in ("model", "id") for name in names]
         for pair, index, count in zip(pairs.tolist(), indices, counts.tolist(), strict=True):
@@ -256,6 +256,23 @@ class Conventions:
                     "--missing names it."
                 )
         return faults
+
+
+def _column_counts(raw: RawTable, marked: NDArray[np.bool_]) -> NDArray[np.intp]:
+    return np.bincount(raw.columns[marked], minlength=len(raw.names))
+
+
+def _unique(keys: NDArray[np.int64], bound: int) -> tuple[NDArray[np.intp], ...]:
+    """As `np.unique` with all of its results, but without sorting if the keys are small."""
+    if bound > 8 * len(keys):
+        return np.unique(keys, True, True, True)
+    counts = np.bincount(keys)
+    distinct = np.flatnonzero(counts)
+    places = np.empty(len(counts), np.intp)
+    places[distinct] = np.arange(len(distinct))
+    codes, first = places[keys], np.full(len(distinct), len(keys))
+    np.minimum.at(first, codes, np.arange(len(keys)))
+    return distinct, first, codes, counts[distinct]
 
 
 def _number(text: Any) -> float | None:

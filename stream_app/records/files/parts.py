@@ -80,5 +80,6 @@ def _natural_order(path: Path) -> tuple[list[str | int], str]:
 
 
 def _partition(folder: Path) -> dict[str, str]:
-    pairs = (map(unquote, name.split("=", 1)) for name in folder.parts if "=" in name[1:])
+    names = (os.fsencode(name) for name in folder.parts if "=" in name[1:])
+    pairs = (map(unquote, name.split(b"=", 1)) for name in names)
     return {key: "" if value == _NO_VALUE else value for key, value in pairs}

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from stream_app.errors import InputError
+from stream_app.records import limits
+from stream_app.records.envelopes import role_of
 from stream_app.records.files.conventions import AmbiguousError, Conventions, Scanned
 from stream_app.records.files.layout import FileLayout
 from stream_app.records.files.parser import FileParser
@@ -50,10 +52,14 @@ class FileReader:
         *,
         keep_questions: bool = False,
         strict: bool = True,
+        typed: bool = True,
     ) -> None:
-        """If `strict`, every field that `spec` names must be in the files."""
+        """If `strict`, every field that `spec` names must be in the files.
+
+        Unless `typed`, features are only checked, and a chunk's `rows` may come without them.
+        """
         self.spec, self.layout = spec, layout
-        self.keep_questions, self.strict = keep_questions, strict
+        self.keep_questions, self.strict, self.typed = keep_questions, strict, typed
         self.parts = find_parts(paths, {name for _, name in spec.named_fields()})
         self.name = ", ".join(paths) if len(self.parts) > 1 else self.parts[0].name
         self.size = sum(part.size or 0 for part in self.parts)
@@ -102,11 +108,17 @@ class FileReader:
                     return
                 raise InputError(f"Cannot read {self.name}: {error}") from None
             parsed = waiting.popleft().parsed._replace(raw=raw)
+            if not self.typed and _is_far_within_limits(raw):
+                parsed = parsed._replace(raw=self._without_features(raw))
             unchecked = UncheckedBatch.from_parsed(parsed, self.spec)
             rows, refused = unchecked.check(
                 self.spec, self.keep_questions, faults=faults, suggest=False
             )
             yield Chunk(rows, in_order(parsed.refusals + refused), raw, unchecked, faults)
+
+    def _without_features(self, raw: RawTable) -> RawTable:
+        roles = {key: role_of(key, self.spec)[0] for key in raw.names}
+        return raw.select([None if role == "feature" else key for key, role in roles.items()])
 
     def _parse(self) -> Iterator[Parsed]:
         for index, part in enumerate(self.parts):
@@ -164,6 +176,15 @@ class FileReader:
     def _note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
+
+
+def _is_far_within_limits(raw: RawTable) -> bool:
+    """Whether it holds only numbers and short texts, too few for a row to be refused."""
+    texts = [*raw.names, *filter(None, raw.values.others)]
+    if len(raw.names) > limits.FEATURES or not set(map(type, texts)) <= {str}:
+        return False
+    longest = max(map(len, texts), default=0)
+    return longest <= limits.NAME_LENGTH and 8 * longest * len(raw.names) <= limits.RECORD_BYTES
 
 
 class _NamedError(InputError):
