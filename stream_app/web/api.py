@@ -1,7 +1,8 @@
 """List models, get a snapshot, predict and explain."""
 
-import asyncio
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,11 +13,13 @@ from stream_app.records.limits import shown
 from stream_app.snapshots.outline import spell_class
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.snapshots.summary import Summary
-from stream_app.web import shapes
+from stream_app.web import limits, shapes
 from stream_app.web.requests import (
     STORE,
     RefusedError,
+    check_query,
     find_snapshot,
+    find_summary,
     parse_body,
     read_body,
     respond,
@@ -24,7 +27,7 @@ from stream_app.web.requests import (
 )
 from stream_app.web.snapshot_store import preferred
 
-RECORD_LIMIT = 10_000
+ANSWER_LIMIT = 32_000_000
 _SMALL_BODY = 4096
 """Up to this many bytes, handing the work to a thread would cost more than doing it."""
 _MODEL = r"/models/{model:[\s\S]+}"
@@ -45,11 +48,13 @@ async def explain(request: web.Request) -> web.Response:
 
 @routes.get(_MODEL)
 async def get_snapshot(request: web.Request) -> web.Response:
-    return respond(find_snapshot(request).to_json())
+    check_query(request, "learner", "model")
+    return respond(find_summary(request).json)
 
 
 @routes.get("/models")
 async def list_models(request: web.Request) -> web.Response:
+    check_query(request, "search", "limit")
     store, search = request.app[STORE], request.query.get("search", "").casefold()
     names = [name for name in store.models if search in name.casefold()]
     names.sort(key=lambda name: (name.casefold() != search, name))
@@ -77,21 +82,28 @@ def _describe(name: str, trees: dict[str, Summary]) -> shapes.Model:
 
 
 async def _answer_request(request: web.Request, answer: Answerer) -> web.Response:
+    check_query(request, "learner", "model")
     snapshot, body = find_snapshot(request), await read_body(request)
+    work = partial(_answer_body, snapshot, body, answer)
     if len(body) <= _SMALL_BODY:
-        return respond(_answer_body(snapshot, body, answer))
-    return respond(await asyncio.to_thread(_answer_body, snapshot, body, answer))
+        return respond(work(math.inf))
+    return respond(await request.app[limits.CAPACITY].run(work))
 
 
-def _answer_body(snapshot: Snapshot, body: bytes, answer: Answerer) -> bytes:
+def _answer_body(snapshot: Snapshot, body: bytes, answer: Answerer, deadline: float) -> bytes:
+    limits.check_deadline(deadline)
     given = parse_body(body)
-    if not isinstance(given, list):
+    if not isinstance(given, list | Iterator):
         return msgspec.json.encode(_answer_record(snapshot, given, answer))
-    if len(given) > RECORD_LIMIT:
-        raise RefusedError(413, f"The body has more than {RECORD_LIMIT:,} records.")
-    return msgspec.json.encode(
-        [_answer_record(snapshot, x, answer, f"Record {n}: ") for n, x in enumerate(given)]
-    )
+    answers, size = [], 0
+    for number, record in enumerate(given):
+        limits.check_deadline(deadline)
+        each = _answer_record(snapshot, record, answer, f"Record {number}: ")
+        answers.append(msgspec.json.encode(each))
+        if (size := size + len(answers[-1])) > ANSWER_LIMIT:
+            message = f"The answer would be over {ANSWER_LIMIT // 10**6} MB: send fewer records."
+            raise RefusedError(413, message)
+    return b"[%b]" % b",".join(answers)
 
 
 def _answer_record(

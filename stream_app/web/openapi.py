@@ -7,17 +7,17 @@ import msgspec
 
 from stream_app.snapshots.format import LEARNERS, Document
 from stream_app.web import shapes
-from stream_app.web.api import RECORD_LIMIT
-from stream_app.web.requests import BODY_LIMIT
+from stream_app.web.requests import BODY_LIMIT, RECORD_LIMIT
 
 Schema = dict[str, Any]
 
 _PROBLEMS = {
-    400: "The body cannot be parsed, or a parameter is not valid.",
+    400: "The body cannot be parsed, or a parameter is unknown or not valid.",
     404: "There is no such model, or it has no tree of that learner.",
-    413: f"The body has more than {BODY_LIMIT >> 20} MB or {RECORD_LIMIT:,} records.",
+    408: "The body did not arrive in time.",
+    413: f"The body has more than {BODY_LIMIT // 10**6} MB or {RECORD_LIMIT:,} records.",
     422: "A record is not an object of features, or holds a value that cannot be used.",
-    503: "The snapshots topic has not been read yet.",
+    503: "The snapshots topic has not been read yet, or the server is too busy.",
 }
 _TYPES = (Document, shapes.Model, shapes.Prediction, shapes.ExplainedPrediction)
 

@@ -1,8 +1,9 @@
 """Reading a request, and refusing one."""
 
+import asyncio
 import ipaddress
 from collections.abc import Collection
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from aiohttp import web
@@ -10,21 +11,27 @@ from aiohttp.typedefs import Handler, Middleware
 
 from stream_app.errors import InputError
 from stream_app.records.formats.schemaless import decode
-from stream_app.records.limits import shown
+from stream_app.records.formats.typed_decoder import MSGPACK_STARTS
+from stream_app.records.limits import MESSAGE_BYTES, shown
 from stream_app.snapshots.format import LEARNERS
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.snapshots.summary import Summary
-from stream_app.web.shapes import Problem
+from stream_app.web import limits
+from stream_app.web.shapes import Problem, RefusedError
 from stream_app.web.snapshot_store import SnapshotStore
 
-BODY_LIMIT = 8 * 1024 * 1024
+BODY_LIMIT = MESSAGE_BYTES
+RECORD_LIMIT = 10_000
+BRACKET_LIMIT = 200_000
+PACKED_RECORD_LIMIT = 1_000_000
+"""An empty object takes a byte or two to send and 70 to hold, so these two come before parsing."""
 STORE = web.AppKey("store", SnapshotStore)
 
-
-class RefusedError(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+_TOO_MANY = f"The body has more than {RECORD_LIMIT:,} records."
+_PACKED_ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
+_split_packed = msgspec.msgpack.Decoder(
+    Annotated[list[msgspec.Raw], msgspec.Meta(max_length=RECORD_LIMIT)]
+).decode
 
 
 def respond(value: Any, status: int = 200) -> web.Response:
@@ -56,6 +63,16 @@ def find_summary(request: web.Request) -> Summary:
     raise RefusedError(404, f"There is no model {shown(model)}.")
 
 
+def check_query(request: web.Request, *names: str) -> None:
+    """A parameter that was passed over would look as if it had been heeded."""
+    for name in request.query:
+        if name not in names:
+            known = " and ".join(names)
+            raise RefusedError(400, f"There is no parameter {shown(name)} here, only {known}.")
+        if len(request.query.getall(name)) > 1:
+            raise RefusedError(400, f"The parameter {name} is given more than once.")
+
+
 def whole_number(request: web.Request, name: str, default: int) -> int:
     text = request.query.get(name, str(default))
     if not (text.isdecimal() and len(text) < 19):
@@ -64,24 +81,64 @@ def whole_number(request: web.Request, name: str, default: int) -> int:
 
 
 async def read_body(request: web.Request) -> bytes:
-    too_large = f"The body is larger than {BODY_LIMIT >> 20} MB."
+    too_large = f"The body is larger than {BODY_LIMIT // 10**6} MB."
     if (request.content_length or 0) > BODY_LIMIT:
         raise RefusedError(413, too_large)
+    body = bytearray()
     try:
-        return await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        raise RefusedError(413, too_large) from None
+        async with asyncio.timeout(None if request.content.is_eof() else limits.REQUEST_SECONDS):
+            while chunk := await request.content.readany():
+                body += chunk
+                if len(body) > BODY_LIMIT:
+                    raise RefusedError(413, too_large)
+                request.app[limits.CAPACITY].hold(request, len(body))
+        return bytes(body)
+    except TimeoutError:
+        message = f"The body did not arrive within {limits.REQUEST_SECONDS:g} seconds."
+        raise RefusedError(408, message) from None
     except (web.RequestPayloadError, ConnectionError):
         raise RefusedError(400, "The body is cut short, or is not encoded as it says.") from None
+    finally:
+        body.clear()  # an error's traceback would keep it until the next garbage collection
 
 
 def parse_body(body: bytes) -> Any:
+    """One value, or for an array a list or an iterator of values."""
     if not body:
         raise RefusedError(400, "The body is empty: send a JSON object of features.")
+    if body[:1] in MSGPACK_STARTS:
+        return _parse_packed(body)
+    if body.count(b"{") + body.count(b"[") > BRACKET_LIMIT:
+        raise RefusedError(413, f"The body has more than {BRACKET_LIMIT:,} objects and arrays.")
+    if isinstance(given := _decode(body), list) and len(given) > RECORD_LIMIT:
+        raise RefusedError(413, _TOO_MANY)
+    return given
+
+
+def _parse_packed(body: bytes) -> Any:
+    if body[0] not in _PACKED_ARRAYS:
+        return _unpack(body)
     try:
-        return decode(body)
+        records = _split_packed(body)
+    except msgspec.ValidationError:
+        raise RefusedError(413, _TOO_MANY) from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise RefusedError(400, f"The body is not valid MessagePack: {error}.") from None
+    # In an array of its own, since a bare number would be taken for JSON.
+    return (_unpack(b"\x91" + record)[0] for record in records)
+
+
+def _unpack(record: bytes) -> Any:
+    if len(record) > PACKED_RECORD_LIMIT:
+        raise RefusedError(413, f"A record is larger than {PACKED_RECORD_LIMIT // 10**6} MB.")
+    return _decode(record)
+
+
+def _decode(body: bytes) -> Any:
+    try:
+        return decode(body, "body")
     except InputError as error:
-        raise RefusedError(400, str(error).replace("The message", "The body")) from None
+        raise RefusedError(400, str(error)) from None
 
 
 def refusals(host_names: Collection[str] | None) -> Middleware:

@@ -9,12 +9,16 @@ import threading
 from collections.abc import Collection
 
 from aiohttp import web
+from prometheus_client import CollectorRegistry
+from prometheus_client.aiohttp import make_aiohttp_handler
 
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.subscription import follow
 from stream_app.errors import TreewireError
 from stream_app.web import api, pages
-from stream_app.web.requests import BODY_LIMIT, STORE, refusals
+from stream_app.web.limits import CAPACITY, IDLE_SECONDS, Capacity
+from stream_app.web.metrics import ModelMetrics
+from stream_app.web.requests import STORE, refusals
 from stream_app.web.snapshot_store import SnapshotStore
 
 log = logging.getLogger(__name__)
@@ -26,12 +30,16 @@ async def listen(
     """Starts answering from the store, until the runner is cleaned up."""
     names = {"localhost", "127.0.0.1", *(name.lower() for name in [host, *allowed_hosts])}
     is_private = bool(allowed_hosts) or _is_loopback(host)
+    capacity, registry = Capacity(), CollectorRegistry()
+    registry.register(ModelMetrics(store))
     app = web.Application(
-        client_max_size=BODY_LIMIT, middlewares=[refusals(names if is_private else None)]
+        middlewares=[refusals(names if is_private else None), capacity.middleware]
     )
-    app[STORE] = store
-    app.add_routes([*api.routes, *pages.routes])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
+    app[STORE], app[CAPACITY] = store, capacity
+    app.add_routes(
+        [*api.routes, *pages.routes, web.get("/metrics", make_aiohttp_handler(registry))]
+    )
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5, keepalive_timeout=IDLE_SECONDS)
     await runner.setup()
     try:
         await web.TCPSite(runner, host, port).start()

@@ -54,3 +54,11 @@ class Status(Struct):
 
 class Problem(Struct):
     error: str
+
+
+class RefusedError(Exception):
+    """Is answered as a `Problem`."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status

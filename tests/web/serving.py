@@ -35,6 +35,7 @@ class Site:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._runner = self._run(listen(self._shelf, "127.0.0.1", 0, **options))
+        self.app = self._runner.app
         self.port = self._runner.addresses[0][1]
         self.url = f"http://127.0.0.1:{self.port}"
 

@@ -4,13 +4,13 @@ from urllib.parse import quote
 
 import jsonschema
 import pytest
+from msgspec import msgpack
 
 from stream_app.cluster.subscription import CaughtUp, Deleted, Disconnected
 from stream_app.errors import TreewireError
 from stream_app.snapshots.format import Metrics, Score
 from stream_app.snapshots.snapshot import Snapshot
-from stream_app.web.api import RECORD_LIMIT
-from stream_app.web.requests import BODY_LIMIT
+from stream_app.web.requests import BODY_LIMIT, RECORD_LIMIT
 from tests.snapshots.made_up import boosted_trips, document, random_records, random_snapshot, trips
 from tests.web.serving import Site
 
@@ -22,6 +22,8 @@ def test_one_record_gets_an_object_and_an_array_gets_an_array(site):
     answer = {"prediction": 12.5, "version": 7, "interval": [10.5, 14.5]}
     assert site.call(PREDICT, {"km": 6}) == (200, answer)
     assert site.call(PREDICT, [{"km": 6}] * 1000) == (200, [answer] * 1000)
+    assert site.call(PREDICT, msgpack.encode({"km": 6})) == (200, answer)
+    assert site.call(PREDICT, msgpack.encode([{"km": 6}] * 20)) == (200, [answer] * 20)
     assert site.call(PREDICT, []) == (200, [])
 
 
@@ -100,6 +102,16 @@ BAD_REQUESTS = {
     "envelope": (PREDICT, {"features": {"km": 3}}, 422, 'without "features"'),
     "too many": (PREDICT, [{}] * (RECORD_LIMIT + 1), 413, "10,000 records"),
     "learner": (f"{PREDICT}?learner=forest", {}, 400, "'forest'"),
+    "unknown parameter": (f"{PREDICT}?version=5", {"km": 1}, 400, "no parameter 'version'"),
+    "unknown for a snapshot": ("/models/trips?version=5", None, 400, "no parameter 'version'"),
+    "unknown for the list": ("/models?learner=id3", None, 400, "only search and limit"),
+    "twice": (f"{PREDICT}?learner=stream&learner=id3", {"km": 1}, 400, "more than once"),
+    "many packed": (PREDICT, msgpack.encode([{}] * 20_000), 413, "10,000 records"),
+    "packed within": (PREDICT, msgpack.encode([{"a": [0] * 10**6}]), 413, "larger than 1 MB"),
+    "packed, cut short": (PREDICT, b"\x92\x80", 400, "not valid MessagePack"),
+    "packed, deep": (PREDICT, b"\x91" * 100_000, 400, "not valid MessagePack"),
+    "packed number": (PREDICT, msgpack.encode([123]), 422, "not 123"),
+    "many within": (PREDICT, b'{"a": [' + b"{}," * 300_000 + b"1]}", 413, "objects and arrays"),
     "limit": ("/models?limit=-1", None, 400, "whole number"),
     "name not text": ("/models/%ff/predict", {}, 404, "no model"),
     "GET for POST": (PREDICT, None, 404, "with POST"),
@@ -176,3 +188,9 @@ def test_a_boosted_model_answers_unless_another_learner_is_named(site):
     assert site.call("/models/trips/predict?learner=stream", record)[1]["prediction"] == 12
     _, (listed,) = site.call("/models")
     assert (listed["score"], set(listed["trees"])) == ({"rmse": 2}, {"stream", "boosted"})
+
+
+def test_a_snapshot_whose_trees_are_damaged_is_named_when_it_is_asked_for(site):
+    site.publish(Snapshot(document(nodes=[])))
+    status, answer = site.call(PREDICT, {"km": 1})
+    assert (status, "no nodes" in answer["error"]) == (503, True)
