@@ -1,14 +1,31 @@
+"""`treewire models`."""
+
 import json
+from pathlib import Path
+from typing import Any
 
 import click
 
-from stream_app.cli.kafka_options import kafka_options
+from stream_app.cli.kafka_options import kafka_options, partitions_option
 from stream_app.cluster.connection import Connection
+
+MOMENT = "VERSION|TIME"
+MOMENT_HELP = "A version, a time such as 2027-01-31T09:30, or a while ago such as 3h."
+
+models_argument = click.argument("models", metavar="MODEL...", nargs=-1)
+all_option = click.option("--all", "every", is_flag=True, help="Every published model.")
+by_option = click.option("--by", help="Who the history is to name. By default, user@host.")
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86_400),
+    default=60.0,
+    help="Seconds to wait for the workers to act.",
+)
 
 
 @click.group()
 def command() -> None:
-    """List or delete the app's models."""
+    """List the app's models, take them back in time, pause, save, load or delete them."""
 
 
 @command.command("list")
@@ -22,27 +39,114 @@ def list_models(as_json: bool, connection: Connection) -> None:
     snapshots = current_snapshots(connection).values()
     fields = ("model", "learner", "task", "targets", "version", "records")
     for snapshot in sorted(snapshots, key=lambda snapshot: snapshot.model):
+        paused = snapshot.document.paused
         if as_json:
-            click.echo(json.dumps({field: getattr(snapshot, field) for field in fields}))
+            listed = {field: getattr(snapshot, field) for field in fields}
+            click.echo(json.dumps(listed | {"paused": paused}))
         else:
-            click.echo(summarize(snapshot))
+            click.echo(summarize(snapshot) + " (paused)" * paused)
     if not snapshots:
         click.echo(f"{connection.topic('snapshots')} holds no tree yet.", err=True)
+
+
+@command.command("history")
+@click.argument("model")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each entry.")
+@kafka_options
+def history(model: str, as_json: bool, connection: Connection) -> None:
+    """List MODEL's restore points and the commands that it was given, oldest first."""
+    from stream_app.cli.history_table import print_history
+    from stream_app.cli.operating import operating
+
+    with operating(connection) as session:
+        print_history(session.histories([model])[model], as_json)
+
+
+@command.command("rollback")
+@models_argument
+@click.option("--to", "to", metavar=MOMENT, required=True, help=MOMENT_HELP)
+@all_option
+@by_option
+@timeout_option
+@kafka_options
+def rollback(models: tuple[str, ...], to: str, every: bool, **options: Any) -> None:
+    """Take each MODEL back to its last restore point up to a version or a time."""
+    from stream_app.cli.operating import operating
+
+    with operating(**options) as session:
+        session.roll_back(session.chosen(models, every), to)
+
+
+@command.command("pause")
+@models_argument
+@all_option
+@by_option
+@timeout_option
+@kafka_options
+def pause(models: tuple[str, ...], every: bool, **options: Any) -> None:
+    """Stop each MODEL learning. It goes on answering, and holds its records."""
+    from stream_app.cli.operating import operating
+
+    with operating(**options) as session:
+        session.give(session.chosen(models, every), "pause")
+
+
+@command.command("resume")
+@models_argument
+@click.option("--leave-out", is_flag=True, help="Do not learn the records of the pause.")
+@all_option
+@by_option
+@timeout_option
+@kafka_options
+def resume(models: tuple[str, ...], leave_out: bool, every: bool, **options: Any) -> None:
+    """Let each MODEL learn again, starting with the records of its pause."""
+    from stream_app.cli.operating import operating
+
+    with operating(**options) as session:
+        session.give(session.chosen(models, every), "resume", leave_out)
+
+
+@command.command("save")
+@click.argument("model")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--at", metavar=MOMENT, help=f"Save a restore point. {MOMENT_HELP}")
+@by_option
+@timeout_option
+@kafka_options
+def save(model: str, file: Path, at: str | None, **options: Any) -> None:
+    """Write MODEL to a FILE from which it can go on learning."""
+    from stream_app.cli.operating import operating
+
+    with operating(**options) as session:
+        session.save(model, file, at)
+
+
+@command.command("load")
+@click.argument("model")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@partitions_option
+@by_option
+@timeout_option
+@kafka_options
+def load(model: str, file: Path, partitions: int, connection: Connection, **options: Any) -> None:
+    """Put the model in FILE in MODEL's place, even before the app's first worker starts."""
+    from stream_app.cli.operating import checked_file, operating
+    from stream_app.cluster.topics import ensure_topics
+
+    data = checked_file(file, model)
+    ensure_topics(connection, ["blocks", "history"], partitions)
+    with operating(connection, **options) as session:
+        session.load(model, data, file.name)
 
 
 @command.command("delete")
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @click.option("--unpublished", is_flag=True, help="Also delete a model that has no snapshot.")
+@by_option
 @kafka_options
-def delete(models: tuple[str, ...], unpublished: bool, connection: Connection) -> None:
+def delete(models: tuple[str, ...], unpublished: bool, **options: Any) -> None:
     """Delete each MODEL's trees and all that it learned. Its next record starts it afresh."""
-    from stream_app.cluster.catalogue import delete_models, require_model
-    from stream_app.cluster.subscription import current_snapshots
+    from stream_app.cli.operating import operating
 
-    if not unpublished:
-        known = {snapshot.model for snapshot in current_snapshots(connection).values()}
-        for model in models:
-            require_model(model, known)
-    delete_models(connection, models)
-    for model in models:
-        click.echo(f"Workers will delete {model!r} once they reach this point in its records.")
+    with operating(**options) as session:
+        session.delete(models, unpublished)

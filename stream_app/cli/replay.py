@@ -125,7 +125,9 @@ class Replay:
             for step in filter(len, pairing.steps(block, spans.get(name, range(0)), now)):
                 refused, answers = step.learn(self._model(name))
                 if refused:
-                    rows = (step.origins(refused).offsets - first).tolist()
+                    rows = (
+                        step.origins([each.position for each in refused]).offsets - first
+                    ).tolist()
                     outcome.refused += map(_at, refused, rows)
                 if self.report and answers is not None:
                     said = {

@@ -34,6 +34,12 @@ from stream_app.errors import InputError
     help="Seconds within which a changed model is published.",
 )
 @job_options.checkpoint_interval_option
+@click.option(
+    "--history-interval",
+    type=job_options.SECONDS,
+    default=3600.0,
+    help="The least time between a model's restore points, in seconds.",
+)
 @job_options.session_timeout_option
 @job_options.stall_timeout_option
 @click.option(
@@ -80,6 +86,9 @@ def command(**options: Any) -> None:
         hosting=Hosting(
             **picked("data_dir", "http_host", "http_port", "session_timeout", "stall_timeout")
         ),
-        pace=Pace(**picked("snapshot_interval", "checkpoint_interval"), prompt=options["predict"]),
+        pace=Pace(
+            **picked("snapshot_interval", "checkpoint_interval", "history_interval"),
+            prompt=options["predict"],
+        ),
         rules=Rules(**picked("model_memory", "max_models", "retry_set_aside", "skip_lost")),
     ).run()

@@ -1,14 +1,11 @@
-"""The app's models, as its snapshots topic shows them: finding one, and deleting one."""
+"""The app's models, as its snapshots topic shows them."""
 
 import difflib
 from collections.abc import Collection
 
-from stream_app.cluster.clients import open_producer
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.subscription import current_snapshots
-from stream_app.cluster.topics import describe_topics
 from stream_app.errors import TreewireError
-from stream_app.records.blocks import Deletion, partition_for
 from stream_app.records.spec import DEFAULT_MODEL
 from stream_app.snapshots.snapshot import Snapshot
 
@@ -35,13 +32,7 @@ def require_model(model: str, known: Collection[str]) -> None:
         raise TreewireError(f"No tree of a model {model!r} is published{ending}")
 
 
-def delete_models(connection: Connection, models: Collection[str]) -> None:
-    """Writes each deletion to the blocks topic, so that it comes after its model's records."""
-    name = connection.topic("blocks")
-    blocks = describe_topics(connection, [name]).get(name)
-    if not blocks:
-        raise TreewireError(f"There is no topic {name}: check --app-id.")
-    with open_producer(connection) as producer:
-        for model in models:
-            partition = partition_for(model, blocks.partitions)
-            producer.send(name, Deletion(model).encode(), partition=partition).get()
+def published_versions(connection: Connection) -> dict[str, int]:
+    """Each model's highest."""
+    snapshots = sorted(current_snapshots(connection).values(), key=lambda each: each.version)
+    return {snapshot.model: snapshot.version for snapshot in snapshots}

@@ -28,6 +28,8 @@ Role = Literal[
     "models-changelog",
     "windows",
     "identity",
+    "history",
+    "restore-points",
     "snapshots",
     "predictions",
     "dead-letters",

@@ -13,6 +13,7 @@ from stream_app.cluster.clients import open_admin
 from stream_app.cluster.connection import Connection, Role
 from stream_app.cluster.rights import GROUPS, TOPIC_RIGHTS
 from stream_app.cluster.topics import (
+    COPARTITIONED,
     DAY_MS,
     MESSAGE_BYTES,
     NO_TOPIC_IDS,
@@ -28,7 +29,7 @@ from stream_app.cluster.topics import (
 from stream_app.errors import TreewireError
 
 FIRST_METADATA_WITH_IDS = 10
-KEPT_WHOLE = ("blocks", "models-changelog", "windows", "dead-letters")
+KEPT_WHOLE = ("blocks", "models-changelog", "windows", "history", "restore-points", "dead-letters")
 """Under another cleanup policy these lose records or models, or refuse messages with no key."""
 
 log = logging.getLogger(__name__)
@@ -179,7 +180,7 @@ def _judge_absence(admin: KafkaAdminClient, role: Role, name: str, partitions: i
 
 def _judge_partitions(found: dict[Role, Topic]) -> Iterator[Finding]:
     blocks = found.get("blocks")
-    for state in (found.get("models-changelog"), found.get("windows")):
+    for state in map(found.get, COPARTITIONED):
         if blocks and state and state.partitions != blocks.partitions:
             wanted = _count(blocks.partitions, "partition")
             yield Finding("problem", state.name, f"must have {wanted}, as {blocks.name} has")

@@ -10,6 +10,8 @@ TOPIC_RIGHTS: dict[str, dict[Role, frozenset[str]]] = {
         "blocks": READ | WRITE,
         "models-changelog": READ | WRITE,
         "identity": READ | WRITE,
+        "history": READ | WRITE,
+        "restore-points": WRITE,
         "snapshots": READ | WRITE,
         "predictions": WRITE,
         "dead-letters": WRITE,
@@ -24,7 +26,7 @@ TOPIC_RIGHTS: dict[str, dict[Role, frozenset[str]]] = {
     "watch": {"snapshots": READ},
     "show": {"snapshots": READ},
     "send": {"records": WRITE},
-    "models": {"snapshots": READ, "blocks": WRITE},
+    "models": {"snapshots": READ, "blocks": WRITE, "history": READ, "restore-points": READ},
 }
 
 GROUPS = {"worker": "{app_id}", "rebuild": "{app_id}.rebuild"}

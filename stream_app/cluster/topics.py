@@ -36,10 +36,14 @@ SETTINGS: dict[Role, dict[str, str]] = {
     "models-changelog": CHANGELOG,
     "identity": {"cleanup.policy": "compact"},
     "windows": CHANGELOG,
+    "history": COMPACTED,
+    "restore-points": CHANGELOG,
     "snapshots": COMPACTED,
     "predictions": {"cleanup.policy": "delete"},
     "dead-letters": {"cleanup.policy": "delete"},
 }
+COPARTITIONED: tuple[Role, ...] = ("models-changelog", "windows", "history", "restore-points")
+"""These have a partition for each of the blocks topic's."""
 UNPARTITIONED = {"snapshots", "identity"}
 NO_TOPIC_IDS = (
     "This Kafka gives its topics no ids, so a topic that was deleted and made again cannot be told "
@@ -103,9 +107,11 @@ def ensure_topics(
     names = {role: connection.topic(role) for role in roles}
     with open_admin(connection) as admin:
         found = find_topics(admin, names.values())
+        blocks = found.get(connection.topic("blocks"))
         for role, name in names.items():
             if name not in found:
-                _create(admin, name, role, partitions)
+                count = blocks.partitions if blocks and role in COPARTITIONED else partitions
+                _create(admin, name, role, count)
         # Each broker learns of a new topic in its own time, and any of them may be asked.
         while len(found) < len(names):
             admin.wait_for_topics(names.values(), timeout_ms=30_000)

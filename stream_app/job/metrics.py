@@ -15,6 +15,7 @@ PREDICTIONS = Counter("treewire_predictions", "Answers sent to the predictions t
 SNAPSHOTS = Counter("treewire_snapshots", "Snapshots published.")
 CHECKPOINTS = Counter("treewire_checkpoints", "Checkpoints of a partition written.")
 CHECKPOINT_BYTES = Counter("treewire_checkpoint_bytes", "Bytes written for checkpoints.")
+RESTORE_POINTS = Counter("treewire_restore_points", "Restore points written.")
 
 INPUT_LAG = Gauge("treewire_input_lag_messages", "Input not yet read.", ["topic", "partition"])
 BLOCKS_LAG = Gauge("treewire_blocks_lag_messages", "Blocks not yet learned.", ["partition"])

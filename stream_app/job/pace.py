@@ -8,6 +8,7 @@ from dataclasses import dataclass
 class Pace:
     snapshot_interval: float = 5.0
     checkpoint_interval: float = 10.0
+    history_interval: float = 3600.0
     prompt: bool = False
     """Take each block as it comes, for predictions. Otherwise blocks gather for a moment."""
 

@@ -8,7 +8,7 @@ from stream_app.cluster.connection import Connection, Role
 from stream_app.cluster.inspection import ensure_worker_topics
 from stream_app.cluster.topics import Topic, describe_topics
 from stream_app.errors import InputError, TreewireError
-from stream_app.job.identity import Identity, establish_identity
+from stream_app.job.identity import Identity, check_copartitioned, establish_identity
 from stream_app.job.ingest import timestamp_merge
 from stream_app.job.ingest.convert import Ingest
 from stream_app.job.ingest.stage import IngestStage
@@ -31,6 +31,8 @@ OWN_ROLES: tuple[Role, ...] = (
     "blocks",
     "models-changelog",
     "identity",
+    "history",
+    "restore-points",
     "snapshots",
     "predictions",
     "dead-letters",
@@ -58,6 +60,8 @@ class Worker:
         inputs = self._inputs()
         topics = self._open_topics(inputs)
         blocks, changelog = topics["blocks"], topics["models-changelog"]
+        for role in ("history", "restore-points"):
+            check_copartitioned(blocks, topics[role])
         identity = Identity.of(blocks, changelog, self.spec, self.settings, self.labels)
         establish_identity(self.connection, identity, (blocks, changelog), self.accept_changes)
         log.info("Learning from %s.", ", ".join(inputs))
@@ -125,4 +129,5 @@ class Worker:
             factory=StreamTrees(self.settings, self.spec, self.labels, sampler).factory,
             pace=self.pace,
             rules=self.rules,
+            history=(topics["history"], topics["restore-points"]),
         )

@@ -155,6 +155,10 @@ class StreamModel:
         work = self._driver.workspace
         return work.boosted if self.settings.boost else work.prediction
 
+    def latest_rows(self, most: int) -> Batch:
+        """As far as its window holds them."""
+        return upkeep.window_rows(self._learner, self._header.names, most)
+
     def snapshot(self) -> Snapshot:
         """Of the model that gives the answers."""
         return Snapshot(*scored(self._described()[-1:], self._header, self._learner))

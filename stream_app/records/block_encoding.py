@@ -13,18 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.errors import InputError, NewerFormatError
+from stream_app.records import commands
 from stream_app.records.batch import Batch, Field, pick, starts_of
 from stream_app.records.blocks import (
     FORMAT,
     LATEST_TIME,
     NO_TIME,
     Block,
-    Deletion,
     Source,
     Tick,
     Times,
     partition_for,
 )
+from stream_app.records.commands import Command, Piece
 from stream_app.records.limits import LARGEST_NUMBER
 from stream_app.records.packing import PackedTable, pack_table, require, unpack, unpack_table
 from stream_app.records.rows import Id, Rows
@@ -58,7 +59,13 @@ class PackedBlock(msgspec.Struct, tag="rows"):
     """None if there is one source."""
 
 
-_Message = PackedBlock | Deletion | Tick
+class _Deletion(msgspec.Struct, tag="deletion"):
+    """The only command of formats 1 and 2."""
+
+    model: str
+
+
+_Message = PackedBlock | Tick | Command | Piece | _Deletion
 _DECODER = msgspec.msgpack.Decoder(_Message)
 
 
@@ -117,11 +124,13 @@ def pack_block(block: Block) -> PackedBlock:
     )
 
 
-def decode_block(message: bytes) -> Block | Deletion | Tick:
+def decode_block(message: bytes) -> Block | Tick | Command | Piece:
     try:
         version = msgspec.msgpack.decode(message, type=_Versioned).format
-        NewerFormatError.check("A block", version, FORMAT)
+        NewerFormatError.check("A block", version, max(FORMAT, commands.FORMAT))
         packed = _from_format_1(message) if version == 1 else _DECODER.decode(message)
+        if isinstance(packed, _Deletion):
+            return Command(packed.model, "delete")
         if not isinstance(packed, PackedBlock):
             return packed
         return _with_booleans(unpack_block(packed)) if version == 1 else unpack_block(packed)

@@ -1,4 +1,4 @@
-"""What the blocks topic holds: blocks of input rows, deletions of models, and ticks of time."""
+"""What the blocks topic holds: blocks of input rows, and ticks of time. See also `commands`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -86,6 +86,12 @@ class Block:
             hashes[[id_ is None for id_ in ids]] = 0
         return hashes.view(np.int64)
 
+    def times(self, rows: range) -> Times:
+        """When these rows' messages were written."""
+        if self.timestamps is None:
+            return np.full(len(rows), NO_TIME)
+        return self.timestamps[rows.start : rows.stop]
+
     @classmethod
     def empty(cls) -> "Block":
         return cls(Rows.concatenate([]), [], [], np.empty(0, np.int32))
@@ -155,16 +161,6 @@ def _joined(columns: Sequence[Times | None], parts: Sequence[Block]) -> Times | 
         return None
     pairs = zip(columns, parts, strict=True)
     return np.concatenate([np.full(len(p), NO_TIME) if c is None else c for c, p in pairs])
-
-
-class Deletion(msgspec.Struct, frozen=True, tag="deletion"):
-    """Deletes a model at this place in the order of its rows."""
-
-    model: str
-    format: int = FORMAT
-
-    def encode(self) -> bytes:
-        return msgspec.msgpack.encode(self)
 
 
 class Tick(msgspec.Struct, frozen=True, tag="tick"):

@@ -8,7 +8,7 @@ from stream_app.cluster.clients import open_consumer
 from stream_app.cluster.processes import free_ports
 from stream_app.cluster.topics import ensure_topics
 from stream_app.records.block_encoding import decode_block
-from stream_app.records.blocks import Deletion, partition_for
+from stream_app.records.blocks import partition_for
 
 pytestmark = pytest.mark.kafka
 
@@ -59,12 +59,14 @@ def test_models_are_listed_and_a_deletion_goes_to_the_models_partition(
     listed = treewire("models", "list", "--json", *kafka_arguments).stdout.splitlines()
     assert [json.loads(line)["model"] for line in listed] == ["fares", "trips"]
     assert treewire("models", "delete", "fares", "trip", *kafka_arguments).returncode == 1
-    assert treewire("models", "delete", "trips", *kafka_arguments).returncode == 0
+    deleted = treewire("models", "delete", "trips", *kafka_arguments)
+    assert deleted.returncode == 0 and "No worker" in deleted.stderr
 
     with open_consumer(connection) as consumer:
         consumer.subscribe([blocks.name])
         message = next(consumer)
-    assert decode_block(message.value) == Deletion("trips")
+    command = decode_block(message.value)
+    assert (command.model, command.action) == ("trips", "delete")
     assert message.partition == partition_for("trips", 5)
 
 

@@ -36,7 +36,14 @@ def expected_tree(records, model="default", **settings):
 def tree_of(snapshot):
     """A snapshot's JSON without what depends on when it was published."""
     metrics = {name: value for name, value in snapshot["metrics"].items() if name != "published"}
-    return snapshot | {"metrics": metrics, "version": None}
+    health = snapshot.get("health") and {"expired_share": 0} | snapshot["health"]
+    return snapshot | {
+        "metrics": metrics,
+        "health": health,
+        "version": None,
+        "time": None,
+        "events": None,
+    }
 
 
 def question(id_, record):

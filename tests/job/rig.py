@@ -3,9 +3,15 @@
 import asyncio
 import json
 from collections import defaultdict
+from functools import partial
 from types import SimpleNamespace
 
+import msgspec
+
+from stream_app.cluster.history import ModelHistory, model_of
 from stream_app.cluster.topics import Topic
+from stream_app.job.history.archive import Archive
+from stream_app.job.history.operator import Operator
 from stream_app.job.ingest.convert import Ingest
 from stream_app.job.labels.policy import LabelPolicy
 from stream_app.job.outputs import Destinations, Outputs
@@ -15,7 +21,8 @@ from stream_app.job.shards.shard import Rules, Shard
 from stream_app.job.stream.managed import StreamTrees
 from stream_app.job.stream.published import Sampler
 from stream_app.learner.settings import LearnerSettings
-from stream_app.records.blocks import Deletion, Source
+from stream_app.records.blocks import Source
+from stream_app.records.commands import Command, Piece, Upload, pieces_of
 from stream_app.records.spec import RecordSpec
 
 SOURCE = Source("records", "id-1", 0)
@@ -56,11 +63,14 @@ class MemoryTable:
 
     async def write(self, entries):
         for key, value in entries:
-            if self.budget <= 0:
-                raise Crash
-            self.budget -= 1
+            self.spend()
             self.log.append((key, value))
             self.apply(key, value)
+
+    def spend(self):
+        if self.budget <= 0:
+            raise Crash
+        self.budget -= 1
 
     def apply(self, key, value):
         if value is None:
@@ -75,6 +85,7 @@ class Rig:
     def __init__(self, label_wait=None, default=None, rules=None, spec=None, **settings):
         self.input, self.blocks, self.sent = [], [], defaultdict(list)
         self.table, self.rules, self.may_publish = MemoryTable(), rules or Rules(), True
+        self.now, self.logs = 1_800_000_000_000, {"history": [], "restore-points": []}
         labels = LabelPolicy(label_wait, default) if label_wait else None
         self.factory = StreamTrees(
             LearnerSettings(**settings), spec or RecordSpec(), labels, Sampler(0)
@@ -97,7 +108,28 @@ class Rig:
             asyncio.run(self._send(self._ingest.ticks()))
 
     def delete(self, model):
-        self.blocks.append(message(len(self.blocks), Deletion(model).encode()))
+        self.command("delete", model)
+
+    def command(self, action, model="default", file=None, **fields):
+        upload = file and Upload(f"upload-{len(self.blocks)}", len(self.blocks), "a model")
+        pieces = [Piece(upload.id, *each) for each in enumerate(pieces_of(file or b""))]
+        for each in [*pieces, Command(model, action, "ops", self.now, upload, **fields)]:
+            self.blocks.append(message(len(self.blocks), msgspec.msgpack.encode(each)))
+
+    def history(self, model="default"):
+        history = ModelHistory()
+        for each in self.logs["history"]:
+            if model_of(each.key) == model:
+                history.apply(each.key, each.value)
+        return history
+
+    def pieces(self):
+        """The restore-points topic, compacted."""
+        latest = {each.key: each.value for each in self.logs["restore-points"]}
+        return {key: value for key, value in latest.items() if value is not None}
+
+    def file_of(self, point):
+        return b"".join(map(self.pieces().__getitem__, point.piece_keys))
 
     def open(self, table=None):
         """A new owner of the partition."""
@@ -108,10 +140,26 @@ class Rig:
         async def find_originals(_, offsets):
             return {each.offset: each for each in self.input if each.offset in offsets}
 
+        async def read_back(offset):
+            for each in self.blocks[offset:]:
+                yield each
+
+        async def append(log, messages):
+            start = len(log)
+            for key, value, _ in messages:
+                (table or self.table).spend()
+                log.append(message(len(log), value, key))
+            return range(start, len(log))
+
+        index, store = (partial(append, log) for log in self.logs.values())
+        archive = Archive(index, store, 3600, lambda: self.now)
+        for each in self.logs["history"]:
+            archive.read(each)
         topics = Destinations(topic("snapshots"), topic("predictions"), topic("dead-letters"))
         outputs = Outputs(self._send, topics, find_originals)
         self.cache = ModelCache(self.rules.model_memory)
-        return Shard(table or self.table, self.factory, outputs, self.cache, claim, self.rules)
+        parts = self.factory, outputs, self.cache, claim, self.rules, Operator(archive, read_back)
+        return Shard(table or self.table, *parts)
 
     def learn(self, shard, per_fetch=1000):
         while shard.position < len(self.blocks):

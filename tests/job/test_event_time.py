@@ -144,7 +144,7 @@ def clicks(seconds_apart):
 def test_early_positives_do_not_inflate_the_rate_at_the_start_or_when_traffic_changes():
     timed = clicks([1.0] * 6000 + [0.02] * 40_000 + [1.0] * 2000)
     rig = Rig("30m", {"target": 0})
-    rig.factory, rates = Windows(2000, 0, None, LabelPolicy("30m", {"target": 0})).factory, []
+    rig.factory, rates = Windows(2000, 0, (), None, LabelPolicy("30m", {"target": 0})).factory, []
     for start in range(0, len(timed), 3000):
         run(timed[start : start + 3000], "30m", rig=rig)
         rates.append(json.loads(rig.sent["snapshots"][-1][1])["nodes"][0]["value"][0])

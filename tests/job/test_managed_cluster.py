@@ -11,13 +11,14 @@ from kafka import TopicPartition
 from kafka.admin import ConfigResource
 
 from stream_app.cluster.broker import LocalKafka
-from stream_app.cluster.catalogue import delete_models
 from stream_app.cluster.clients import open_admin, open_consumer, open_producer
+from stream_app.cluster.commands import open_app
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.inspection import inspect
 from stream_app.cluster.java import find_java, kafka_classpath
 from stream_app.cluster.topics import SETTINGS, ensure_topics
 from stream_app.errors import TreewireError
+from stream_app.records.commands import Command
 from tests.job.harness import App
 from tests.job.oracle import trips
 from tests.job.test_cluster_faults import QUICK_ELECTIONS
@@ -99,7 +100,8 @@ def test_the_snapshots_topic_gets_back_what_it_loses(app, connection):
     old = {model: app.snapshot(50, model) for model in ("quiet", "gone")}
     app.produce(trips(100, models=["quiet"]))
     current = app.snapshot(150, "quiet")
-    delete_models(connection, ["gone"])
+    with open_app(connection) as operated:
+        operated.send("gone", Command("gone", "delete"))
     app.wait_for(lambda: not app.latest("gone"))
 
     # As a worker does that wakes from a long pause.

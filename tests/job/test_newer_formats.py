@@ -19,7 +19,7 @@ from tests.job.rig import Rig
 def test_a_newer_format_is_neither_skipped_nor_set_aside(module, monkeypatch):
     rig = Rig(rules=Rules(skip_lost=True))
     if module is window:
-        rig.factory = Windows(1000, 3, None, LabelPolicy()).factory
+        rig.factory = Windows(1000, 3, (), None, LabelPolicy()).factory
     with monkeypatch.context() as later_release:
         later_release.setattr(module, "FORMAT", module.FORMAT + 1)
         rig.produce(trips(100))

@@ -8,7 +8,8 @@ import pytest
 
 from stream_app.errors import InputError, NewerFormatError
 from stream_app.records.block_encoding import SIZE_LIMIT, decode_block, encode_blocks
-from stream_app.records.blocks import Block, Deletion, Source, partition_for
+from stream_app.records.blocks import Block, Source, partition_for
+from stream_app.records.commands import Command
 from stream_app.records.messages import MessageReader
 from stream_app.records.spec import RecordSpec
 
@@ -54,9 +55,10 @@ def test_the_text_true_in_a_target_of_format_1_is_the_boolean():
     ]
 
 
-def test_a_deletion_of_format_1_still_opens():
-    stored = msgpack.packb({"type": "deletion", "model": "a", "format": 1})
-    assert decode_block(stored) == decode_block(Deletion("a").encode()) == Deletion("a")
+@pytest.mark.parametrize("format_", [1, 2])
+def test_a_deletion_of_an_earlier_format_still_opens(format_):
+    stored = msgpack.packb({"type": "deletion", "model": "a", "format": format_})
+    assert decode_block(stored) == Command("a", "delete")
 
 
 def test_routing_never_changes():

@@ -4,7 +4,7 @@ What pairs and what expires depends on the rows and their order alone. The worke
 worker and `treewire learn` all pair through this.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -19,9 +19,8 @@ from stream_app.job.labels.event_clock import EventClock
 from stream_app.job.labels.index import IS_LABEL, IS_OPEN, NONE, Entries, Event, JoinIndex
 from stream_app.job.labels.policy import LabelPolicy
 from stream_app.records.batch import Batch
-from stream_app.records.blocks import NO_TIME, Block
+from stream_app.records.blocks import NO_TIME, Block, Times
 from stream_app.records.limits import shown
-from stream_app.records.rows import Refusal
 
 if TYPE_CHECKING:
     from stream_app.models.stream import Learned, StreamModel
@@ -37,6 +36,10 @@ class Pairing:
         """The model's rows so far, which is the serial of the next one."""
         self.expired = 0
         """Questions whose wait ended without a label, and that were not learned."""
+        self.time = NO_TIME
+        """Of the last message that was answered or learned as it came."""
+        self.stale = 0
+        """Rows below this serial were answered by a model that has since been replaced."""
         self.index, self.buffer = JoinIndex(), JoinBuffer()
         self.default = DefaultLabel(policy.default) if policy.default else None
         self.deadlines = Deadlines(policy.duration) if policy.duration else None
@@ -55,9 +58,14 @@ class Pairing:
         return self.deadlines.due if self.deadlines and self.index.counts["open"] else None
 
     @property
-    def warnings(self) -> list[str]:
+    def expired_share(self) -> float | None:
+        """Of the recent questions."""
         counts = self.index.counts
-        if counts["ended"] < QUESTIONS_TO_JUDGE or counts["expired_share"] <= 0.5:
+        return float(counts["expired_share"]) if counts["ended"] >= QUESTIONS_TO_JUDGE else None
+
+    @property
+    def warnings(self) -> list[str]:
+        if (self.expired_share or 0) <= 0.5:
             return []
         return [
             f"Most of this model's records get no label within {self.policy} and are never "
@@ -80,6 +88,7 @@ class Pairing:
         ):
             step = Step(self, block, range(start + done, start + reached), events)
             self.expired += step.expired
+            self.time = int(step.times[-1]) if len(step) else self.time
             yield step
             if len(step.closed):
                 self.buffer.remove(step.closed)
@@ -115,6 +124,7 @@ class Step:
         is_read = (kinds != Event.EXPIRED) & (kinds != Event.CORRECTED)
         needed = np.sort(serials[is_old & is_read[:, None]])
         self._waiting = pairing.buffer.take(needed) if len(needed) else None
+        self._is_stale = needed < pairing.stale
 
         # The events again, with rows of the pool in place of serials.
         pooled = np.where(serials == NONE, NONE, serials - pairing.seen)
@@ -129,6 +139,9 @@ class Step:
         """For each row of `batch`, whether it is to be learned. The others are to be answered."""
         self.asked = arrivals.start + self._questions[~self.labelled]
         """Where in the block the rows to answer are."""
+        self.times = self._times()
+        """For each row of `batch`, the time of its last message. For a row that is learned when its
+        wait ends, that of the row before it."""
         expired = np.cumsum(kinds == Event.EXPIRED)
         self.expired, self.expired_before = int(expired[-1:].sum()), expired[for_model]
         """How many questions expire: in all, and before each row of `batch`."""
@@ -165,16 +178,23 @@ class Step:
 
     def learn(self, model: "StreamModel") -> "Learned":
         """Each pair is scored by the answer that its question got, in this step or an earlier."""
-        new = np.count_nonzero(self._has_record[: len(self._arrivals)])
-        given = [self._given[:new]]
-        if self._waiting:
-            given.append(self._waiting.given[self._has_record[len(self._arrivals) :]])
-        learned = model.learn(self.batch, given=stacked(given), places=self._places, report=True)
-        assert learned.answers is not None
-        self._given = learned.answers.records
+        learned = self._run(model, self.batch, self._places)
         return learned._replace(
             refused=[each for each in learned.refused if self.labelled[each.position]]
         )
+
+    def answer(self, model: "StreamModel") -> "Learned":
+        """Gives the same answers as `learn`, but learns nothing."""
+        questions = self.batch.take(np.flatnonzero(~self.labelled))
+        return self._run(model, questions, self.answer_places)._replace(refused=[])
+
+    def pairs(self) -> tuple[Block, PredictionRecords]:
+        """The rows that are to be learned, with the answers that they got."""
+        rows = np.flatnonzero(self.labelled)
+        origins = self.origins(rows)
+        paired = replace(origins.rows, batch=self.batch.take(rows))
+        block = replace(origins, rows=paired, timestamps=self.times[rows])
+        return block, self._given[self._places[rows]]
 
     def given_to(self, arrivals: NDArray[np.int64]) -> PredictionRecords:
         """A copy, with NaN for a label."""
@@ -185,9 +205,8 @@ class Step:
         given[has_record] = self._given[self._record_rows[arrivals[has_record]]]
         return given
 
-    def origins(self, refused: list[Refusal]) -> Block:
-        """The label of each row that was refused, or its question if it got the default."""
-        rows = [each.position for each in refused]
+    def origins(self, rows: Sequence[int] | NDArray[np.intp]) -> Block:
+        """The label of each of these rows of `batch`, or its question if it got the default."""
         labels = self._labels[rows]
         return self._pool.take(np.where(labels == self._default_row, self._questions[rows], labels))
 
@@ -212,6 +231,28 @@ class Step:
                     f"Labels have the target {shown(min(others))}, for which --default-label has "
                     "no value. Give it a JSON object with a value for each target."
                 )
+
+    def _times(self) -> Times:
+        arrived = len(self._arrivals)
+        last = np.where(self._questions < arrived, self._questions, NONE)
+        if self._pairing.default:  # so every pair waits to the end
+            last[self.labelled & (self._labels != self._questions)] = NONE
+        else:
+            last = np.maximum(last, np.where(self._labels < arrived, self._labels, NONE))
+        known = np.append(self._block.times(self._arrivals), self._pairing.time)
+        return known[np.maximum.accumulate(last)]
+
+    def _run(self, model: "StreamModel", batch: Batch, places: NDArray[np.intp]) -> "Learned":
+        new = np.count_nonzero(self._has_record[: len(self._arrivals)])
+        given = [self._given[:new]]
+        if self._waiting:
+            has_record = self._has_record[len(self._arrivals) :]
+            given.append(self._waiting.given[has_record])
+            given[1][self._is_stale[has_record]] = np.nan
+        learned = model.learn(batch, given=stacked(given), places=places, report=True)
+        assert learned.answers is not None
+        self._given = learned.answers.records
+        return learned
 
     @cached_property
     def _pool(self) -> Block:

@@ -26,7 +26,7 @@ from stream_app.job.labels.policy import LabelPolicy
 from stream_app.job.shards.checkpoints import Count, Parts, content
 from stream_app.learner.checkpoints.format_1 import migrate_predictions
 from stream_app.records.block_encoding import PackedBlock, decode_block, pack_block, unpack_block
-from stream_app.records.blocks import EXAMPLE, Block, Source
+from stream_app.records.blocks import EXAMPLE, NO_TIME, Block, Source
 from stream_app.records.packing import require, unpack
 
 FORMAT = 2
@@ -47,6 +47,8 @@ class _Header(_Versioned):
     deadlines: bytes
     segments: dict[str, bytes]
     """By part, in order, packed bits: which of its serials wait, and which are hidden."""
+    stale: Count = 0
+    time: int = NO_TIME
 
 
 class _Segment(msgspec.Struct):
@@ -100,6 +102,8 @@ def save_pairing(pairing: Pairing) -> Parts:
         float(counts["expired_share"]),
         deadlines.save() if deadlines else b"",
         segments,
+        pairing.stale,
+        pairing.time,
     )
     return parts | {HEADER: msgspec.msgpack.encode(header)}
 
@@ -171,6 +175,7 @@ def _read(pairing: Pairing, parts: Parts) -> Iterator[_Waiting]:
     NewerFormatError.check("A waiting record", decode(saved, type=_Versioned).format, FORMAT)
     header, counts = decode(saved, type=_Header), pairing.index.counts
     pairing.seen, pairing.expired = header.seen, header.expired
+    pairing.stale, pairing.time = header.stale, header.time
     counts["ended"], counts["expired_share"] = header.ended, header.expired_share
     if wait := pairing.policy.duration:
         pairing.deadlines = Deadlines(wait, header.deadlines)

@@ -86,7 +86,7 @@ class TablePartition:
     async def write(self, entries: Sequence[Entry]) -> None:
         if entries:
             messages = [(key, value, ()) for key, value in entries]
-            stop = await self._writer.append(self._changelog, messages)
+            stop = (await self._writer.append(self._changelog, messages)).stop
             # Entries of an old owner may lie in between. Then the next recovery starts before them.
             self._apply(entries, stop if stop - len(entries) == self._position else self._position)
 

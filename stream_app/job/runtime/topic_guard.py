@@ -17,7 +17,7 @@ CHECK_SECONDS = 3.0
 MISSES = 3
 """A broker that has just started may not know a topic yet, so one miss proves nothing."""
 IRREPLACEABLE = ("blocks", "models-changelog", "windows")
-OUTPUTS = ("snapshots", "predictions", "dead-letters")
+OUTPUTS = ("snapshots", "predictions", "dead-letters", "history", "restore-points")
 
 log = logging.getLogger(__name__)
 

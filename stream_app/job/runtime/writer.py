@@ -23,14 +23,14 @@ class Writer:
     async def send(self, outgoing: Mapping[Partition, Sequence[Outgoing]]) -> None:
         await asyncio.gather(*(self.append(*each) for each in outgoing.items()))
 
-    async def append(self, partition: Partition, messages: Sequence[Outgoing]) -> int:
-        """Sends messages in order, and returns the offset that follows the last one."""
-        sent = stop = 0
+    async def append(self, partition: Partition, messages: Sequence[Outgoing]) -> range:
+        """Sends messages in order, and returns the offsets from the first to the last."""
+        sent = start = stop = 0
         while sent < len(messages):
             attempt = partial(self._send_batch, partition, messages, sent)
             first, count = await persist(attempt, f"write to {partition}")
-            sent, stop = sent + count, first + count
-        return stop
+            start, sent, stop = start if sent else first, sent + count, first + count
+        return range(start, stop)
 
     async def _send_batch(
         self, partition: Partition, messages: Sequence[Outgoing], start: int

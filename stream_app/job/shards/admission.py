@@ -60,6 +60,10 @@ class Admission:
     def save(self) -> bytes:
         return msgspec.msgpack.encode(self._state)
 
+    def establish(self, name: str) -> None:
+        """An operator's model is admitted even beyond the limit."""
+        _count(self._state, name, FEW_RECORDS, 0)
+
     def remove(self, name: str) -> None:
         self._state.established.pop(name, None)
         self._state.small.pop(name, None)

@@ -28,7 +28,7 @@ from stream_app.errors import NewerFormatError
 from stream_app.job import metrics
 from stream_app.job.ports import DamageError, Entry, Table
 
-FORMAT = 2
+FORMAT = 3
 """Raised with the format of any part, so that an older release stops before it reads one."""
 CHUNK_BYTES = 900_000
 SEND_BYTES = 16 * 2**20

@@ -2,24 +2,31 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import msgspec
 from xxhash import xxh3_64_intdigest
 
 from stream_app.errors import NewerFormatError
+from stream_app.job.history.archive import Copy
 from stream_app.job.outputs import Outputs
 from stream_app.job.ports import DamageError
 from stream_app.job.shards.checkpoints import Checkpoints, Generation, Note, Parts
 from stream_app.records.blocks import Block
+from stream_app.records.commands import Command
 from stream_app.records.limits import shown
 from stream_app.snapshots.format import Document
 from stream_app.snapshots.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
+
+
+class RefusedError(Exception):
+    """A command cannot be carried out, and has changed nothing."""
 
 
 class ManagedModel(Protocol):
@@ -41,7 +48,16 @@ class ManagedModel(Protocol):
     def snapshots(self) -> list[Document]:
         """What to publish now, by one learner or more. The handle sets their version."""
 
+    def obey(self, command: Command, model: Mapping[str, bytes], outputs: Outputs) -> str:
+        """Pauses, resumes, or puts `model` in its place. Returns a sentence on what that did."""
+
+    def copy(self) -> Copy | None:
+        """For a restore point, if it has learned anything."""
+
     def save(self) -> Parts: ...
+
+    def note_saved(self, shared: Callable[[], Parts]) -> None:
+        """The table holds what `save` gave. `shared` gives the shared parts from there."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +93,8 @@ class ModelHandle:
         self.used_at = time.monotonic()
         self.gap = 0.0
         """Seconds between the last two times that it learned."""
+        self.copied = 0
+        """The version that was last offered for a restore point."""
         self._unsaved_from: int | None = None
         self._saved = None if self.deleted else saved
         self._owes_tombstones = self.deleted and not self.published
@@ -125,6 +143,32 @@ class ModelHandle:
             outputs.refuse(block, rows, "set_aside", reason)
         self.offset, self.changed = offsets.stop, True
         self.published &= self.version == before
+
+    def obey(
+        self, command: Command, model: Mapping[str, bytes], offset: int, outputs: Outputs
+    ) -> str:
+        """Carries out the command at `offset`. A `model` also mends one that was set aside."""
+        if self.set_aside and not model:
+            raise RefusedError(f"It is set aside: {self.set_aside}")
+        if self.set_aside and not self.managed:
+            with self._guard():
+                self._load()  # for the records that wait, if they can be had
+        with self._guard():
+            managed = (self.managed or self._create()) if self.set_aside else self._load()
+            managed.version = self.version
+            text = managed.obey(command, model, outputs)
+            self.managed, self.version, self._due = managed, managed.version, managed.due
+            self.offset, self._options, self.set_aside = offset + 1, self._factory.options, None
+            self.changed, self.published, self.deleted = True, False, False
+            return text
+        raise RefusedError(f"It failed, and is set aside: {self.set_aside}")
+
+    def copy(self) -> Copy | None:
+        self.copied = self.version
+        with self._guard():
+            if not self.deleted and (copy := self._load().copy()):
+                return copy._replace(version=self.version)
+        return None
 
     def delete(self, offset: int) -> None:
         """Leaves only the version, so that a new model of this name gets higher ones."""
@@ -178,6 +222,8 @@ class ModelHandle:
     def note_saved(self, generation: Generation) -> None:
         self._saved, self.changed = None if self.deleted else generation, False
         self._unsaved_from = None
+        if self.managed:
+            self.managed.note_saved(partial(self._checkpoints.shared_parts, generation))
 
     def unload(self) -> None:
         self.managed = None
@@ -185,9 +231,12 @@ class ModelHandle:
     def _load(self) -> ManagedModel:
         if self.managed is None:
             parts = self._checkpoints.read(self._saved) if self._saved else {}
-            self.managed = self._factory.load(parts) if parts else self._factory.create(self.name)
+            self.managed = self._factory.load(parts) if parts else self._create()
             self.managed.version = self.version
         return self.managed
+
+    def _create(self) -> ManagedModel:
+        return self._factory.create(self.name)
 
     def _log_new(self, warnings: list[str]) -> None:
         hashed = {xxh3_64_intdigest(warning.encode()): warning for warning in warnings}
@@ -208,7 +257,7 @@ class ModelHandle:
         """Sets the model aside if its learner raises, so that its neighbours go on."""
         try:
             yield
-        except (MemoryError, NewerFormatError):
+        except (MemoryError, NewerFormatError, RefusedError):
             raise
         except Exception as error:
             seen = self._checkpoints.table.damage_seen

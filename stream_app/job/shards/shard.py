@@ -10,7 +10,7 @@ import logging
 import sys
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -18,6 +18,7 @@ import numpy as np
 
 from stream_app.errors import InputError, TreewireError
 from stream_app.job import metrics
+from stream_app.job.history.operator import Operator
 from stream_app.job.outputs import Outputs
 from stream_app.job.ports import DamageError, Fetch, Table
 from stream_app.job.shards.admission import FEW_RECORDS, Admission
@@ -33,7 +34,8 @@ from stream_app.job.shards.handles import ModelFactory, ModelHandle
 from stream_app.job.shards.marks import Marks
 from stream_app.job.shards.model_cache import ModelCache
 from stream_app.records.block_encoding import decode_block
-from stream_app.records.blocks import NO_TIME, Block, Deletion, Tick
+from stream_app.records.blocks import NO_TIME, Block, Tick
+from stream_app.records.commands import Command
 
 THREAD_ROWS = 10_000
 """So many rows are learned in a thread, beside ingest. For fewer, the hand-over costs more."""
@@ -67,10 +69,11 @@ class Shard:
         cache: ModelCache,
         claim: Callable[[int], Awaitable[bool]],
         rules: Rules,
+        operator: Operator,
     ) -> None:
         """`claim` says whether this worker may publish what it learned up to an offset."""
         self._checkpoints, self._factory, self._outputs = Checkpoints(table), factory, outputs
-        self._cache, self._claim, self._rules = cache, claim, rules
+        self._cache, self._claim, self._rules, self._operator = cache, claim, rules, operator
         generations = self._checkpoints.latest()
         cursor = generations.pop(CURSOR, None)
         parts = self._checkpoints.read(cursor) if cursor else {}
@@ -106,6 +109,7 @@ class Shard:
         self.unsaved_since = self.unsaved_since or time.monotonic()
         run: list[tuple[int, Block]] = []
         deleted: list[ModelHandle] = []
+        stop = fetch.stop
         for message in fetch.messages:
             try:
                 decoded = decode_block(message.value or b"")
@@ -114,18 +118,22 @@ class Shard:
                 continue
             if isinstance(decoded, Tick):
                 self._now = max(self._now, decoded.watermark)
-                continue
-            block, leaving = self._admit(decoded, message.offset)
-            if leaving:
+            elif isinstance(decoded, Command):
                 await self._learn_run(run, message.offset)
-                run = []
-            for name, why in leaving.items():
-                deleted += self._delete(name, message.offset, why)
-            if block:
-                run.append((message.offset, self._keep_time(block)))
-        await self._learn_run(run, fetch.stop)
+                if not await self._obey(decoded, message.offset):
+                    stop = message.offset
+                    break
+            elif isinstance(decoded, Block):
+                block, leaving = self._admit(decoded, message.offset)
+                if leaving:
+                    await self._learn_run(run, message.offset)
+                for name, why in leaving.items():
+                    deleted += self._delete(name, message.offset, why)
+                if block:
+                    run.append((message.offset, self._keep_time(block)))
+        await self._learn_run(run, stop)
         await self._outputs.flush()
-        self.position = fetch.stop
+        self.position = stop
         self._rewind_if_behind()
         if deleted:  # a late tombstone could remove the ID3 tree of a new model of that name
             await self.publish(deleted)
@@ -188,6 +196,11 @@ class Shard:
         self.unsaved_since = None
         self._touched = {name: each for name, each in self._touched.items() if each.is_pending}
 
+    async def keep_history(self, seconds: float) -> None:
+        """Makes the restore points that are due, for about that long."""
+        for handle in await self._operator.keep_due(self.handles, seconds):
+            await self._note_use(handle)
+
     async def unload(self, handles: Collection[ModelHandle]) -> None:
         """Moves models out of memory, into the table."""
         if self._rules.publish_before_saving:
@@ -201,11 +214,38 @@ class Shard:
         for handle in self.handles.values():
             self._cache.forget(handle)
 
-    def _admit(self, block: Block | Deletion, offset: int) -> tuple[Block | None, dict[str, str]]:
+    async def _obey(self, command: Command, offset: int) -> bool:
+        """False if a model has failed, and the blocks before the command must be read again."""
+        name, is_first_reading = command.model, offset >= self._rewound_from
+        handle = self.handles.get(name) or ModelHandle(name, self._factory, self._checkpoints)
+        if is_new := is_first_reading and handle.offset <= offset:
+            self.position = offset
+            if handle.offset and handle.is_due(self._now):
+                await self._update([handle])
+            kept = await self._operator.keep_before(command, handle)
+            if handle.behind or self._behind:
+                await self._note_use(handle)
+                return False
+        if command.action == "delete":
+            self._admission.remove(name)
+        elif command.upload:
+            self._admission.establish(name)
+        if is_new:
+            self.position = offset + 1
+            outcome = await self._operator.obey(command, offset, handle, kept, self._outputs)
+            if handle.offset:
+                self.handles[name] = handle
+                await self.publish([handle])
+            await self._outputs.flush()
+            # Before the checkpoint, after which a replay passes over the command.
+            await self._operator.record(outcome)
+            if handle.offset:
+                await self._write([handle])
+                await self._note_use(handle)
+        return True
+
+    def _admit(self, block: Block, offset: int) -> tuple[Block, dict[str, str]]:
         """The rows to learn, and the models to delete first, each with a note for the log."""
-        if isinstance(block, Deletion):
-            self._admission.remove(block.model)
-            return None, {block.model: "as was asked"}
         block = self._marks.admit(block)
         refused, replaced = self._admission.admit(block.rows, offset)
         if refused:
@@ -231,20 +271,26 @@ class Shard:
         """They would do just the same before their next row, so this only does it sooner."""
         if self.position < self._rewound_from:
             return
-        nothing, here = Block.empty(), range(self.position, self.position)
         due = [
             h for h in self.handles.values() if h.is_due(self._now) and h.offset <= self.position
         ]
-        for handle in heapq.nsmallest(QUIET_AT_ONCE, due, key=attrgetter("offset")):
+        await self._update(heapq.nsmallest(QUIET_AT_ONCE, due, key=attrgetter("offset")))
+
+    async def _update(self, handles: Iterable[ModelHandle]) -> None:
+        """Ends the waits that are over, and has the models take up the options."""
+        nothing, here = Block.empty(), range(self.position, self.position)
+        for handle in handles:
             await self._drain(nothing, deque([(handle, range(0), here)]))
         await self._outputs.flush()
 
     async def _learn_run(self, run: list[tuple[int, Block]], stop: int) -> None:
-        """Gives each model all its rows of these blocks in one call, however they interleave."""
+        """Gives each model all its rows of these blocks in one call, and empties `run`."""
         if not run:
             return
         block = Block.concatenate([part for _, part in run])
         offsets = np.repeat([offset for offset, _ in run], [len(part) for _, part in run])
+        first = run[0][0]
+        run.clear()
         order = np.argsort(block.rows.model_codes, kind="stable")
         if (order[1:] < order[:-1]).any():
             block, offsets = block.take(order), offsets[order]
@@ -254,7 +300,7 @@ class Shard:
             held = handle.offset if handle else 0
             if not (handle and handle.set_aside):
                 held = max(held, self._rewound_from)
-            if held > run[0][0]:
+            if held > first:
                 start += int(np.searchsorted(offsets[start:end], held))
             if start == end:
                 continue

@@ -4,13 +4,15 @@ import logging
 import time
 import traceback
 from bisect import bisect_left
-from collections.abc import Collection
+from collections.abc import AsyncGenerator, Collection
 from dataclasses import dataclass
 from functools import partial
 
 from stream_app.cluster.topics import Topic
 from stream_app.errors import TreewireError
 from stream_app.job import metrics
+from stream_app.job.history.archive import Archive
+from stream_app.job.history.operator import Operator
 from stream_app.job.identity import START_AGAIN
 from stream_app.job.lost_offsets import position_after_loss
 from stream_app.job.outputs import Destinations, Outputs
@@ -28,6 +30,8 @@ from stream_app.records.blocks import Source
 
 GATHER_BYTES = 12 * 2**20
 """Each call to a model has a fixed cost, so many interleaved models want many rows at once."""
+HISTORY_SECONDS, HISTORY_SHARE = 10.0, 0.025
+"""Restore points are looked for this often, and take at most this share of that time."""
 
 log = logging.getLogger(__name__)
 
@@ -51,19 +55,22 @@ class BlockStage(Stage):
         factory: ModelFactory,
         pace: Pace,
         rules: Rules,
+        history: tuple[Topic, Topic] | None = None,
     ) -> None:
+        """`history` is the topic of that name and that of the restore points, if it keeps any."""
         super().__init__(group, "learn", [blocks.name])
         self._side_reader = Reader(group.connection, fetch_bytes=2**20)
         """For changelogs and the originals of dead letters, which must not wait for a long poll."""
         self._audit = SnapshotAudit(group, destinations.snapshots)
         self._table = open_table(group, changelog)
         self._destinations, self._factory = destinations, factory
-        self._pace, self._rules = pace, rules
+        self._pace, self._rules, self._history = pace, rules, history
         self._cache = ModelCache(rules.model_memory)
         self._owned: dict[Partition, _OwnedPartition] = {}
         # Both stages wait for input, and a changed model must still be out within the interval.
         self._publishing = Timer(max(0, pace.snapshot_interval - 3 * pace.wait), share=0.5)
         self._checkpointing = Timer(pace.checkpoint_interval, share=0.1)
+        self._keeping = Timer(min(pace.history_interval, HISTORY_SECONDS), share=0.1)
         metrics.MODEL_MEMORY.set_function(lambda: self._cache.size)
         for state in ("loaded", "stored", "set_aside"):
             metrics.MODELS.labels(state).set_function(partial(self._count_models, state))
@@ -122,7 +129,10 @@ class BlockStage(Stage):
         await table.restore(self._side_reader)
         claim = partial(self._claim, partition)
         outputs = Outputs(self.group.writer.send, self._destinations, self._find_originals)
-        shard = Shard(table, self._factory, outputs, self._cache, claim, self._rules)
+        operator = Operator(
+            await self._open_archive(partition), partial(self._read_back, partition)
+        )
+        shard = Shard(table, self._factory, outputs, self._cache, claim, self._rules, operator)
         committed = await self.read_commit(partition)
         published = committed[0] if committed and committed[1] == "published" else 0
         self._owned[partition] = _OwnedPartition(table, shard, published)
@@ -130,6 +140,23 @@ class BlockStage(Stage):
         metrics.CHECKPOINT_AGE.labels(partition.partition).set_function(
             lambda: time.monotonic() - since if (since := shard.unsaved_since) else 0
         )
+
+    async def _open_archive(self, partition: Partition) -> Archive | None:
+        if not self._history:
+            return None
+        index, store = (Partition(topic.name, partition.partition) for topic in self._history)
+        append = self.group.writer.append
+        archive = Archive(
+            partial(append, index), partial(append, store), self._pace.history_interval
+        )
+        async for message in self._read_back(index, 0):
+            archive.read(message)
+        return archive
+
+    async def _read_back(self, partition: Partition, offset: int) -> AsyncGenerator[Message, None]:
+        async for fetch in self._side_reader.scan(partition, offset):
+            for message in fetch.messages:
+                yield message
 
     async def _rebuild(self, partition: Partition, table: TablePartition, why: DamageError) -> None:
         log.warning("Reading the table of %s again from its changelog. %s", partition, why)
@@ -164,6 +191,7 @@ class BlockStage(Stage):
             began = time.monotonic()
             if all([await shard.publish() for shard in shards]):
                 self._publishing.restart(began)
+                await self._keep_history(shards)
         # Right after publishing, a checkpoint can record that nothing is left to publish.
         if self._checkpointing.is_due and (
             publishing or self._pace.checkpoint_interval < self._pace.snapshot_interval
@@ -173,6 +201,13 @@ class BlockStage(Stage):
                 await shard.checkpoint()
             await self._cache.evict_idle()
             self._checkpointing.restart(began)
+
+    async def _keep_history(self, shards: list[Shard]) -> None:
+        if self._keeping.is_due:
+            began = time.monotonic()
+            for shard in shards:
+                await shard.keep_history(HISTORY_SECONDS * HISTORY_SHARE / len(shards))
+            self._keeping.restart(began)
 
     async def _claim(self, partition: Partition, position: int) -> bool:
         """A commit fails for a worker that was paused past its session, so it publishes nothing."""

@@ -1,0 +1,1 @@
+"""Restore points, pauses, and the commands that use them."""
