@@ -57,7 +57,7 @@ class FeatureProfile(msgspec.Struct):
             moments[:, : len(known)] *= np.where(changed, CHANGED_WEIGHT, 1.0)
             moments[:, : len(known)] += self._usual
         current, is_usual = set(inputs), _present(moments) >= VANISHED
-        self._keep(fields, moments, is_usual | [field in current for field in fields])
+        self._keep(fields, moments, is_usual | np.array([each in current for each in fields], bool))
         self.records += rows
 
     def forget(self, is_ignored: Callable[[str], bool]) -> bool:

@@ -86,6 +86,11 @@ class StreamModel:
         return self._learner.metrics.records
 
     @property
+    def event_records(self) -> list[int]:
+        """Its records at each of the events that its snapshot lists."""
+        return [each.records for each in (*self._header.drifts, *self._header.incidents)]
+
+    @property
     def version(self) -> int:
         return self._header.first_version + self.records
 

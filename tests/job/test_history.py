@@ -20,6 +20,7 @@ from stream_app.models.model_file import encode_models
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
 from stream_app.records.spec import RecordSpec
+from stream_app.snapshots.health import spell_time
 from tests.job.oracle import expected_tree, label, mixed_stream, question, tree_of, trips
 from tests.job.rig import Crash, MemoryTable, Rig
 
@@ -373,3 +374,12 @@ def test_a_snapshot_has_the_time_of_the_last_record_learned():
     rig.produce([*GOOD[:3], {"features": {"km": 1}}], timestamps=[5000, 6000, 7500, 9000])
     rig.settle()
     assert rig.latest()["time"] == "1970-01-01T00:00:07.500Z"
+
+
+@pytest.mark.parametrize("per_fetch", [77, 5000])
+def test_a_models_own_events_have_the_time_of_their_record(per_fetch):
+    rig, records = Rig(), trips(3000) + [r | {"target": -r["target"]} for r in trips(2000, seed=1)]
+    rig.produce(records, per_fetch, timestamps=range(1, 5001))
+    rig.settle(per_fetch=1)
+    assert (events := rig.latest()["events"])
+    assert [event["time"] for event in events] == [spell_time(event["records"]) for event in events]

@@ -72,7 +72,8 @@ class Archive:
 
     async def keep(self, copies: Sequence[Copy], occasion: str | None = None) -> None:
         """Makes a restore point of each, unless its version has one."""
-        now, points, pieces = self._clock(), [], []
+        now, points = self._clock(), []
+        pieces: list[tuple[bytes, bytes]] = []
         for copy in copies:
             if all(point.version != copy.version for point in self._histories[copy.model].points):
                 fields, split = copy._asdict(), pieces_of(copy.data)
@@ -95,7 +96,8 @@ class Archive:
         await self.thin([outcome.model])
 
     async def thin(self, models: Iterable[str]) -> None:
-        now, leaving = self._clock(), []
+        now = self._clock()
+        leaving: list[Entry] = []
         for model in models:
             history = self._histories[model]
             entries = history.entries.values()
@@ -105,7 +107,8 @@ class Archive:
 
     async def expire(self, is_living: Callable[[str], bool]) -> None:
         """A week after a model was deleted, its history goes too."""
-        horizon, leaving = self._clock() - REACH_MS, []
+        horizon = self._clock() - REACH_MS
+        leaving: list[Entry] = []
         for model in [model for model in self._histories if not is_living(model)]:
             entries = self._histories[model].entries.values()
             if all(entry.time < horizon for entry in entries):

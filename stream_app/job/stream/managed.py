@@ -254,8 +254,8 @@ class ManagedStreamModel:
     def _count(self, times: Times, expired: int = 0) -> None:
         """`times` are of the records that it has just learned."""
         if learned := len(times):
-            events = [event.records for event in getattr(self.model, "events", ())]
-            self._timeline.note_learned(self.model.records - learned, times, events)
+            before = self.model.records - learned
+            self._timeline.note_learned(before, times, self.model.event_records)
         self.version += learned + expired
         metrics.LEARNED.inc(learned)
         metrics.EXPIRED.inc(expired)
