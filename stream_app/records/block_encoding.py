@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.errors import InputError, NewerFormatError
-from stream_app.records import commands
 from stream_app.records.batch import Batch, Field, pick, starts_of
 from stream_app.records.blocks import (
     FORMAT,
@@ -127,7 +126,7 @@ def pack_block(block: Block) -> PackedBlock:
 def decode_block(message: bytes) -> Block | Tick | Command | Piece:
     try:
         version = msgspec.msgpack.decode(message, type=_Versioned).format
-        NewerFormatError.check("A block", version, max(FORMAT, commands.FORMAT))
+        NewerFormatError.check("A block", version, FORMAT)
         packed = _from_format_1(message) if version == 1 else _DECODER.decode(message)
         if isinstance(packed, _Deletion):
             return Command(packed.model, "delete")

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from stream_app.records.batch import pick
 from stream_app.records.rows import Rows
 
-FORMAT = 2
+FORMAT = 3
 ROUTING = "xxh3-64"
 """The hash of a model's name that picks its partition."""
 NO_TIME = -1

@@ -8,9 +8,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from stream_app.records.blocks import NO_TIME
+from stream_app.records.blocks import FORMAT, NO_TIME
 
-FORMAT = 3
 PIECE_BYTES = 900_000
 
 Action = Literal["pause", "resume", "rollback", "load", "save", "delete"]

@@ -36,7 +36,7 @@ def expected_tree(records, model="default", **settings):
 def tree_of(snapshot):
     """A snapshot's JSON without what depends on when it was published."""
     metrics = {name: value for name, value in snapshot["metrics"].items() if name != "published"}
-    health = snapshot.get("health") and {"expired_share": 0} | snapshot["health"]
+    health = snapshot.get("health") and snapshot["health"] | {"expired_share": None}
     return snapshot | {
         "metrics": metrics,
         "health": health,
