@@ -271,6 +271,16 @@ def test_a_file_without_a_header_has_numbered_columns(read):
     assert [row["targets"] for row in rows] == [{("column_2", "category"): c} for c in "ab"]
 
 
+def test_a_first_row_of_mostly_gaps_is_no_title_in_a_file_without_a_header(read):
+    rows, _ = read(",,,1\n" + "a,b,c,2\n" * 3, columns=tuple("abcy"))
+    assert len(rows) == 4
+
+
+def test_numbers_in_a_local_spelling_are_sent_as_numbers(opened):
+    [value] = messages(opened('a,y\n"$1,234.50",(2)\n', typed=False))
+    assert json.loads(value) == [{"features": {"a": 1234.5}, "target": {"y": -2}}]
+
+
 def test_what_was_assumed_is_said(opened):
     file = opened(f"Trips\n{CLEAN}2024-02-14,OSLO,far,1,1\n".encode("cp1252"))
     list(file)

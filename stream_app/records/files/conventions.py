@@ -1,6 +1,7 @@
 """Infers how each column spells its numbers, dates and gaps, and makes that standard."""
 
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -162,8 +163,10 @@ class Conventions:
                         trouble = f"is not {resolved[index]}"
                         raise InputError(self._ambiguity(name, cell, line, trouble))
                     meanings = {cell.meanings[resolved[index]]}
-                others.append(meanings.pop())
-                self.columns[raw.names[index]].local |= others[-1] != cell.text
+                [standard] = meanings
+                self.columns[raw.names[index]].local |= standard != cell.text
+                is_exact = kind == "number" and len(standard) <= sys.float_info.dig
+                others.append(float(standard) if is_exact else standard)
             elif _PADDED.fullmatch(cell.text) and self._is_quantity(raw.names[index], kind):
                 others.append(float(cell.text))
             else:
@@ -276,4 +279,6 @@ def _unique(keys: NDArray[np.int64], bound: int) -> tuple[NDArray[np.intp], ...]
 
 
 def _number(text: Any) -> float | None:
+    if type(text) is float:
+        return text
     return float(text) if type(text) is str and re.fullmatch(NUMBER, text) else None

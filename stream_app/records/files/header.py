@@ -2,6 +2,7 @@
 
 import csv
 import re
+import statistics
 from collections import Counter
 from collections.abc import Callable, Collection
 from itertools import islice
@@ -55,18 +56,22 @@ def find_header(
     rows = _sample(lines, layout.csv_options(delimiter))
     if not rows:
         raise InputError("it is empty.")
-    first = 0 if layout.skip_lines is not None else _table_start(rows, expected)
+    has_no_header = layout.header is False or bool(layout.columns and not layout.header)
+    if layout.skip_lines is not None:
+        first = 0
+    elif has_no_header:  # a row of data may be mostly gaps
+        first = [len(row.cells) for row in rows].index(_usual_width(rows))
+    else:
+        first = _table_start(rows, expected)
     if first:
         note(f"The table starts on line {skipped + rows[first].start + 1}; --skip-lines sets that.")
     top, width = rows[first], len(rows[first].cells)
     check_width(width)
     below = rows[first + 1 :]
-    row_names = not layout.columns and layout.header is not False and _has_row_names(top, below)
+    row_names = not (has_no_header or layout.columns) and _has_row_names(top, below)
     if row_names:
         note("Each row has one cell more than the header, so its first was taken for its name.")
-    headed = True if row_names else layout.header
-    if headed is None:
-        headed = not layout.columns and _is_header(top, below, expected)
+    headed = not has_no_header and (layout.header or row_names or _is_header(top, below, expected))
     if layout.columns and len(layout.columns) != width:
         raise InputError(f"it has {width} columns, but --columns names {len(layout.columns)}.")
     written = list(layout.columns) or (top.cells if headed else [""] * width)
@@ -124,8 +129,11 @@ def _table_start(rows: list[_Row], expected: Collection[str]) -> int:
     named = [n for n in named if n == full[0] or _looks_like_names(rows[n], rows[n + 1 :])]
     if named:
         return max(named, key=lambda n: (_holds_any(rows[n], expected), -n))
-    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
-    return next((n for n in full if len(rows[n].cells) >= width - 1), 0)
+    return next((n for n in full if len(rows[n].cells) >= _usual_width(rows) - 1), 0)
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    return statistics.mode(len(row.cells) for row in rows)
 
 
 def _looks_like_names(row: _Row, below: list[_Row]) -> bool:

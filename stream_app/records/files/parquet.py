@@ -31,8 +31,10 @@ class ParquetParser:
         with _explained():
             self.metadata = pq.read_metadata(self.file)
             check_width(self.metadata.num_columns)
-            schema = self.metadata.schema.to_arrow_schema()
-        self.names = [name for name in _flat_names(schema) if name != _PANDAS_INDEX]
+            columns = flat_columns(
+                pa.Table.from_batches([], self.metadata.schema.to_arrow_schema())
+            )
+        self.names = [name for name, _ in columns if name != _PANDAS_INDEX]
 
     def chunks(self, wanted: Collection[str]) -> Iterator[Parsed]:
         with _explained():
@@ -90,13 +92,3 @@ def _explained() -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"it is not valid Parquet: {str(error).strip()}") from None
-
-
-def _flat_names(fields: pa.Schema | list[pa.Field]) -> list[str]:
-    return [
-        name
-        for field in fields
-        for name in (
-            _flat_names(field.flatten()) if pa.types.is_struct(field.type) else [field.name]
-        )
-    ]

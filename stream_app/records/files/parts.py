@@ -9,7 +9,9 @@ from urllib.parse import unquote
 
 from stream_app.errors import InputError
 
-_MARKER = re.compile(r"_SUCCESS|_(common_)?metadata|_(committed|started)_.*|.*\.crc|.*_\$folder\$")
+_MARKER = re.compile(
+    r"_SUCCESS|_(committed|started)_.*|(_|_common_|.*\.)metadata|.*(\.crc|manifest|_\$folder\$)"
+)
 """What exporters write beside the parts. A shell's * can bring these in by name."""
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 # These keep the files of deleted rows, and only their log says which files still count.

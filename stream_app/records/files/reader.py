@@ -26,6 +26,7 @@ from stream_app.records.unchecked import UncheckedBatch
 
 LOOK_AHEAD = 200_000_000
 """About the most bytes held while it is not yet clear how dates or numbers are written."""
+_NOT_TEXT = (type(None), bool, int, float)
 _PART_LINES = 1 << 40
 """A position is a line's number, plus this for each file before its own."""
 
@@ -180,7 +181,7 @@ class FileReader:
 
 def _is_far_within_limits(raw: RawTable) -> bool:
     """Whether it holds only numbers and short texts, too few for a row to be refused."""
-    texts = [*raw.names, *filter(None, raw.values.others)]
+    texts = [*raw.names, *(each for each in raw.values.others if type(each) not in _NOT_TEXT)]
     if len(raw.names) > limits.FEATURES or not set(map(type, texts)) <= {str}:
         return False
     longest = max(map(len, texts), default=0)
