@@ -1,26 +1,15 @@
 """Predicting from a snapshot, beside river's tree and LightGBM; and `serve`, by wrk."""
 
-import json
-import re
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import lightgbm
 import pandas as pd
 from river.tree import HoeffdingTreeRegressor
 
+from benchmarks import served_fleet
 from benchmarks.figures import Figure, friedman, in_turns, main
 from stream_app import BoostedRegressor
-from stream_app.cluster.broker import LocalKafka
-from stream_app.cluster.clients import open_producer
-from stream_app.cluster.connection import Connection
-from stream_app.cluster.processes import Child, free_ports, scratch_folder
-from stream_app.cluster.topics import ensure_topics
 from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
@@ -33,15 +22,14 @@ REAL_SETS = {"california_housing": "medianHouseValue", "elevators": "Goal"}
 def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
     x, y = friedman(5_000 if quick else 100_000)
     frame = pd.DataFrame(x).add_prefix("x")
-    snapshot = _learn(frame, pd.Series(y))
-    yield from _beside_river("Friedman #1", snapshot, frame, pd.Series(y))
+    yield from _beside_river("Friedman #1", _learn(frame, pd.Series(y)), frame, pd.Series(y))
     yield _beside_lightgbm("Friedman #1", frame, pd.Series(y))
     for name, target in REAL_SETS.items() if data else ():
         table = pd.read_csv(data / f"{name}.csv.gz", nrows=5_000 if quick else None)
         features = table.drop(columns=target).select_dtypes("number").dropna(axis=1)
         yield from _beside_river(name, _learn(features, table[target]), features, table[target])
         yield _beside_lightgbm(name, features, table[target])
-    yield _by_wrk(snapshot, frame.iloc[0].to_dict(), 2 if quick else 10)
+    yield from served_fleet.measure(data, quick)
 
 
 def _learn(frame: pd.DataFrame, y: pd.Series) -> Snapshot:
@@ -76,40 +64,6 @@ def _beside_lightgbm(name: str, frame: pd.DataFrame, y: pd.Series) -> Figure:
     detail = f"{each} a row, {len(snapshot.boosting.roots)} trees; LightGBM {peers}, 100 trees"
     what = f"boosted snapshot's `predict` on a frame, {name}"
     return Figure(what, theirs / ours, "× LightGBM", 1, detail=detail)
-
-
-def _by_wrk(snapshot: Snapshot, record: dict[str, float], duration: int) -> Figure:
-    (port,) = free_ports(1)
-    with LocalKafka() as kafka, scratch_folder() as folder:
-        connection = Connection(kafka.bootstrap_servers)
-        ensure_topics(connection, ["snapshots"], 1)
-        with open_producer(connection) as producer:
-            topic = connection.topic("snapshots")
-            producer.send(topic, snapshot.to_json(), snapshot.key.encode()).get()
-        options = [f"--bootstrap-servers={kafka.bootstrap_servers}", f"--http-port={port}"]
-        server = Child([sys.executable, "-m", "stream_app", "serve", *options], folder / "log")
-        try:
-            url = f"http://127.0.0.1:{port}/models/{snapshot.model}"
-            _wait_until_served(server, url)
-            script = folder / "post.lua"
-            script.write_text(f'wrk.method = "POST"\nwrk.body = [[{json.dumps(record)}]]\n')
-            load = ["wrk", "-t1", "-c16", f"-d{duration}s", "--latency", f"--script={script}"]
-            report = subprocess.check_output([*load, f"{url}/predict"], text=True)
-        finally:
-            server.stop()
-    if "Non-2xx" in report or "Socket errors" in report:
-        raise RuntimeError(f"Some requests failed:\n{report}")
-    (rate,), (latency,) = (re.findall(rf"{x}\s+(\S+)", report) for x in ("Requests/sec:", " 99%"))
-    detail = f"16 connections; 99th percentile {latency}"
-    return Figure("`serve`, single predictions", float(rate), "requests/s", 2000, detail=detail)
-
-
-def _wait_until_served(server: Child, url: str) -> None:
-    while server.running:
-        with suppress(OSError), build_opener(ProxyHandler({})).open(url):
-            return
-        time.sleep(0.1)
-    raise RuntimeError(server.output)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,25 @@
 """The deployment files and the docs name only commands, options and variables that exist."""
 
+import json
 import re
 import runpy
+import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
-from prometheus_client import generate_latest
+from prometheus_client import REGISTRY
 
 from stream_app.cli.configuration import options_of
 from stream_app.cli.main import treewire
 from stream_app.cluster.rights import GROUPS, TOPIC_RIGHTS
 from stream_app.cluster.topics import SETTINGS
 from stream_app.job import metrics
+from stream_app.snapshots.health import RECORDS_TO_JUDGE, VANISHED, WORSE, FeatureHealth, Health
+from stream_app.snapshots.summary import Summary
+from stream_app.web.metrics import MOST_EXPIRED, SILENT_SECONDS, ModelMetrics
+from stream_app.web.snapshot_store import SnapshotStore
+from tests.snapshots.made_up import trips
 
 ROOT = Path(__file__).parent.parent
 DEPLOYMENT = [
@@ -93,15 +100,63 @@ def test_a_pod_starts_with_its_ports_and_volumes_in_place(name, monkeypatch):
     )
 
 
-def test_alerts_read_only_metrics_that_the_worker_has():
-    exported = re.findall(r"# TYPE (\w+)", generate_latest().decode())
-    labels = {
-        name for metric in vars(metrics).values() for name in getattr(metric, "_labelnames", ())
-    }
-    rules = read(ROOT / "deploy/prometheus/alerts.yml")
+def exported_labels():
+    """By each metric of the worker and of serve."""
+    store, health = SnapshotStore(), Health("rmse", "minutes", 1, 1, 1, 1, 0, 1, 0)
+    health.features = [FeatureHealth("km", 0, 0, 0)]
+    store.models["trips"] = {"stream": Summary(trips(health=health).to_json(), 0)}
+    found = {each.name: set(each.samples[0].labels) for each in ModelMetrics(store).collect()}
+    declared = {x._name: x._labelnames for x in vars(metrics).values() if hasattr(x, "_labelnames")}
+    for family in REGISTRY.collect():
+        name = family.name + "_total" * (family.type == "counter")
+        found[name] = set(declared.get(family.name, ()))
+    return found
 
-    assert set(re.findall(r"treewire_\w+", rules)) <= set(exported)
-    assert set(re.findall(r"\$labels\.(\w+)", rules)) <= labels
+
+def rules_of(name):
+    return load(f"deploy/prometheus/{name}.yml")[0]["groups"][0]["rules"]
+
+
+def grafana_queries():
+    panels = json.loads(read(ROOT / "deploy/grafana/treewire.json"))["panels"]
+    return [target for panel in panels for target in panel["targets"]]
+
+
+def test_alerts_and_panels_read_only_metrics_and_labels_that_exist():
+    exported, rules = exported_labels(), rules_of("alerts") + rules_of("model_alerts")
+    queries = [(rule["expr"], rule["annotations"]["summary"]) for rule in rules]
+    queries += [(query["expr"], query["legendFormat"]) for query in grafana_queries()]
+    for query, text in queries:
+        used = re.findall(r"treewire_\w+", query)
+        labels = re.findall(r"{{ ?(?:\$labels\.)?(\w+)", text) + re.findall(r"(\w+)=~?\"", query)
+        labels += re.findall(r"\w+", " ".join(re.findall(r"by \((.*?)\)", query)))
+        assert set(labels) <= {"job"}.union(*(exported[name] for name in used)), query
+    named = re.findall(r"treewire_\w+", read(ROOT / "deploy/grafana/treewire.json"))
+    assert set(named) <= set(exported)
+
+
+def test_serve_counts_problems_by_the_thresholds_of_the_alerts():
+    queries = " ".join(rule["expr"] for rule in rules_of("model_alerts"))
+    thresholds = [float(number) for number in re.findall(r">=? (?!0\))([\d.]+)", queries)]
+    assert thresholds == [WORSE, RECORDS_TO_JUDGE, SILENT_SECONDS, VANISHED, MOST_EXPIRED]
+
+
+def promtool(*arguments):
+    done = subprocess.run(["promtool", *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.outside
+@pytest.mark.parametrize("name", ["alerts", "model_alerts"])
+def test_promtool_finds_that_alerts_fire_when_they_should(name):
+    promtool("test", "rules", ROOT / f"deploy/prometheus/{name}_test.yml")
+
+
+@pytest.mark.outside
+def test_promtool_parses_each_panels_query(tmp_path):
+    rules = [{"record": f"q{n}", "expr": each["expr"]} for n, each in enumerate(grafana_queries())]
+    (tmp_path / "rules.yml").write_text(yaml.dump({"groups": [{"name": "all", "rules": rules}]}))
+    promtool("check", "rules", tmp_path / "rules.yml")
 
 
 def test_the_image_compiles_its_kernels_with_a_script_that_runs():

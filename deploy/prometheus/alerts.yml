@@ -1,4 +1,4 @@
-# Scrape /metrics of each worker and rebuild worker, under a job whose name starts with "treewire".
+# Scrape /metrics of each worker, rebuild worker and server, under a job whose name starts with "treewire".
 groups:
   - name: treewire
     rules:
@@ -7,7 +7,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: A worker does not answer. Its last log line says why it stopped.
+          summary: A process does not answer. Its last log line says why it stopped.
 
       - alert: TreewireStalled
         expr: treewire_stalled == 1

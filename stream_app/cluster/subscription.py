@@ -1,6 +1,7 @@
 """Reading the snapshots topic: the trees as they are now, and each change from then on."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -25,6 +26,11 @@ POLL_MS = 250
 RETRY_SECONDS = 1.0
 CHECK_SECONDS = 3.0
 """A consumer says nothing when its brokers or its topic have gone, so they are asked this often."""
+CHECK_SHARE, CHECK_SPAN = 0.01, 20.0
+"""A reader of summaries checks whole snapshots for this share of its time, over so many seconds.
+So it passes over a damaged one too, unless they come by the hundred."""
+FETCH_BYTES, FETCH_MS = 1 << 20, 100
+"""A fetch costs as much as dozens of summaries, so it waits a moment for more."""
 
 
 @dataclass(frozen=True)
@@ -160,14 +166,19 @@ class _Follower:
     ) -> None:
         self._connection, self._stop = connection, stop
         self._model, self._learner, self._summaries = model, learner, summaries
-        self._topic_id = ""
+        self._topic_id, self._next_check = "", -math.inf
         self._versions: dict[str, int] = {}
         self.has_caught_up = False
 
     def read(self) -> Iterator[Event]:
         """Reads from the topic's start, and ends if it is made, deleted or given partitions."""
         name = self._connection.topic("snapshots")
-        with open_admin(self._connection) as admin, open_consumer(self._connection) as consumer:
+        with (
+            open_admin(self._connection) as admin,
+            open_consumer(
+                self._connection, fetch_min_bytes=FETCH_BYTES, fetch_max_wait_ms=FETCH_MS
+            ) as consumer,
+        ):
             topic = find_topics(admin, [name]).get(name)
             if topic:
                 if topic.rights and "READ" not in topic.rights:
@@ -222,9 +233,14 @@ class _Follower:
         return changes
 
     def _published(self, key: str, value: bytes, milliseconds: int) -> Change:
-        if self._summaries:
-            return Summarized(key, Summary(value, milliseconds / 1000))
-        return Published(key, Snapshot.from_json(value))
+        if not self._summaries:
+            return Published(key, Snapshot.from_json(value))
+        if (now := time.monotonic()) >= self._next_check:
+            start = time.thread_time()
+            Snapshot.from_json(value)
+            pause = (time.thread_time() - start) / CHECK_SHARE
+            self._next_check = max(self._next_check, now - CHECK_SPAN) + pause
+        return Summarized(key, Summary(value, milliseconds / 1000))
 
 
 def _news(changes: Iterable[Change], versions: dict[str, int]) -> Iterator[Change]:

@@ -8,7 +8,8 @@ from stream_app.cluster.clients import open_producer
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.processes import free_ports
 from stream_app.cluster.topics import ensure_topics
-from tests.snapshots.made_up import trips
+from stream_app.snapshots.snapshot import Snapshot
+from tests.snapshots.made_up import document, trips
 from tests.web.serving import call
 
 
@@ -32,7 +33,8 @@ def test_it_follows_the_topic_and_keeps_answering_while_kafka_is_down(start_tree
     with LocalKafka() as kafka:
         connection = Connection(kafka.bootstrap_servers)
         ensure_topics(connection, ["snapshots"], 1)
-        publish(trips(version=2).to_json(), b"damaged", trips(version=1).to_json())
+        no_nodes = Snapshot(document(version=9, nodes=[])).to_json()
+        publish(trips(version=2).to_json(), b"damaged", no_nodes, trips(version=1).to_json())
         server = start_treewire(
             "serve", "--bootstrap-servers", kafka.bootstrap_servers, "--http-port", port
         )
