@@ -18,22 +18,25 @@ from random import Random
 
 from benchmarks.soak import checks
 from benchmarks.soak.faults import BROKER_FAULTS, SESSION_SECONDS, WORKER_FAULTS, Mishap
-from benchmarks.soak.fleet import Member, Watcher, wait_until
+from benchmarks.soak.fleet import Member, Watcher, has_learned_all, wait_until
 from benchmarks.soak.load import (
     LABELS,
     MODELS,
+    OPERATED,
     PARTITIONS,
     PATIENCE_SECONDS,
     RECORDS,
     WORKER_OPTIONS,
     Load,
 )
+from benchmarks.soak.operator import Operator
 from stream_app import Snapshot
 from stream_app.cluster.broker import LocalKafka
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.subscription import current_snapshots
 from stream_app.cluster.topics import create_plain_topics
 
+NO_INPUT = "nothing"
 ROUND = 10
 """After this many faults the job must catch up, so that they cannot all strike an idle one."""
 BROKER = {
@@ -49,7 +52,7 @@ class Soak:
     def __init__(self, kafka: LocalKafka, options: argparse.Namespace, folder: Path) -> None:
         self.nodes, self.options, self.folder = kafka.nodes, options, folder
         self.connection = Connection(kafka.bootstrap_servers, "soak")
-        create_plain_topics(self.connection, [RECORDS, LABELS], PARTITIONS)
+        create_plain_topics(self.connection, [RECORDS, LABELS, NO_INPUT], PARTITIONS)
         server = Member(folder / "serve", ["serve", *_kafka_options(self.connection)])
         self.members = [*self._job(self.connection, options.workers, options.keep_repeats), server]
         self.load = Load(
@@ -64,13 +67,15 @@ class Soak:
 
     def run(self) -> None:
         with self.watcher, _running(self.members), self.client:
-            with self.load, ThreadPoolExecutor(len(self.members) + 1) as pool:
+            operator = Operator(self.connection, self.options.seed)
+            with self.load, operator, ThreadPoolExecutor(len(self.members) + 1) as pool:
                 while self.struck.total() < self.options.faults and self._catch_up():
                     for _ in range(min(ROUND, self.options.faults - self.struck.total())):
                         self._strike(pool)
                 for victim in list(self._under_way):
                     self._await(victim)
             self._catch_up()
+            wait_until(lambda: has_learned_all(self.connection), PATIENCE_SECONDS)
             # Stopping publishes whatever is left, so nothing learned twice can stay hidden.
             for member in self.members:
                 if member is not self._server:
@@ -86,11 +91,17 @@ class Soak:
             self._note(*served())
         self._judge(snapshots)
 
-    def _job(self, app: Connection, workers: int, keep_repeats: bool = False) -> list[Member]:
+    def _job(
+        self, app: Connection, workers: int, keep_repeats: bool = False, source: str = RECORDS
+    ) -> list[Member]:
         shared = [*_kafka_options(app), "--session-timeout", SESSION_SECONDS]
         shared += ["--checkpoint-interval", 1]
-        worker = ["worker", *shared, "--input-topic", RECORDS, "--partitions", PARTITIONS]
-        worker += ["--snapshot-interval", 1, *WORKER_OPTIONS[self.options.labels]]
+        worker = ["worker", *shared, "--input-topic", source, "--partitions", PARTITIONS]
+        worker += ["--snapshot-interval", 1, "--history-interval", 5]
+        worker += [
+            source if each == LABELS and source != RECORDS else each
+            for each in WORKER_OPTIONS[self.options.labels]
+        ]
         worker += self.options.worker_options
         commands = {f"{app.app_id}-worker-{number}": worker for number in range(workers)}
         commands[f"{app.app_id}-rebuild"] = ["rebuild", *shared, "--every", 2, "--window", 500]
@@ -154,12 +165,25 @@ class Soak:
         self._note(*checks.no_dead_letters(self.connection))
         _say("running the same input without faults")
         calm = replace(self.connection, app_id="calm")
+        counts = {model: self.load.to_learn[model] for model in MODELS}
         with Watcher(calm) as watcher, _running(members := self._job(calm, workers=1)):
-            wait_until(lambda: watcher.has_reached(self.load.to_learn), PATIENCE_SECONDS)
+            wait_until(
+                lambda: watcher.has_reached(counts) and has_learned_all(calm), PATIENCE_SECONDS
+            )
             for member in members:
                 member.stop()
-        self._note(*checks.same_trees(snapshots, current_snapshots(calm), "a run without faults"))
-        self._note(*checks.answers(self.load, self.connection, calm))
+        trees = {key: tree for key, tree in current_snapshots(calm).items() if tree.model in MODELS}
+        self._note(*checks.same_trees(snapshots, trees, "a run without faults"))
+        self._note(*checks.answers(self.load, self.connection, calm, MODELS))
+        _say("running the same blocks, with their commands, without faults")
+        checks.copy_blocks(self.connection, replay := replace(self.connection, app_id="replay"))
+        with _running(members := self._job(replay, workers=1, source=NO_INPUT)):
+            wait_until(lambda: has_learned_all(replay), PATIENCE_SECONDS)
+            for member in members:
+                member.stop()
+        self._note(*checks.same_trees(snapshots, current_snapshots(replay), "a replay"))
+        self._note(*checks.answers(self.load, self.connection, replay, OPERATED))
+        self._note(*checks.histories(self.connection, replay))
         if self.options.labels == "none" and not self.options.worker_options:
             from_files = checks.learned_from_files(self.load, self.folder)
             self._note(*checks.same_trees(snapshots, from_files, "`treewire learn`"))

@@ -4,26 +4,34 @@ import json
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import cycle
 from pathlib import Path
 from typing import Any, Self
 
 from kafka import TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
 
 from benchmarks.soak.fleet import Member, Watcher
-from benchmarks.soak.load import MODELS, Load
+from benchmarks.soak.load import MODELS, OPERATED, STEERED, Load
 from stream_app import Snapshot
-from stream_app.cluster.clients import open_consumer
+from stream_app.cluster.clients import open_consumer, open_producer
+from stream_app.cluster.commands import open_app
 from stream_app.cluster.connection import Connection, Role
-from stream_app.cluster.topics import describe_topics
+from stream_app.cluster.history import messages_up_to
+from stream_app.cluster.topics import describe_topics, ensure_topics
+from stream_app.errors import TreewireError
+from stream_app.models.model_file import decode_models
+from stream_app.models.stream import StreamModel
 
 
 def counts(load: Load, watcher: Watcher) -> Iterator[str]:
     """Each record and pair was learned once, by every learner."""
     for learner in {"stream", "id3", *(key.partition("/")[0] for key in watcher.snapshots)}:
         for model, count in load.to_learn.items():
-            if (learned := watcher.records(learner, model)) != count:
+            # An ID3 tree's version is its count of records only until it gets a command.
+            is_counted = model != STEERED and (learner != "id3" or model in MODELS)
+            if is_counted and (learned := watcher.records(learner, model)) != count:
                 yield f"{learner}/{model} learned {learned:,} of {count:,} records"
 
 
@@ -36,7 +44,8 @@ def same_trees(found: dict[str, Snapshot], wanted: dict[str, Snapshot], of: str)
 
 def learned_from_files(load: Load, folder: Path) -> dict[str, Snapshot]:
     snapshots = {}
-    for model, rows in load.rows.items():
+    for model in MODELS:
+        rows = load.rows[model]
         path = folder / f"{model}.jsonl"
         path.write_text("".join(f"{json.dumps(row | {'model': model})}\n" for row in rows))
         command = [sys.executable, "-m", "stream_app", "learn", str(path), "--target=y", "--json"]
@@ -46,15 +55,50 @@ def learned_from_files(load: Load, folder: Path) -> dict[str, Snapshot]:
     return snapshots
 
 
-def answers(load: Load, soaked: Connection, calm: Connection) -> Iterator[str]:
-    """Every question was answered, and each time as in the run without faults."""
+def answers(
+    load: Load, soaked: Connection, calm: Connection, models: Collection[str]
+) -> Iterator[str]:
+    """Every question was answered, and those of `models` each time as in a run without faults."""
     found = _messages(soaked, "predictions")
     wanted = {answer["id"]: answer for answer in map(json.loads, _messages(calm, "predictions"))}
     given = [json.loads(value) for value in found]
     if missing := load.questions - {answer["id"] for answer in given}:
         yield f"{len(missing):,} questions got no answer, such as {min(missing)}"
-    if odd := [answer for answer in given if answer != wanted.get(answer["id"])]:
+    own = (answer for answer in given if answer["model"] in models)
+    if odd := [answer for answer in own if answer != wanted.get(answer["id"])]:
         yield f"{len(odd):,} answers differ, such as {odd[0]} from {wanted.get(odd[0]['id'])}"
+
+
+def copy_blocks(source: Connection, target: Connection) -> None:
+    """To the same partitions and offsets, so that another app gets the same commands."""
+    (blocks,) = describe_topics(source, [source.topic("blocks")]).values()
+    copy = ensure_topics(target, ["blocks"], blocks.partitions)["blocks"]
+    with open_producer(target, max_request_size=2**20) as producer:
+        for message in _records(source, "blocks"):
+            sent = producer.send(copy.name, message.value, partition=message.partition)
+            if sent.get().offset != message.offset:
+                raise RuntimeError(f"{blocks.name} has a gap at offset {message.offset}.")
+
+
+def histories(soaked: Connection, replayed: Connection) -> Iterator[str]:
+    """Each command had the outcome that it has without faults, and each restore point opens."""
+    models = {*MODELS, *OPERATED}
+    with open_app(soaked) as app, open_app(replayed) as other:
+        wanted = other.histories(models)
+        for model, history in app.histories(models).items():
+            if history.outcomes != wanted[model].outcomes:
+                yield f"the commands of {model} had other outcomes than without faults"
+            if not 1 <= len(history.points) <= 10:
+                yield f"{model} has {len(history.points)} restore points"
+            for point in history.points:
+                try:
+                    if (
+                        StreamModel.load(decode_models(app.read(point))[model]).records
+                        != point.records
+                    ):
+                        yield f"version {point.version} of {model} holds other records"
+                except TreewireError as error:
+                    yield f"version {point.version} of {model} does not open: {error}"
 
 
 def no_dead_letters(connection: Connection) -> Iterator[str]:
@@ -108,12 +152,12 @@ def _parts(snapshot: Snapshot | None) -> dict[str, Any]:
 
 
 def _messages(connection: Connection, role: Role) -> list[bytes]:
-    values: list[bytes] = []
+    return [message.value for message in _records(connection, role)]
+
+
+def _records(connection: Connection, role: Role) -> Iterator[ConsumerRecord]:
     for topic in describe_topics(connection, [connection.topic(role)]).values():
-        partitions = [TopicPartition(topic.name, number) for number in range(topic.partitions)]
         with open_consumer(connection) as consumer:
-            consumer.assign(partitions)
-            ends = consumer.end_offsets(partitions)
-            while any(consumer.position(partition) < end for partition, end in ends.items()):
-                values += [each.value for some in consumer.poll(500).values() for each in some]
-    return values
+            for number in range(topic.partitions):
+                consumer.assign([partition := TopicPartition(topic.name, number)])
+                yield from messages_up_to(consumer, partition)

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import Self
@@ -15,11 +16,16 @@ from unittest.mock import patch
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
+from kafka import TopicPartition
+
 from stream_app import Snapshot
 from stream_app.cli.main import main
+from stream_app.cluster.clients import open_admin, open_consumer
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.processes import free_ports
 from stream_app.cluster.subscription import Published, follow
+from stream_app.cluster.topics import find_topics
+from stream_app.errors import TreewireError
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["benchmarks.soak.warm"])
@@ -135,6 +141,20 @@ class Watcher:
         for event in follow(self._connection, self._stop):
             if isinstance(event, Published):
                 self.snapshots[event.key] = event.snapshot
+
+
+def has_learned_all(app: Connection) -> bool:
+    """Whether the workers and the rebuild worker have published all of the blocks topic."""
+    name = app.topic("blocks")
+    with suppress(TreewireError), open_admin(app) as admin, open_consumer(app) as consumer:
+        numbers = range(find_topics(admin, [name])[name].partitions)
+        ends = consumer.end_offsets([TopicPartition(name, number) for number in numbers])
+        for group in (app.app_id, f"{app.app_id}.rebuild"):
+            with open_consumer(app, group_id=group) as member:
+                if any((member.committed(each) or 0) < end for each, end in ends.items()):
+                    return False
+        return True
+    return False
 
 
 def wait_until(condition: Callable[[], object], seconds: float) -> bool:

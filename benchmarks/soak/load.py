@@ -14,6 +14,8 @@ from confluent_kafka import KafkaError, Message, Producer
 from stream_app.cluster.connection import Connection
 
 MODELS = [f"model-{number}" for number in range(6)]
+PAUSED, STEERED = OPERATED = "paused", "steered"
+"""Two more models. One is only paused and resumed, and the other gets every kind of command."""
 PARTITIONS = 3
 RECORDS, LABELS = "records", "labels"
 TICK_SECONDS = 0.05
@@ -41,7 +43,7 @@ class Load:
     """
 
     def __init__(self, connection: Connection, labels: str, spread: bool, rate: int, seed: int):
-        self.rows: dict[str, list[Row]] = {model: [] for model in MODELS}
+        self.rows: dict[str, list[Row]] = {model: [] for model in (*MODELS, *OPERATED)}
         """The records that came with their target."""
         self.questions: set[int] = set()
         self.to_learn: Counter[str] = Counter()
@@ -98,8 +100,8 @@ class Load:
             )
             self.to_learn[model] += 1
         shared = self._advance()
-        for number in self._random.integers(len(MODELS), size=int(self._rate * TICK_SECONDS)):
-            model, row = MODELS[number], self._row(classes=number % 3 == 2)
+        for number in self._random.integers(len(self.rows), size=int(self._rate * TICK_SECONDS)):
+            model, row = list(self.rows)[number], self._row(classes=number % 3 == 2)
             partition = int(number) % PARTITIONS if self._labels == "none" else shared
             kind, delay = self._random.random(2).tolist()
             if kind >= question_share:
