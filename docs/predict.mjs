@@ -1,4 +1,4 @@
-// Predicts from a Treewire snapshot of format 1 or 2, by the rules in snapshots.md.
+// Predicts from a Treewire snapshot of format 1, 2 or 3, by the rules in snapshots.md.
 //
 //   import { predictor } from "./predict.mjs";
 //   const predict = predictor(JSON.parse(message.value));
@@ -6,11 +6,15 @@
 
 const NUMBER = /^[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?$/;
 const GAP = /^([+-]?(nan|NaN|NAN|inf|Inf|infinity|Infinity))?$/;
-const TAIL = String.raw`(?:[.,]\d+)?(?:Z| ?UTC| ?[+-]\d\d(?::?\d\d)?)?$`;
+const TAIL = String.raw`(?:[.,]\d+)?(Z| ?UTC| ?([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)?$`;
 const EXTENDED = new RegExp(String.raw`^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d))?)?${TAIL}`);
 const BASIC = new RegExp(String.raw`^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)?${TAIL}`);
+const LOCAL_DATE = /^(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?: (\d\d?)(:.*))?$/;
+const CALENDAR = [-62135596800, 253402300799]; // the years 1 to 9999, in seconds since 1970
+const LIKELY_EPOCHS = [315532800, 4102444799]; // 1980 to 2099
+const ZONE_RULES = [-2208988800, 4102444800]; // 1900 to 2100
 
-/** A value's parts by input kind: {number}, {category}, the five of a timestamp, or none. */
+/** A value as {number}, {category}, a timestamp's {written, offset}, or nothing. */
 function read(value) {
   const text = String(value ?? "");
   if (GAP.test(text)) return {};
@@ -26,22 +30,131 @@ function timestamp(text) {
   at.setUTCFullYear(year, month - 1, day);
   const exists = year > 0 && at.getUTCMonth() === month - 1 && at.getUTCDate() === day;
   if (!exists || hours > 23 || minutes > 59 || seconds > 59) return null;
-  const hour = hours + minutes / 60 + seconds / 3600;
-  return { hour, weekday: (at.getUTCDay() + 6) % 7, day, month, date: at / 86_400_000 };
+  const offset = match[4] && match[7] ? zoneSeconds(...match.slice(8)) : undefined;
+  return { written: at / 1000 + hours * 3600 + minutes * 60 + seconds, offset };
 }
 
-/** The category of a value whose feature is categorical. */
-function categoryOf(value) {
-  const { number, category, date } = read(value);
-  if (number === undefined) return date === undefined ? category : value;
+const zoneSeconds = (sign, h = 0, m = 0, s = 0) => (sign === "-" ? -1 : 1) * (h * 3600 + m * 60 + +s);
+
+/** The function from an instant to what the zone's clock shows, both in seconds since 1970. */
+function clockOf(timeZone) {
+  const { format } = new Intl.DateTimeFormat("en-US", { timeZone, timeZoneName: "longOffset" });
+  return (instant) => {
+    const zone = /GMT([+-])(\d\d):(\d\d)(?::(\d\d))?/.exec(format(1000 * clip(instant, ...ZONE_RULES)));
+    return clip(instant + (zone ? zoneSeconds(...zone.slice(1)) : 0), ...CALENDAR);
+  };
+}
+
+function calendar(seconds) {
+  const at = new Date(1000 * seconds);
+  return {
+    hour: at.getUTCHours() + at.getUTCMinutes() / 60 + at.getUTCSeconds() / 3600,
+    weekday: (at.getUTCDay() + 6) % 7,
+    day: at.getUTCDate(),
+    month: at.getUTCMonth() + 1,
+    date: Math.floor(seconds / 86400),
+  };
+}
+
+function epochSeconds(number, [first, last]) {
+  const ticks = [1, 1e3, 1e6, 1e9].find((ticks) => Math.abs(number) < 1e11 * ticks);
+  const seconds = Math.floor(number / ticks);
+  return seconds >= first && seconds <= last ? seconds : undefined;
+}
+
+/** Text in the standard spelling, if it fits the convention. */
+function respell(text, convention) {
+  if (convention === "point" || convention === "comma") {
+    const mark = convention === "point" ? "," : ".";
+    const number = text.replace(/[$€£¥% ']/g, "").replaceAll(mark, "").replace(",", ".");
+    return NUMBER.test(number) && !new RegExp(`[${mark}](?!\\d{3}(?!\\d))`).test(text) ? number : text;
+  }
+  const [, first, second, year, hour, rest] = LOCAL_DATE.exec(text) ?? [];
+  if (!year) return text;
+  const [day, month] = convention === "day-first" ? [first, second] : [second, first];
+  const two = (digits) => digits.padStart(2, "0");
+  const iso = `${year}-${two(month)}-${two(day)}${hour ? ` ${two(hour)}${rest}` : ""}`;
+  return timestamp(iso) ? iso : text;
+}
+
+/** The category of a value whose feature is categorical. Give a long id as text or a BigInt. */
+function categoryOf(value, exactIds) {
+  const { number, category, written } = read(value);
+  if (number === undefined) return written === undefined ? category : value;
+  const isLong = Math.abs(number) >= 2 ** 53;
+  if (isLong && exactIds && typeof value !== "number" && /^-?\d+$/.test(value)) return String(value);
+  if (isLong && Math.abs(number) < 1e21) return String(BigInt(number));
   const isTiny = number !== 0 && Math.abs(number) < 1e-4;
   return isTiny ? number.toExponential().replace(/e-(\d)$/, "e-0$1") : String(number);
 }
 
 const flatten = (record, prefix = "") =>
-  Object.entries(record).flatMap(([key, value]) =>
-    value && typeof value === "object" ? flatten(value, `${prefix}${key}.`) : [[prefix + key, value]],
-  );
+  Object.entries(record).flatMap(([key, value]) => {
+    if (value == null) return [];
+    const isObject = typeof value === "object" && !Array.isArray(value);
+    return isObject ? flatten(value, `${prefix}${key}.`) : [[prefix + key, value]];
+  });
+
+/** False and true as the feature's only input knows them, if it is a flag. */
+function flagOf([{ kind, low, high }, ...others], categories) {
+  if (others.length) return undefined;
+  if (kind === "number") return (low ?? 0) >= 0 && (high ?? 0) <= 1 ? [0, 1] : undefined;
+  const spellings = [["false", "true"], ["0", "1"]];
+  return spellings.find((flag) => categories.length && categories.every((x) => flag.includes(x)));
+}
+
+/** The function from a record to its value for each input. `categories` is a Map by feature. */
+function reader(reading, inputs, categories) {
+  const { time_zone: zone = "as-written", missing = [], lists = [], epochs = [] } = reading;
+  const onClock = clockOf(zone === "as-written" ? "UTC" : zone);
+  const sentinels = missing.filter((marker) => NUMBER.test(marker)).map(Number);
+  const conventions = new Map(Object.entries(reading.conventions ?? {}));
+  const covers = (names, name) => names?.some((x) => name === x || name.startsWith(`${x}.`));
+
+  function featureReader(name, own) {
+    const known = categories.get(name) ?? [];
+    const flag = flagOf(own, known);
+    const isOfList = /\[(".*"|#\d+)\]$/s.test(name);
+    const isEvident = known.map(read).some((x) => "number" in x || "written" in x);
+    const isCategorical = isEvident || (!isOfList && covers(reading.categorical, name));
+    const span = !isOfList && covers(reading.timestamps, name) ? CALENDAR : epochs.includes(name) && LIKELY_EPOCHS;
+    return (value) => {
+      if (typeof value === "string" && !isOfList) {
+        if (missing.includes(value)) return {};
+        if (conventions.has(name)) value = respell(value, conventions.get(name));
+      }
+      if (!isOfList && sentinels.includes(read(value).number)) return {};
+      const typed = isCategorical ? { category: categoryOf(value, reading.exact_ids) } : read(value);
+      const { number, category, written, offset } = typed;
+      if (written !== undefined) {
+        return calendar(offset === undefined || zone === "as-written" ? written : onClock(written - offset));
+      }
+      const instant = span ? epochSeconds(number, span) : undefined;
+      if (instant !== undefined) return calendar(onClock(instant));
+      const truth = ["0", "1", "false", "true"].indexOf(String(number ?? category));
+      return flag && truth >= 0 ? { [own[0].kind]: flag[truth % 2] } : typed;
+    };
+  }
+
+  function listFeatures([name, items]) {
+    if (!Array.isArray(items)) return [[name, items]];
+    if (!lists.includes(name)) return [];
+    if (!covers(reading.categorical, name) && !items.some((x) => typeof x === "string" && !GAP.test(x))) {
+      return items.map((item, place) => [`${name}[#${place}]`, item]);
+    }
+    const members = items.map((item) => categoryOf(item, true)).filter((x) => x !== undefined);
+    return members.map((member) => [`${name}["${member}"]`, true]);
+  }
+
+  const byName = new Map(inputs.map(({ name }) => [name, []]));
+  for (const input of inputs) byName.get(input.name).push(input);
+  const readers = new Map([...byName].map(([name, own]) => [name, featureReader(name, own)]));
+  return (record) => {
+    const fields = flatten(record).flatMap(listFeatures);
+    const typed = new Map(fields.map(([name, value]) => [name, readers.get(name)?.(value)]));
+    return inputs.map(({ name, kind }) => typed.get(name)?.[kind]);
+  };
+}
 
 const clip = (x, low, high) => Math.min(Math.max(x, low ?? -Infinity), high ?? Infinity);
 
@@ -94,15 +207,14 @@ function next(node, x) {
   return node.children?.[node.groups.findIndex((group) => group.includes(x))] ?? node.other;
 }
 
-export function predictor({ format, task, targets, sharpness, inputs, outputs, nodes, boosting }) {
-  if (format !== 1 && format !== 2) throw new Error(`Unknown snapshot format ${format}`);
-  const categorical = new Set();
-  const notice = (name, categories) => {
-    if (categories.map(read).some((x) => "number" in x || "date" in x)) categorical.add(name);
-  };
+export function predictor({ format, task, targets, sharpness, reading, inputs, outputs, nodes, boosting }) {
+  if (![1, 2, 3].includes(format)) throw new Error(`Unknown snapshot format ${format}`);
+  const categories = new Map();
+  const notice = (name, more) => categories.set(name, [...(categories.get(name) ?? []), ...more]);
   for (const input of inputs) notice(input.name, Object.keys(input.effects ?? {}));
   for (const node of nodes) notice(node.feature, node.groups?.flat() ?? []);
   for (const column of boosting?.columns ?? []) notice(inputs[column.input].name, column.categories ?? []);
+  const readRecord = reader(reading ?? {}, inputs, categories);
   const sumTrees = boosting && treeSums(boosting);
   // Each output with the calibration that comes last.
   const finals = outputs.map((x, o) => (boosting ? { ...x, calibration: boosting.mixes[o].calibration } : x));
@@ -157,11 +269,7 @@ export function predictor({ format, task, targets, sharpness, inputs, outputs, n
   }
 
   return (record) => {
-    const fields = new Map(flatten(record));
-    const x = inputs.map(({ name, kind }) => {
-      const value = fields.get(name);
-      return (categorical.has(name) ? { category: categoryOf(value) } : read(value))[kind];
-    });
+    const x = readRecord(record);
     let node = nodes[0];
     while (node.feature != null && next(node, x[node.input]) != null) {
       node = nodes[next(node, x[node.input])];

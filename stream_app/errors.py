@@ -9,6 +9,10 @@ class InputError(TreewireError, ValueError):
     """A record, file, setting or stored value that cannot be used."""
 
 
+class UnusedInputWarning(UserWarning):
+    """A model was asked with a value or a table that it reads, in part, as missing."""
+
+
 class NewerFormatError(TreewireError):
     """Stored data that a later release wrote. It is sound, so nothing may be skipped or dropped."""
 

@@ -54,4 +54,5 @@ def command(
         advice = "" if spec.targets else " Name the column to predict with --target."
         raise InputError(f"{source.reader.name} has no row that can be learned.{advice}")
     for name in names:
-        print_snapshot(sets.pop(name).build(max_depth, name=name), lines, as_json)
+        tree = sets.pop(name).build(max_depth, name=name)
+        print_snapshot(tree.with_reading(source.reader.reading), lines, as_json)

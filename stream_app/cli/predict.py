@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from itertools import chain, count, islice
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +63,7 @@ def command(
     snapshots = {name: each for name, each in found.items() if each.targets}
     _check_tasks({each.task for each in snapshots.values()}, probabilities, intervals)
     details = probabilities or intervals
-    spec = _spec(list(snapshots.values()), model_field)
+    spec, layout = _reading(list(snapshots.values()), model_field, layout)
     with FileInput(files, spec, layout, keep_questions=True, strict=False) as table:
         table.fate = "given no prediction"
         chunks = table.chunks()
@@ -78,11 +79,18 @@ def command(
             write_csv(sys.stdout.buffer, _with_gaps(answers, chunk))
 
 
-def _spec(snapshots: list["Snapshot"], model_field: str | None) -> RecordSpec:
-    features = dict.fromkeys(name for each in snapshots for name in each.features)
-    categorical = set().union(*(each.categorical for each in snapshots))
-    return RecordSpec(
-        features=tuple(features), categorical=tuple(sorted(categorical)), model_field=model_field
+def _reading(
+    snapshots: list["Snapshot"], model_field: str | None, layout: FileLayout
+) -> tuple[RecordSpec, FileLayout]:
+    """As the snapshots' training data was read."""
+    from stream_app.snapshots.reading import common_reading
+
+    features = tuple(dict.fromkeys(name for each in snapshots for name in each.features))
+    learned = common_reading([each.document for each in snapshots])
+    others = (set(each.features).difference(each.text_features) for each in snapshots)
+    return (
+        RecordSpec(features=features, model_field=model_field, learned=learned),
+        replace(layout, text_columns=frozenset(features).difference(*others)),
     )
 
 
@@ -162,7 +170,7 @@ def _answers(
             table.skip(rows.positions, (Refusal(row, "no_snapshot", message) for row in own))
             continue
         cells = grouped.batch.features.slice(start, stop)
-        said = snapshot.predict_cells(cells, intervals=details).values()
+        said = snapshot.predict_cells(cells, details, table.reader.notes).values()
         values = [each.predictions for each in said]
         for each in said if details else ():
             values += detail_columns(each)

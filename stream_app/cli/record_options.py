@@ -1,7 +1,5 @@
 """The options that say how records and files are read."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import click
@@ -12,12 +10,14 @@ from stream_app.records.limits import check_name
 from stream_app.records.spec import RecordSpec
 
 
-def _names(option: str, text: str) -> Decorator:
+def _names(option: str, text: str, *argument: str) -> Decorator:
     def split(_context: Any, _option: Any, given: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(filter(None, (name.strip() for each in given for name in each.split(","))))
 
     help_text = f"{text} Repeat it, or put commas between names."
-    return click.option(option, multiple=True, metavar="NAMES", callback=split, help=help_text)
+    return click.option(
+        option, *argument, multiple=True, metavar="NAMES", callback=split, help=help_text
+    )
 
 
 def _field(option: str, text: str) -> Decorator:
@@ -36,6 +36,13 @@ _RECORD_OPTIONS = (
     _names("--features", "Read only these fields as features."),
     _names("--ignore", "Leave these fields out."),
     _names("--categorical", "Read these fields as categories, even their numbers."),
+    _names("--timestamp", "Read these fields' numbers as epoch times.", "timestamps"),
+    click.option(
+        "--time-zone",
+        metavar="ZONE",
+        help="The clock on which times give their hour and day, such as Europe/Oslo, or "
+        "as-written to ignore their offsets. By default UTC.",
+    ),
     _field("--model-field", "The field that names each record's model."),
     _field("--id-field", "The field that holds each record's id."),
     _field("--weight-field", "The field that holds each record's weight."),
@@ -61,12 +68,8 @@ message_options = option_group(
 )
 
 
-def record_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`message_options` without those that only a topic has."""
-    grouped = option_group("spec", RecordSpec, *_RECORD_OPTIONS)(function)
-    return functools.wraps(grouped)(
-        functools.partial(grouped, model_from_key=False, label_topics=())
-    )
+record_options = option_group("spec", RecordSpec, *_RECORD_OPTIONS)
+"""`message_options` without those that only a topic has."""
 
 
 def _registry(_context: Any, _option: Any, url: str | None) -> Any:

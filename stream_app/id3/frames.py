@@ -1,6 +1,5 @@
 """A data frame's features, read a column at a time so that each distinct text is typed once."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import pyarrow as pa
 from stream_app.id3.attributes import Encoder
 from stream_app.records.arrow import to_numpy
 from stream_app.records.frames import feature_table
+from stream_app.records.spec import FeatureSpec
 
 
 def as_arrow(rows: Any) -> pa.Table | None:
@@ -27,7 +27,7 @@ def as_arrow(rows: Any) -> pa.Table | None:
     return None if any(pa.types.is_nested(field.type) for field in rows.schema) else rows
 
 
-def add_columns(encoder: Encoder, table: pa.Table, categorical: Collection[str]) -> None:
+def add_columns(encoder: Encoder, table: pa.Table, reading: FeatureSpec) -> None:
     for name, column in zip(table.column_names, table.columns, strict=True):
         picks = None
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
@@ -35,4 +35,4 @@ def add_columns(encoder: Encoder, table: pa.Table, categorical: Collection[str])
         if pa.types.is_dictionary(column.type):
             coded = column.combine_chunks()
             column, picks = coded.dictionary, to_numpy(coded.indices.cast(pa.int64()), np.int64, -1)
-        encoder.add(feature_table(pa.table({name: column}), categorical), 0, picks)
+        encoder.add(feature_table(pa.table({name: column}), reading), 0, picks)

@@ -15,10 +15,11 @@ from stream_app.errors import NewerFormatError, TreewireError
 from stream_app.job.labels.policy import LabelPolicy
 from stream_app.learner.settings import LearnerSettings
 from stream_app.records.blocks import ROUTING
-from stream_app.records.spec import RecordSpec
+from stream_app.records.spec import AS_WRITTEN, UTC, FeatureSpec, RecordSpec
 
-FORMAT = 1
-OPTION_NAMES = {"targets": "target", "label_topics": "label-topic"}
+FORMAT = 2
+"""Format 1 has no time zone, so it is kept for apps that read times as written."""
+OPTION_NAMES = {"targets": "target", "label_topics": "label-topic", "timestamps": "timestamp"}
 START_AGAIN = "Start again under a new --app-id, which reads the input from its beginning."
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,21 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
     def labels(self) -> LabelPolicy | None:
         return LabelPolicy(self.label_wait, self.default_label) if self.label_wait else None
 
+    @property
+    def reading(self) -> FeatureSpec:
+        return FeatureSpec.of(*map(self.spec.get, ("categorical", "timestamps", "time_zone")))
+
+    def following(self, recorded: "Identity | None") -> "Identity":
+        """Without --time-zone, an app that reads times as written goes on so, as its models do."""
+        as_written = recorded and recorded.spec["time_zone"] == AS_WRITTEN
+        zone = self.spec["time_zone"] or (AS_WRITTEN if as_written else UTC)
+        return msgspec.structs.replace(
+            self,
+            format=1 if zone == AS_WRITTEN and not self.spec["timestamps"] else FORMAT,
+            revision=recorded.revision if recorded else 0,
+            spec=self.spec | {"time_zone": zone},
+        )
+
     @classmethod
     def of(
         cls,
@@ -51,7 +67,7 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
         labels: LabelPolicy | None,
     ) -> "Identity":
         check_copartitioned(blocks, changelog)
-        options = asdict(spec).items()
+        options = [(name, value) for name, value in asdict(spec).items() if name != "learned"]
         return cls(
             partitions=blocks.partitions,
             topic_ids={topic.name: topic.id for topic in (blocks, changelog)},
@@ -101,14 +117,14 @@ def recorded_identity(connection: Connection) -> Identity | None:
 
 
 def establish_identity(
-    connection: Connection, own: Identity, topics: tuple[Topic, ...], accept_changes: bool
-) -> None:
+    connection: Connection, given: Identity, topics: tuple[Topic, ...], accept_changes: bool
+) -> Identity:
     """Records this worker's identity, if it is the first or differs only in what may change."""
     while True:
-        if recorded := recorded_identity(connection):
-            own = msgspec.structs.replace(own, revision=recorded.revision)
+        own = given.following(recorded := recorded_identity(connection))
+        if recorded:
             if own == recorded:
-                return
+                return own
             recorded.check_topics(*topics)
             _check_changes(recorded, own, accept_changes)
             own = msgspec.structs.replace(own, revision=recorded.revision + 1)
@@ -158,4 +174,5 @@ def _decode(value: bytes) -> Identity:
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise TreewireError(f"The app's identity topic holds something else: {error}.") from error
     NewerFormatError.check("The app's identity", identity.format, FORMAT)
-    return identity
+    before_time_zones = {"timestamps": [], "time_zone": AS_WRITTEN}
+    return msgspec.structs.replace(identity, spec=before_time_zones | identity.spec)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stream_app.cluster.connection import Connection, Role
 from stream_app.cluster.inspection import ensure_worker_topics
@@ -25,7 +25,7 @@ from stream_app.job.stream.managed import StreamTrees, warm_up
 from stream_app.job.stream.published import Sampler
 from stream_app.learner.settings import LearnerSettings
 from stream_app.records.formats.registry import Registry
-from stream_app.records.spec import RecordSpec
+from stream_app.records.spec import AS_WRITTEN, RecordSpec
 
 OWN_ROLES: tuple[Role, ...] = (
     "blocks",
@@ -63,14 +63,19 @@ class Worker:
         for role in ("history", "restore-points"):
             check_copartitioned(blocks, topics[role])
         identity = Identity.of(blocks, changelog, self.spec, self.settings, self.labels)
-        establish_identity(self.connection, identity, (blocks, changelog), self.accept_changes)
+        identity = establish_identity(
+            self.connection, identity, (blocks, changelog), self.accept_changes
+        )
+        worker = replace(self, spec=replace(self.spec, time_zone=identity.reading.time_zone))
+        if worker.spec.time_zone == AS_WRITTEN and not self.spec.time_zone:
+            log.info("Times are read as written, as this app's models learned them.")
         log.info("Learning from %s.", ", ".join(inputs))
         run_stages(
             self.connection,
             self.connection.app_id,
             self.hosting,
             topics,
-            lambda group: [self._ingest(group, inputs, topics), self._learn(group, topics)],
+            lambda group: [worker._ingest(group, inputs, topics), worker._learn(group, topics)],
             prepare=self._compile,
         )
 

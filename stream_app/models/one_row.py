@@ -10,15 +10,10 @@ from stream_app.models.hashing import field_key, text_key
 from stream_app.records import limits
 from stream_app.records.batch import Batch, Field, Kind, SparseTable
 from stream_app.records.limits import RecordError, json_size, shown
+from stream_app.records.one_record import type_record
 from stream_app.records.spec import DEFAULT_TARGET
-from stream_app.records.values import (
-    TIME_KINDS,
-    as_dict,
-    flatten,
-    type_record,
-    type_target,
-    unusable,
-)
+from stream_app.records.times import TIME_KINDS
+from stream_app.records.values import as_dict, flatten, type_target, unusable
 
 TARGET_KINDS: dict[type, Kind] = {float: "number", str: "category", bool: "boolean"}
 _ONE_NUMBER = (Field(DEFAULT_TARGET, "number"),)

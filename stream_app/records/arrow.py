@@ -2,7 +2,6 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stream_app.records.raw_table import Values
 
@@ -29,9 +28,7 @@ def arrow_values(array: pa.Array) -> Values:
         return Values(ticks / (np.timedelta64(1, "s") / np.timedelta64(1, kind.unit)))
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return Values.from_list(array.to_pylist())
-    if pa.types.is_timestamp(kind):
-        array = pc.local_timestamp(array).cast(pa.string())
-    elif pa.types.is_temporal(kind) or pa.types.is_decimal(kind) or pa.types.is_string_view(kind):
+    if pa.types.is_temporal(kind) or pa.types.is_decimal(kind) or pa.types.is_string_view(kind):
         array = array.cast(pa.large_string())
     encoded = array.dictionary_encode()
     codes = to_numpy(encoded.indices, np.int32, -1)

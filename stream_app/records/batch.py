@@ -15,7 +15,7 @@ Kind = Literal["number", "category", "boolean", "hour", "weekday", "day", "month
 - number: the value itself.
 - category: an index into the table's `categories`. A boolean feature is "true" or "false".
 - boolean: 0 or 1. Only targets have this kind, so that their classes keep their type.
-- The rest are the parts of a timestamp, by the clock as written: hour (0 to 24, with minutes and
+- The rest are the parts of a time, on the clock of its time zone: hour (0 to 24, with minutes and
   whole seconds as its fraction), weekday (Monday is 0), day (1 to 31), month (1 to 12) and date
   (whole days since 1970-01-01). Only features have them.
 """

@@ -50,6 +50,12 @@ class Values(NamedTuple):
         return cls(numbers, at, np.arange(len(at)), [exact(place) for place in at.tolist()])
 
     @classmethod
+    def from_array(cls, array: NDArray[np.number]) -> "Values":
+        """From integers or floats."""
+        numbers = array.astype(np.float64, copy=False)
+        return cls(numbers) if array.dtype.kind == "f" else cls.from_numbers(numbers, array.item)
+
+    @classmethod
     def from_list(cls, items: Sequence[Any]) -> "Values":
         size = len(items)
         kinds = np.frombuffer(bytes(map(_KINDS.get, map(type, items), repeat(_OTHER))), np.uint8)

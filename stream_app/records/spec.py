@@ -1,10 +1,14 @@
 """How records are read: which fields are targets, features, or give the model, id and weight."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+import re
+import zoneinfo
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from functools import lru_cache
-from typing import Literal
+from functools import cache, cached_property, lru_cache
+from typing import Any, Literal, NamedTuple
+
+import msgspec
 
 from stream_app.errors import InputError
 from stream_app.records import limits
@@ -13,15 +17,148 @@ from stream_app.records.limits import check_name, shown
 DEFAULT_MODEL = "default"
 DEFAULT_TARGET = "target"
 """The name of a target that came without one."""
-CHOOSING = ("--features", "--ignore", "--categorical")
+CHOOSING = ("--features", "--ignore", "--categorical", "--timestamp")
 """The options that can name an object, and with it every field inside."""
+_TYPING = ("--categorical", "--timestamp")
+"""These may name a field that another option names too."""
+UTC = "UTC"
+AS_WRITTEN = "as-written"
+"""In place of a time zone: offsets are ignored, and no name makes a number an epoch time."""
 
+_LIST_FEATURE = re.compile(r'(.*?)\[(?:"(.*)"|#([0-9]{1,4}))\]', re.DOTALL)
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_TIME_WORDS = frozenset(
+    {"ts", "time", "timestamp", "tstamp", "date", "datetime", "dt", "epoch", "unixtime", "at"}
+    | {"created", "updated", "modified", "eventtime", "ctime", "mtime"}
+)
+_UNIT_WORDS = frozenset(
+    {"s", "sec", "secs", "seconds", "ms", "millis", "milliseconds", "us", "micros"}
+    | {"microseconds", "ns", "nanos", "nanoseconds", "nano", "unix", "utc", "on", "stamp"}
+)
+_DURATION_WORDS = frozenset(
+    {"duration", "elapsed", "latency", "response", "cpu", "gc", "wait", "idle", "total", "delta"}
+)
+
+Convention = Literal["point", "comma", "day-first", "month-first"]
 Role = Literal["feature", "target", "model", "id", "weight", "ignored"]
+
+
+class FieldRule(NamedTuple):
+    """What a `FeatureSpec` says of one feature. All false for most."""
+
+    is_categorical: bool
+    is_timestamp: bool
+    """Every number is an epoch time."""
+    may_be_epoch: bool
+    """A number is an epoch time if it falls in the likely years."""
+    missing: tuple[str, ...]
+    convention: Convention | None
+
+
+class FeatureSpec(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
+    """How the values of features are read. A model and its snapshots keep it.
+
+    The defaults are those of a model that was stored without one. `of` gives a new model's.
+    """
+
+    categorical: tuple[str, ...] = ()
+    exact_ids: bool = False
+    """Whether a categorical integer keeps the digits that a float would round."""
+    time_zone: str = AS_WRITTEN
+    timestamps: tuple[str, ...] = ()
+    epochs: tuple[str, ...] | None = ()
+    """The features that may hold epoch times. None for all that are named like times."""
+    lists: tuple[str, ...] = ()
+    """Only in a snapshot: the fields that came as lists."""
+    missing: tuple[str, ...] = ()
+    conventions: dict[str, Convention] = {}
+    """By column of a file, if it had numbers or dates in a local spelling."""
+
+    def __post_init__(self) -> None:
+        check_time_zone(self.time_zone)
+
+    def __hash__(self) -> int:
+        return hash(self.time_zone)
+
+    @classmethod
+    def of(
+        cls, categorical: Iterable[str] = (), timestamps: Iterable[str] = (), time_zone: Any = None
+    ) -> "FeatureSpec":
+        """From the options of a new model. A `ZoneInfo` will do for its name."""
+        categorical, timestamps = (
+            (names,) if isinstance(names, str) else tuple(sorted(set(map(str, names))))
+            for names in (categorical, timestamps)
+        )
+        for name in set(categorical).intersection(timestamps):
+            raise InputError(f"{shown(name)} cannot be both categorical and a timestamp.")
+        zone = str(time_zone or UTC)
+        return cls(categorical, True, zone, timestamps, () if zone == AS_WRITTEN else None)
+
+    @cached_property
+    def rule(self) -> Callable[[str], FieldRule]:
+        return lru_cache(maxsize=65_536)(self._rule)
+
+    def _rule(self, name: str) -> FieldRule:
+        if split_list_feature(name):  # what is said of a list is settled as it is expanded
+            return FieldRule(name in self.categorical, False, False, (), None)
+        return FieldRule(
+            covers(self.categorical, name),
+            covers(self.timestamps, name),
+            is_named_like_time(name) if self.epochs is None else name in self.epochs,
+            self.missing,
+            self.conventions.get(name),
+        )
+
+
+def check_time_zone(zone: str) -> None:
+    if zone not in (UTC, AS_WRITTEN) and zone not in _time_zones():
+        raise InputError(
+            f"There is no time zone called {shown(zone)}; the nearest is "
+            f"{shown(nearest(zone, _time_zones()))}."
+        )
+
+
+@cache
+def _time_zones() -> set[str]:
+    return zoneinfo.available_timezones() - {"localtime", "Factory"}
+
+
+DEFAULT_READING = FeatureSpec.of()
+
+
+def as_spec(spec: Any) -> FeatureSpec:
+    return (
+        spec if isinstance(spec, FeatureSpec) else FeatureSpec.of(spec) if spec else DEFAULT_READING
+    )
+
+
+def is_named_like_time(name: str) -> bool:
+    """As are `ts`, `eventTime`, `created_at_ms` and `date_of_sale`, but not `response_time`."""
+    words = [word.lower() for word in _WORDS.findall(name)]
+    while words and words[-1] in _UNIT_WORDS:
+        words.pop()
+    first = [word for word in words[:1] if word in ("ts", "timestamp", "date", "datetime")]
+    return not _TIME_WORDS.isdisjoint(first + words[-1:]) and _DURATION_WORDS.isdisjoint(words[-2:])
+
+
+def member_name(name: str, member: str) -> str:
+    return f'{name}["{member}"]'
+
+
+def place_name(name: str, place: int) -> str:
+    return f"{name}[#{place}]"
+
+
+def split_list_feature(feature: str) -> tuple[str, str | int] | None:
+    """The list's name and the member or place, if the feature is named as one of a list's."""
+    if not (match := feature.endswith("]") and _LIST_FEATURE.fullmatch(feature)):
+        return None
+    return match[1], int(match[3]) if match[3] else match[2]
 
 
 @dataclass(frozen=True)
 class RecordSpec:
-    """Names are dotted. In `features`, `ignore` and `categorical`, one may name an object."""
+    """Names are dotted. In the options of `CHOOSING`, one may name an object."""
 
     targets: tuple[str, ...] = ()
     """With any, records are flat. With none, they are envelopes."""
@@ -35,6 +172,11 @@ class RecordSpec:
     model_from_key: bool = False
     task: Literal["regression", "classification"] | None = None
     label_topics: tuple[str, ...] = ()
+    timestamps: tuple[str, ...] = ()
+    time_zone: str | None = None
+    """None if it is not given."""
+    learned: FeatureSpec | None = None
+    """How an existing model read its features. It counts in place of the options for that."""
 
     def __post_init__(self) -> None:
         if len(self.targets) > limits.TARGETS:
@@ -44,8 +186,26 @@ class RecordSpec:
         claimed: dict[str, str] = {}
         for option, name in self.named_fields():
             check_name(name, "name")
-            if option != "--categorical" and claimed.setdefault(name, option) != option:
+            if option not in _TYPING and claimed.setdefault(name, option) != option:
                 raise InputError(f"Both {claimed[name]} and {option} name {shown(name)}.")
+        FeatureSpec.of(self.categorical, self.timestamps, self.time_zone)
+
+    @property
+    def reading(self) -> FeatureSpec:
+        """Without a file's gaps and spellings, which its reader has dealt with before typing."""
+        return _reading(self)
+
+    def continuing(self, learned: FeatureSpec) -> "RecordSpec":
+        """These options for a model that exists. Raises if they would read it another way."""
+        for option, given, own in [
+            ("--categorical", sorted(self.categorical), sorted(learned.categorical)),
+            ("--timestamp", sorted(self.timestamps), sorted(learned.timestamps)),
+            ("--time-zone", [self.time_zone] if self.time_zone else [], [learned.time_zone]),
+        ]:
+            if given and given != own:
+                was = f"with {option} {','.join(own)}" if own else f"without {option}"
+                raise InputError(f"The model learned {was}, and goes on so: leave the option out.")
+        return replace(self, learned=learned)
 
     def named_fields(self) -> list[tuple[str, str]]:
         """Every field that an option names, with that option."""
@@ -54,6 +214,7 @@ class RecordSpec:
             "--features": self.features,
             "--ignore": self.ignore,
             "--categorical": self.categorical,
+            "--timestamp": self.timestamps,
             "--model-field": (self.model_field,),
             "--id-field": (self.id_field,),
             "--weight-field": (self.weight_field,),
@@ -84,11 +245,20 @@ class RecordSpec:
         return "feature" if not self.features or covers(self.features, name) else "ignored"
 
 
+@lru_cache(maxsize=16)  # so that the rules which it has worked out are kept
+def _reading(spec: RecordSpec) -> FeatureSpec:
+    if spec.learned:
+        return msgspec.structs.replace(spec.learned, missing=(), conventions={})
+    return FeatureSpec.of(spec.categorical, spec.timestamps, spec.time_zone)
+
+
 def covers(names: Collection[str], field: str) -> bool:
-    """Whether the field is one of the names, or lies inside an object that is."""
-    if "." not in field:
+    """Whether the field is one of the names, or lies inside an object or a list that is."""
+    if "." not in field and "[" not in field:
         return field in names
-    return any(field == name or field.startswith(f"{name}.") for name in names)
+    return any(
+        field == name or field.startswith((f"{name}.", f'{name}["', f"{name}[#")) for name in names
+    )
 
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:

@@ -1,7 +1,8 @@
 """Types a raw table by the rules of `values`, and finds the rows that break a limit."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,21 @@ from numpy.typing import NDArray
 
 from stream_app.records import limits
 from stream_app.records.batch import Field, Kind, SparseTable
+from stream_app.records.conventions import sentinels, standardize
 from stream_app.records.limits import RecordError, check_name
-from stream_app.records.raw_table import RawTable
-from stream_app.records.spec import covers
-from stream_app.records.values import (
+from stream_app.records.lists import expand_lists
+from stream_app.records.raw_table import RawTable, Values
+from stream_app.records.spec import DEFAULT_READING, UTC, FeatureSpec, FieldRule, as_spec
+from stream_app.records.times import (
+    CALENDAR,
+    LIKELY_EPOCHS,
     TIME_KINDS,
-    category_text,
+    clock_seconds,
+    epochs_clock_seconds,
     moments,
+)
+from stream_app.records.values import (
+    category_text,
     number_text,
     too_many,
     type_target,
@@ -30,16 +39,43 @@ _KINDS: tuple[Kind, ...] = ("number", "category", "boolean", *TIME_KINDS)
 _NUMBER, _CATEGORY, _BOOLEAN, _HOUR = range(4)
 
 
-def type_features(raw: RawTable, faults: Faults, categorical: Collection[str] = ()) -> SparseTable:
-    typing = _Typing(raw, faults)
+def type_features(
+    raw: RawTable, faults: Faults, spec: FeatureSpec = DEFAULT_READING
+) -> SparseTable:
+    spec = as_spec(spec)
+    raw = expand_lists(raw, faults, spec)
+    rules = list(map(spec.rule, raw.names))
+    if spec.missing or spec.conventions:
+        raw = _standardized(raw, rules)
+    typing = _Typing(raw, faults, spec.time_zone)
     _, at, codes, _ = raw.values
-    if categorical:
-        forced = np.array([covers(categorical, name) for name in raw.names], bool)[raw.columns]
+    if any(categorical := [rule.is_categorical for rule in rules]):
+        forced = np.array(categorical)[raw.columns]
         typing.numbers_as_categories(np.flatnonzero(forced & ~np.isnan(typing.values)))
-        typing.apply(category_text, at[forced[at]], codes[forced[at]])
+        as_category = partial(category_text, exact_ids=spec.exact_ids)
+        typing.apply(as_category, at[forced[at]], codes[forced[at]])
         at, codes = at[~forced[at]], codes[~forced[at]]
     typing.apply(type_value, at, codes)
+    for span, chosen in [
+        (CALENDAR, [rule.is_timestamp for rule in rules]),
+        (LIKELY_EPOCHS, [rule.may_be_epoch for rule in rules]),
+    ]:
+        if any(chosen):
+            typing.numbers_as_times(np.flatnonzero(np.array(chosen)[raw.columns]), span)
     return typing.finish("features", limits.FEATURES)
+
+
+def _standardized(raw: RawTable, rules: list[FieldRule]) -> RawTable:
+    numbers, at, codes, others = raw.values
+    pairs, codes = np.unique(
+        raw.columns[at].astype(np.int64) * len(others) + codes, return_inverse=True
+    )
+    cells = (divmod(pair, len(others)) for pair in pairs.tolist())
+    others = [standardize(others[c], rules[n].missing, rules[n].convention) for n, c in cells]
+    for missing in {rule.missing for rule in rules if rule.missing}:
+        marked = np.array([rule.missing == missing for rule in rules])[raw.columns]
+        numbers = np.where(marked & np.isin(numbers, sentinels(missing)), np.nan, numbers)
+    return raw._replace(values=Values(numbers, at, codes, others))
 
 
 def type_targets(raw: RawTable, faults: Faults) -> SparseTable:
@@ -49,10 +85,13 @@ def type_targets(raw: RawTable, faults: Faults) -> SparseTable:
 
 
 class _Typing:
-    """A raw table while it is typed. Each value starts as a number, or as NaN."""
+    """A raw table while it is typed. Each value starts as a number, or as NaN.
 
-    def __init__(self, raw: RawTable, faults: Faults) -> None:
-        self.raw, self.faults = raw, faults
+    Until `finish`, a time is of the kind hour, and its value is the seconds on its clock.
+    """
+
+    def __init__(self, raw: RawTable, faults: Faults, time_zone: str = UTC) -> None:
+        self.raw, self.faults, self.time_zone = raw, faults, time_zone
         numbers = raw.values.numbers
         extremes = (extreme.reduce(numbers, initial=0) for extreme in (np.fmin, np.fmax))
         if max(map(abs, extremes)) > limits.LARGEST_NUMBER:
@@ -60,7 +99,6 @@ class _Typing:
         self.values = numbers
         self.kinds = np.zeros(len(self.values), np.int8)
         self.categories: dict[str, int] = {}
-        self.moments: tuple[NDArray[np.intp], NDArray[np.float64]] | None = None
         self.unusable: list[tuple[int, str, RecordError]] = []
 
     def numbers_as_categories(self, at: NDArray[np.intp]) -> None:
@@ -68,6 +106,14 @@ class _Typing:
         numbers, codes = np.unique(self.values[at], return_inverse=True)
         found = [self._code(number_text(number)) for number in numbers.tolist()]
         self.values[at], self.kinds[at] = np.array(found)[codes], _CATEGORY
+
+    def numbers_as_times(self, at: NDArray[np.intp], span: tuple[int, int]) -> None:
+        """Those that are epoch times within the span."""
+        at = at[self.kinds[at] == _NUMBER]
+        seconds = epochs_clock_seconds(self.values[at], span, self.time_zone)
+        if (found := ~np.isnan(seconds)).any():
+            self._own_values()
+            self.values[at[found]], self.kinds[at[found]] = seconds[found], _HOUR
 
     def apply(
         self, rule: Callable[[Any], Any], at: NDArray[np.intp], codes: NDArray[np.intp]
@@ -78,7 +124,6 @@ class _Typing:
         self._own_values()
         others = self.raw.values.others
         kinds, values = [_NUMBER] * len(others), [np.nan] * len(others)
-        times: list[datetime] = []
         errors: dict[int, RecordError] = {}
         for code in np.flatnonzero(np.bincount(codes)).tolist():
             try:
@@ -89,15 +134,11 @@ class _Typing:
             if type(typed) is str:
                 kinds[code], values[code] = _CATEGORY, self._code(typed)
             elif type(typed) is datetime:
-                kinds[code], values[code] = _HOUR, len(times)
-                times.append(typed)
+                kinds[code], values[code] = _HOUR, clock_seconds(typed, self.time_zone)
             elif typed is not None:
                 kinds[code], values[code] = _BOOLEAN if type(typed) is bool else _NUMBER, typed
-        self.kinds[at] = found = np.array(kinds, np.int8)[codes]
+        self.kinds[at] = np.array(kinds, np.int8)[codes]
         self.values[at] = np.array(values, np.float64)[codes]
-        if times:
-            places = at[found == _HOUR]
-            self.moments = places, moments(times)[self.values[places].astype(np.intp)]
         if errors:
             bad = np.isin(codes, list(errors))
             rows, columns = self.raw.rows_of(at[bad]), self.raw.columns[at[bad]]
@@ -115,15 +156,15 @@ class _Typing:
             fields = tuple(Field(name, "number") for name in names)
             return SparseTable(fields, [], starts, columns, self.values)
         ids, values = columns * len(_KINDS) + self.kinds, self.values
-        if self.moments:
-            # A timestamp's value becomes its hour, and its other parts go in after it.
-            places, parts = self.moments
+        if len(places := np.flatnonzero((self.kinds == _HOUR) & ~np.isnan(values))):
+            # A time's value becomes its hour, and its other parts go in after it.
+            parts = moments(values[places].astype(np.int64))
             values[places] = parts[:, 0]
             later = np.arange(1, len(TIME_KINDS))
             after = np.repeat(places + 1, len(later))
             ids = np.insert(ids, after, (ids[places, None] + later).ravel())
             values = np.insert(values, after, parts[:, 1:].ravel())
-            starts = starts + len(later) * np.searchsorted(np.sort(places), starts)
+            starts = starts + len(later) * np.searchsorted(places, starts)
         used = np.zeros(len(names) * len(_KINDS), bool)
         used[ids] = True
         pairs = (divmod(field, len(_KINDS)) for field in np.flatnonzero(used).tolist())

@@ -88,7 +88,7 @@ class UncheckedBatch:
             unnamed = [row for row in range(size) if not ids or ids[row] is None]
             _refuse(faults, unnamed, RecordError("The label has no id.", "no_id"))
         else:
-            features = type_features(self.features, faults, spec.categorical)
+            features = type_features(self.features, faults, spec.reading)
             batch = Batch(features, targets, _weights(self.metadata.get("weight"), size, faults))
         if labels or not keep_questions:
             _refuse_questions(batch, spec, faults, suggest)

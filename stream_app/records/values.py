@@ -1,24 +1,21 @@
 """What one value means. Each is typed alone, so batching cannot change a result."""
 
-import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache
 from itertools import product
 from numbers import Real
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_app.records import limits
-from stream_app.records.batch import Field, Kind
 from stream_app.records.limits import LARGEST_NUMBER, RecordError, check_name, shown
+from stream_app.records.raw_table import EXACT
+from stream_app.records.times import parse_timestamp
 
 MISSING_MARKERS = frozenset(
     {"NA", "N/A", "n/a", "na", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "?", "-", "--", "–", "—", "."}
@@ -34,11 +31,7 @@ BOOLEANS = {"true": True, "false": False}
 """As a target, text that is a boolean in JSON is that boolean, as "1" is the number 1."""
 
 _NUMBER = re.compile(NUMBER)
-_ZONE = r"(?:Z| ?UTC| ?[+-]\d\d(?::?\d\d)?)?"
-_TIMESTAMP = re.compile(
-    rf"(\d{{4}}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?|\d{{8}}T\d{{4}}(?:\d\d)?)(?:[.,]\d+)?{_ZONE}",
-    re.ASCII,
-)
+_WHOLE = re.compile(r"-?[0-9]+")
 NOT_FINITE = frozenset(
     sign + word
     for sign in ("", "+", "-")
@@ -49,21 +42,6 @@ _WORDS = dict.fromkeys(NOT_FINITE) | {
     for word in ("true", "false")
     for letters in product(*zip(word, word.upper(), strict=True))
 }
-_EPOCH = date(1970, 1, 1).toordinal()
-_PLAIN_NUMBERS = frozenset({float, int, np.float64})
-
-
-class Moment(NamedTuple):
-    """The parts of a timestamp, by the clock as written. `batch.Kind` defines each."""
-
-    hour: float
-    weekday: float
-    day: float
-    month: float
-    date: float
-
-
-TIME_KINDS: tuple[Kind, ...] = ("hour", "weekday", "day", "month", "date")
 
 
 def type_value(value: Any) -> float | str | datetime | None:
@@ -71,7 +49,7 @@ def type_value(value: Any) -> float | str | datetime | None:
     if type(value) is str and len(value) <= limits.CATEGORY_LENGTH:  # the common cases first
         if value[:1] not in "0123456789+-.":
             return _WORDS.get(value, value)
-        if at := _timestamp(value):
+        if at := parse_timestamp(value):
             return at
     if type(value) is datetime:
         return value
@@ -102,9 +80,16 @@ def number_text(number: float) -> str:
     return str(int(number)) if number.is_integer() and abs(number) < 1e21 else repr(number)
 
 
-def category_text(value: Any) -> str | None:
-    """A value of a feature that is known to be categorical."""
+def category_text(value: Any, exact_ids: bool = True) -> str | None:
+    """A value of a categorical feature. With `exact_ids`, a long integer keeps all its digits."""
     typed = type_value(value)
+    if (
+        exact_ids
+        and isinstance(typed, float)
+        and abs(typed) >= EXACT
+        and _WHOLE.fullmatch(str(value))
+    ):
+        return str(value)
     if isinstance(typed, datetime):
         return str(plain(value))
     return number_text(typed) if isinstance(typed, float) else typed
@@ -131,38 +116,14 @@ def plain(value: Any) -> float | str | bool | None:
             return None
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas' gaps, without importing it
         return None
+    if type(value).__name__ in ("Interval", "Period"):  # pandas' too, as it writes them to CSV
+        return str(value)
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, timedelta):
         return value.total_seconds()
     names: dict[type, str] = {list: "an array", dict: "an object", bytes: "raw bytes"}
     raise RecordError(names.get(type(value), f"a value of type {type(value).__name__}"))
-
-
-def _timestamp(text: str) -> datetime | None:
-    match = _TIMESTAMP.fullmatch(text)
-    try:
-        return datetime.fromisoformat(match[1]) if match else None
-    except ValueError:
-        return None
-
-
-def moment(at: datetime) -> Moment:
-    return _parts(at.toordinal(), at.month, at.day, at.hour, at.minute, at.second)
-
-
-def moments(times: Sequence[datetime]) -> NDArray[np.float64]:
-    """A row for each one's moment."""
-    fields = map(attrgetter, ("month", "day", "hour", "minute", "second"))
-    readers: list[Any] = [datetime.toordinal, *fields]
-    clock = (np.fromiter(map(read, times), np.int64, len(times)) for read in readers)
-    return np.column_stack(_parts(*clock))
-
-
-def _parts(ordinal: Any, month: Any, day: Any, hour: Any, minute: Any, second: Any) -> Moment:
-    return Moment(
-        hour + minute / 60 + second / 3600, (ordinal - 1) % 7, day, month, ordinal - _EPOCH
-    )
 
 
 def unusable(name: str, error: RecordError) -> RecordError:
@@ -181,59 +142,20 @@ def as_dict(record: Any) -> dict[Any, Any]:
 
 
 def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict[Any, Any]:
-    """Nested objects under dotted names."""
+    """Nested objects under dotted names. Of two values under one name, the last counts."""
     if depth > limits.NESTING:
         raise RecordError(f"The record nests more than {limits.NESTING} objects deep.", "too_deep")
     check_name(prefix, "name")  # early, since every field below would repeat it
-    flat = {}
+    flat: dict[Any, Any] = {}
     for key, value in record.items():
+        name = f"{prefix}{key}"
         if isinstance(value, dict):
-            flat.update(flatten(value, f"{prefix}{key}.", depth + 1))
-        else:
-            flat[f"{prefix}{key}"] = value
+            inner = flatten(value, f"{name}.", depth + 1)
+            flat |= inner | {k: flat[k] for k in flat.keys() & inner.keys() if inner[k] is None}
+        elif value is not None or name not in flat:  # a null is the same as no value
+            flat[name] = value
     return flat
-
-
-def type_record(
-    record: Mapping[Any, Any], categorical: Collection[str] = ()
-) -> tuple[tuple[Field, ...], list[Any]]:
-    """One record's fields, and for each a number or a category. Missing values are left out."""
-    values = list(record.values())
-    if _PLAIN_NUMBERS.issuperset(map(type, values)) and not categorical:
-        try:
-            if math.hypot(*values) <= LARGEST_NUMBER:  # false if any is NaN
-                return _number_fields(*record), values
-        except OverflowError:
-            pass
-    fields: list[Field] = []
-    values = []
-    for name, value in flatten(record).items():
-        try:
-            typed = category_text(value) if name in categorical else type_value(value)
-        except RecordError as error:
-            raise unusable(name, error) from None
-        if isinstance(typed, datetime):
-            fields += [_field(name, kind) for kind in TIME_KINDS]
-            values += moment(typed)
-        elif typed is not None:
-            fields.append(_field(name, "category" if isinstance(typed, str) else "number"))
-            values.append(typed)
-    if len(fields) > limits.FEATURES and len({name for name, _ in fields}) > limits.FEATURES:
-        raise too_many("features", limits.FEATURES)
-    return tuple(fields), values
 
 
 def too_many(what: str, limit: int) -> RecordError:
     return RecordError(f"The record has more than {limit:,} {what}.", f"too_many_{what}")
-
-
-@lru_cache(maxsize=8192)
-def _field(name: str, kind: Kind) -> Field:
-    return Field(check_name(name, "name"), kind)
-
-
-@lru_cache(maxsize=64)
-def _number_fields(*names: Any) -> tuple[Field, ...]:
-    if len(names) > limits.FEATURES:
-        raise too_many("features", limits.FEATURES)
-    return tuple(_field(str(name), "number") for name in names)

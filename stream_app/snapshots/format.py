@@ -27,11 +27,12 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from stream_app.records.batch import Kind
+from stream_app.records.spec import FeatureSpec
 from stream_app.records.task import Class as Class
 from stream_app.records.task import Task as Task
 from stream_app.snapshots.health import Health, ModelEvent
 
-FORMAT = 2
+FORMAT = 3
 """The newest format that this release reads."""
 SIZE_LIMIT = 950_000
 """Bytes of JSON in a published snapshot. Kafka's clients stop at a million by default."""
@@ -258,6 +259,8 @@ class Document(Struct, kw_only=True):
     quantile: float | None = None
     """What a regression predicts, if not the mean."""
     sharpness: float | None = None
+    reading: FeatureSpec | None = None
+    """How values become inputs, where that is not as in format 2."""
     inputs: list[Input]
     outputs: list[Output]
     nodes: list[Node]
@@ -267,6 +270,8 @@ class Document(Struct, kw_only=True):
         calibrates = any(output.calibration for output in self.outputs)
         if calibrates or self.boosting or any(source.margin for source in self.inputs):
             self.format = max(self.format, 2)
+        if self.reading is not None:
+            self.format = max(self.format, 3)
 
     def outputs_by_target(self) -> dict[str, list[int]]:
         """The indices of each target's outputs, for the targets that have any."""

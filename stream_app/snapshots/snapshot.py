@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from stream_app.errors import InputError
 from stream_app.records.batch import SparseTable
+from stream_app.records.flags import respell
 from stream_app.records.frames import feature_table, number_matrix
-from stream_app.records.values import type_value
+from stream_app.records.known_features import warn_unused
+from stream_app.records.spec import FeatureSpec
 from stream_app.snapshots import checks
 from stream_app.snapshots.answers import Answer, Answerer, Scored, TargetAnswers
 from stream_app.snapshots.boosted.walk import BoostedWalker
@@ -23,6 +25,9 @@ from stream_app.snapshots.exports.rules import to_rules
 from stream_app.snapshots.exports.sql import to_sql
 from stream_app.snapshots.exports.svg import to_svg
 from stream_app.snapshots.format import Document
+from stream_app.snapshots.reading import with_reading
+from stream_app.snapshots.record_reader import RecordReader
+from stream_app.snapshots.tables import check_table
 from stream_app.snapshots.walk import Walker
 
 if TYPE_CHECKING:
@@ -75,23 +80,39 @@ class Snapshot:
         """Its key on the snapshots topic."""
         return f"{self.learner}/{self.model}"
 
-    @cached_property
+    @property
     def features(self) -> list[str]:
-        return list(dict.fromkeys(source.name for source in self.inputs))
+        """The fields of a record that it reads."""
+        return list(self._reader.known.forms)
+
+    @property
+    def reading(self) -> FeatureSpec:
+        """How the values of those fields are read."""
+        return self._reader.spec
 
     @cached_property
     def categorical(self) -> frozenset[str]:
-        """Features whose every value is a category, as after `--categorical`.
+        """Features whose every value is a category, as after `--categorical`."""
+        return frozenset(name for name in self.features if self.reading.rule(name).is_categorical)
 
-        Only such a feature can have a category that spells a number or a timestamp.
-        """
-        known = self.document.categories()
-        return frozenset(name for name in known if any(map(_spells_a_value, known[name])))
+    @property
+    def text_features(self) -> list[str]:
+        """Those that held nothing but text."""
+        forms = self._reader.known.forms
+        return [x for x in forms if forms[x] == ["categories"] and x not in self.categorical]
+
+    def with_reading(self, spec: FeatureSpec) -> "Snapshot":
+        """The same tree, remembering that its training data was read in this way."""
+        return Snapshot(with_reading(self.document, spec))
+
+    def unread(self, x: Record) -> dict[str, str]:
+        """By field, why the model does not use it: it is no feature, or its value does not suit."""
+        return self._reader.unread(x)
 
     def predict_one(self, x: Record) -> Any:
         """A number or a class."""
         walker = self._walker
-        inputs = walker.read(x)
+        inputs = self._reader.read(x)
         scores = walker.score(inputs, walker.descend(inputs))
         if calibrate := self._only_number:
             return calibrate(scores[0])
@@ -99,7 +120,7 @@ class Snapshot:
 
     def answer_one(self, x: Record) -> Answer:
         """The prediction with its interval or its probabilities."""
-        inputs = self._walker.read(x)
+        inputs = self._reader.read(x)
         end = self._walker.descend(inputs)
         return self._answerer.answer(inputs, end, self._walker.score(inputs, end))
 
@@ -110,7 +131,7 @@ class Snapshot:
         return self.answer_one(x).probabilities
 
     def explain(self, x: Record) -> Explanation:
-        return explain(self.document, self._walker, self._answerer, self._walker.read(x))
+        return explain(self.document, self._walker, self._answerer, self._reader.read(x))
 
     def predict(self, X: Any) -> NDArray:
         """An answer per row of a frame, array or list of dicts; (rows, targets) for several."""
@@ -138,8 +159,13 @@ class Snapshot:
         regresses = self.task == "regression"
         return None if regresses else self._answerer.by_target(self._answerer.classes)
 
-    def predict_cells(self, cells: SparseTable, intervals: bool = True) -> dict[str, TargetAnswers]:
-        """Each target's answers, for rows that are already typed."""
+    def predict_cells(
+        self, cells: SparseTable, intervals: bool = True, notes: list[str] | None = None
+    ) -> dict[str, TargetAnswers]:
+        """Each target's answers, for typed rows. `notes` gains what cannot be used, once each."""
+        cells = respell(cells, self._reader.flags)
+        if notes is not None:
+            notes += [each for each in self._reader.known.mismatches(cells) if each not in notes]
         return self._answerer.answers(self._packed.score_cells(cells, intervals))
 
     def export(
@@ -154,7 +180,7 @@ class Snapshot:
         """As "sql" (see `table`, `dialect`, `keep`), "dot" or "svg" (`max_nodes`), or "rules"."""
         match to:
             case "sql":
-                return to_sql(self.document, self.categorical, table, dialect, keep)
+                return to_sql(self.document, table, dialect, keep)
             case "dot":
                 return to_dot(self.document, max_nodes)
             case "svg":
@@ -179,10 +205,14 @@ class Snapshot:
         return to_svg(self.document, NOTEBOOK_NODES)
 
     @cached_property
+    def _reader(self) -> RecordReader:
+        return RecordReader(self.document)
+
+    @cached_property
     def _walker(self) -> Walker:
         if self.boosting:
-            return BoostedWalker(self.document, self.boosting, self.categorical)
-        return Walker(self.document, self.categorical)
+            return BoostedWalker(self.document, self.boosting)
+        return Walker(self.document)
 
     @cached_property
     def _packed(self) -> "PackedTree":
@@ -205,14 +235,13 @@ class Snapshot:
         return self._answerer.calibrators[0] if is_one else None
 
     def _score_table(self, X: Any, intervals: bool = False) -> Scored:
-        if not self.categorical and (numbers := number_matrix(X)):
+        reader = self._reader
+        numbers = number_matrix(X)
+        if numbers and reader.takes_as_numbers(numbers[0]):
+            check_table(X, (), reader.known, self.learner)
             return self._packed.score_numbers(*numbers, intervals)
-        cells = feature_table(X, self.categorical, set(self.features))
+        cells = respell(feature_table(X, self.reading, reader.names), reader.flags)
+        check_table(X, cells.fields, reader.known, self.learner)
+        for sentence in reader.known.mismatches(cells):
+            warn_unused(sentence)
         return self._packed.score_cells(cells, intervals)
-
-
-def _spells_a_value(text: str) -> bool:
-    try:
-        return text[:1] in "+-.0123456789" and not isinstance(type_value(text), str | None)
-    except InputError:
-        return False

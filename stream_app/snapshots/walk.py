@@ -1,81 +1,22 @@
 """Steps 1 to 3 of the format's rules for one record, in plain Python. `kernel` takes many."""
 
-import math
 from bisect import bisect_left
-from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime
-from operator import itemgetter
 from typing import Any
 
-from stream_app.records.limits import LARGEST_NUMBER, RecordError
-from stream_app.records.values import as_dict, category_text, flatten, moment, type_value, unusable
 from stream_app.snapshots.format import Document, Node, limits
-
-_NUMBERS = frozenset({float, int})
-_EXACT = 2.0**53
-"""Up to this size an integer equals its float."""
-
-Inputs = Sequence[Any]
-"""A record as the tree sees it: per input a number, a category, or None if it is missing."""
+from stream_app.snapshots.record_reader import Inputs as Inputs
 
 
 class Walker:
     """Reads the document in place and prepares a node on first use, so it is quick to create."""
 
-    def __init__(self, document: Document, categorical: Collection[str]) -> None:
-        self._nodes, self._categorical = document.nodes, categorical
-        self._slots: dict[str, dict[str, int]] = {}
-        for index, source in enumerate(document.inputs):
-            self._slots.setdefault(source.name, {})[source.kind] = index
-        self._number_slots = {
-            name: slots["number"]
-            for name, slots in self._slots.items()
-            if "number" in slots and name not in categorical
-        }
-        all_numbers = len(self._number_slots) == len(document.inputs) > 1
-        self._pick_numbers = itemgetter(*self._number_slots) if all_numbers else None
+    def __init__(self, document: Document) -> None:
+        self._nodes = document.nodes
         self._routes: dict[int, dict[str, int]] = {}
         self._models: dict[int, list[_LinearModel]] = {}
         self._outputs = [(output.offset, *limits(output)) for output in document.outputs]
         self._ranges = [limits(source) for source in document.inputs]
         self._effects = [(i, x.effects) for i, x in enumerate(document.inputs) if x.effects]
-
-    def read(self, record: Mapping[Any, Any]) -> Inputs:
-        """Types the fields that the tree reads. Others may hold anything."""
-        if self._pick_numbers and type(record) is dict:
-            try:  # the common case of a number for every input needs no loop
-                numbers = self._pick_numbers(record)
-                if _NUMBERS.issuperset(map(type, numbers)) and math.hypot(*numbers) <= _EXACT:
-                    return numbers
-            except (KeyError, OverflowError):
-                pass
-        inputs: list[Any] = [None] * len(self._ranges)
-        number_slot, least, most = self._number_slots.get, -LARGEST_NUMBER, LARGEST_NUMBER
-        for name, value in (record if type(record) is dict else as_dict(record)).items():
-            slot = number_slot(name)
-            if slot is not None and (type(value) is float or type(value) is int):
-                if value >= least and value <= most:
-                    inputs[slot] = value + 0.0
-            elif isinstance(value, dict) or type(name) is not str:
-                for dotted, inner in flatten({name: value}).items():
-                    if dotted in self._slots:
-                        self._read_field(dotted, inner, inputs)
-            elif name in self._slots:
-                self._read_field(name, value, inputs)
-        return inputs
-
-    def _read_field(self, name: str, value: Any, inputs: list[Any]) -> None:
-        try:
-            typed = category_text(value) if name in self._categorical else type_value(value)
-        except RecordError as error:
-            raise unusable(name, error) from None
-        slots = self._slots[name]
-        if type(typed) is datetime:
-            parts = moment(typed)
-            for kind, slot in slots.items():
-                inputs[slot] = getattr(parts, kind, None)
-        elif (kind := "category" if type(typed) is str else "number") in slots:
-            inputs[slots[kind]] = typed
 
     def descend(self, inputs: Inputs) -> int:
         """The node at which the record ends."""

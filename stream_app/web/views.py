@@ -4,7 +4,7 @@ import math
 from datetime import datetime, timedelta
 from typing import Any
 
-from stream_app.records.values import TIME_KINDS
+from stream_app.records.times import TIME_KINDS
 from stream_app.snapshots.answers import typical
 from stream_app.snapshots.exports.rules import node_rule
 from stream_app.snapshots.format import Document

@@ -71,7 +71,7 @@ def test_in_a_flat_record_no_name_is_special(listed):
         ({"km": 1, "minutes": 1e200}, "no_target", "'minutes'"),
         (GOOD | {"w": -1}, "bad_weight", "not -1"),
         (GOOD | {"w": "heavy"}, "bad_weight", "'heavy'"),
-        (GOOD | {"tags": [1]}, "bad_value", "'tags' holds an array"),
+        (GOOD | {"tags": [[1]]}, "bad_value", "'tags' holds a list with an array"),
         (GOOD | nested(limits.NESTING + 1), "too_deep", "16"),
         (GOOD | {"n" * 251: 1}, "too_long", "250 characters"),
         (GOOD | {"note": "x" * 10_001}, "too_long", "'note'"),

@@ -16,13 +16,12 @@ from stream_app.errors import InputError
 from stream_app.records import limits
 from stream_app.records.batch import Batch
 from stream_app.records.frames import feature_table, table_batch, to_batch
+from stream_app.records.one_record import type_feature, type_record
+from stream_app.records.spec import FeatureSpec
+from stream_app.records.times import Moment
 from stream_app.records.values import (
-    Moment,
     category_text,
-    moment,
-    type_record,
     type_target,
-    type_value,
 )
 
 THURSDAY = Moment(hour=13.5, weekday=3, day=2, month=1, date=18263)
@@ -39,7 +38,7 @@ THURSDAY = Moment(hour=13.5, weekday=3, day=2, month=1, date=18263)
         *[(gap, None) for gap in (None, "", math.nan, math.inf, "NaN", "-Infinity", pd.NA, pd.NaT)],
         *[(huge, None) for huge in (1e200, -1e101, 10**400, "1e999")],
         *[(true, "true") for true in (True, np.True_, "TRUE", "True")],
-        ("2020-01-02T13:30:00.9+09:00", THURSDAY),
+        ("2020-01-02T22:30:00.9+09:00", THURSDAY),
         ("2020-01-02 13:30", THURSDAY),
         ("20200102T133000", THURSDAY),
         (dt.datetime(2020, 1, 2, 13, 30), THURSDAY),
@@ -48,8 +47,7 @@ THURSDAY = Moment(hour=13.5, weekday=3, day=2, month=1, date=18263)
     ],
 )
 def test_a_value_is_typed_alone(value, typed):
-    found = type_value(value)
-    assert (moment(found) if isinstance(found, dt.datetime) else found) == typed
+    assert type_feature("a", value, FeatureSpec.of()) == typed
 
 
 def test_targets_keep_their_type():
@@ -114,9 +112,11 @@ def test_frames_give_what_their_records_give(frame):
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
-def test_a_frames_timestamps_are_read_by_their_own_clock(frame):
+def test_a_frames_timestamps_keep_their_zone(frame):
     table = pd.DataFrame({"t": pd.to_datetime(["2020-01-02 13:30"]).tz_localize("Asia/Tokyo")})
-    assert tuple(feature_table(frame(table)).row(0).values()) == THURSDAY
+    for zone, hour in [("as-written", 13.5), ("UTC", 4.5), ("Europe/Oslo", 5.5)]:
+        typed = feature_table(frame(table), FeatureSpec.of(time_zone=zone))
+        assert tuple(typed.row(0).values()) == THURSDAY._replace(hour=hour)
 
 
 def test_columns_and_targets_get_names():
@@ -136,7 +136,7 @@ def test_columns_and_targets_get_names():
         (lambda: to_batch(np.eye(2), [1, 2], [1, -1]), "not negative"),
         (lambda: to_batch(np.ones(3)), "2-D array"),
         (lambda: to_batch({"a": 1}), "not one record"),
-        (lambda: to_batch([{"a": 1}, {"a": [1]}]), "Row 1: The field 'a' holds an array"),
+        (lambda: to_batch([{"a": 1}, {"a": [[1]]}]), "Row 1: The field 'a' holds a list with an"),
         (lambda: to_batch(np.ones((1, limits.FEATURES + 1))), "more than 2,000 features"),
         (lambda: type_record(dict.fromkeys(range(limits.FEATURES + 1), 1.0)), "2,000 features"),
         (lambda: table_batch([{"price": 1, "a": 2}], ["prize"]), "nearest is 'price'"),

@@ -2,14 +2,11 @@ import contextlib
 import copy
 import json
 import random
-import shutil
-import subprocess
 from pathlib import Path
 
 import jsonschema
 import msgspec
 import numpy as np
-import playwright
 import pytest
 
 from stream_app.errors import InputError, NewerFormatError
@@ -17,6 +14,7 @@ from stream_app.snapshots.format import Document
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.snapshots.text import draw_tree
 from stream_app.web.views import tree_view
+from tests.snapshots.javascript import javascript_answers
 from tests.snapshots.made_up import (
     ODD_TEXT,
     calibrated_trips,
@@ -144,17 +142,8 @@ def test_the_javascript_example_predicts_what_python_does(case):
     records = records + [dict.fromkeys(snapshot.features, value) for value in odd]
     records += [x | {name: value} for x, value in zip(records, odd, strict=False) for name in x]
     records.append({"pickup": {"zone": 1.7e9 + 70}})
-    script = f"""
-        import {{ json }} from "node:stream/consumers";
-        import {{ predictor }} from {json.dumps((DOCS / "predict.mjs").as_uri())};
-        const [snapshot, records] = await json(process.stdin);
-        console.log(JSON.stringify(records.map(predictor(snapshot))));
-    """
-    node = shutil.which("node") or Path(playwright.__file__).parent / "driver" / "node"
-    given = msgspec.json.encode([snapshot.document, records])
     jsonschema.validate(json.loads(snapshot.to_json()), SCHEMA)
-    output = subprocess.check_output([node, "--input-type=module", "-e", script], input=given)
-    for record, answers in zip(records, json.loads(output), strict=True):
+    for record, answers in zip(records, javascript_answers(snapshot, records), strict=True):
         for target, answer in answers.items():
             prediction, interval, shares = (
                 part[target] if len(snapshot.targets) > 1 and part else part

@@ -143,7 +143,8 @@ class Conventions:
     def rewrite(self, scanned: Scanned, final: bool) -> tuple[RawTable, Faults]:
         """Raises AmbiguousError until enough has been scanned."""
         raw = scanned.parsed.raw
-        kinds = [self.columns[name].kind for name in raw.names]
+        texts = self.layout.text_columns
+        kinds = ["text" if name in texts else self.columns[name].kind for name in raw.names]
         resolved: dict[int, str] = {}
         others, strays = [], []
         for index, cell, line in zip(scanned.columns, scanned.cells, scanned.lines, strict=True):

@@ -34,6 +34,8 @@ class FileLayout:
     missing: tuple[str, ...] = ()
     conventions: Mapping[str, str] = field(default_factory=dict)
     """How a model's training data wrote each column, for cells that the column leaves open."""
+    text_columns: frozenset[str] = frozenset()
+    """Those that held text in that data, where a marker such as NA was a category."""
 
     def __post_init__(self) -> None:
         quote = '"' if self.quote is None else self.quote

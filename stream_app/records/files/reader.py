@@ -6,7 +6,10 @@ import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from msgspec import structs
 
 from stream_app.errors import InputError
 from stream_app.records import limits
@@ -20,7 +23,7 @@ from stream_app.records.limits import shown
 from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable
 from stream_app.records.rows import Refusal, Rows, in_order
-from stream_app.records.spec import CHOOSING, RecordSpec, nearest
+from stream_app.records.spec import CHOOSING, FeatureSpec, RecordSpec, nearest
 from stream_app.records.typing import Faults
 from stream_app.records.unchecked import UncheckedBatch
 
@@ -59,6 +62,9 @@ class FileReader:
 
         Unless `typed`, features are only checked, and a chunk's `rows` may come without them.
         """
+        if learned := spec.learned:
+            missing = tuple(dict.fromkeys(layout.missing + learned.missing))
+            layout = replace(layout, missing=missing, conventions=learned.conventions)
         self.spec, self.layout = spec, layout
         self.keep_questions, self.strict, self.typed = keep_questions, strict, typed
         self.parts = find_parts(paths, {name for _, name in spec.named_fields()})
@@ -88,6 +94,12 @@ class FileReader:
     def conventions(self) -> dict[str, str]:
         """Once all is read: the decimal mark or date order of each feature in a local spelling."""
         return self._conventions.of_features()
+
+    @property
+    def reading(self) -> FeatureSpec:
+        """How the features have been read so far, for a model to remember."""
+        found: dict[str, Any] = {**self.layout.conventions, **self.conventions}
+        return structs.replace(self.spec.reading, missing=self.layout.missing, conventions=found)
 
     def __iter__(self) -> Iterator[Chunk]:
         waiting: deque[Scanned] = deque()

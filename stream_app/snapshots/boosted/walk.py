@@ -1,7 +1,5 @@
 """A boosted model's scores for one record."""
 
-from collections.abc import Collection
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,10 +11,8 @@ from stream_app.snapshots.walk import Inputs, Walker
 
 
 class BoostedWalker(Walker):
-    def __init__(
-        self, document: Document, boosting: Boosting, categorical: Collection[str]
-    ) -> None:
-        super().__init__(document, categorical)
+    def __init__(self, document: Document, boosting: Boosting) -> None:
+        super().__init__(document)
         self.boosting, self._trees = boosting, BoostedTrees(boosting)
         self.stream_calibrators = [calibrator(output) for output in document.outputs]
         self._limits = [limits(output) for output in document.outputs]

@@ -1,7 +1,7 @@
 """The format's rules as one SELECT. It joins nothing, so every row gives exactly one."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from stream_app.errors import InputError
 from stream_app.snapshots.conditions import Condition, branches
@@ -13,9 +13,7 @@ from stream_app.snapshots.format import Class, Document, limits
 from stream_app.snapshots.outline import Outline, spell_class
 
 
-def to_sql(
-    document: Document, categorical: Collection[str], table: str, dialect: str, keep: Sequence[str]
-) -> str:
+def to_sql(document: Document, table: str, dialect: str, keep: Sequence[str]) -> str:
     if dialect not in DIALECTS:
         raise InputError(f"The dialects are {', '.join(DIALECTS)}, not {dialect!r}.")
     sql = DIALECTS[dialect]
@@ -33,7 +31,7 @@ def to_sql(
     if document.boosting:
         boosting = BoostingWriter(document, document.boosting, sql)
         used, steps = sorted(boosting.inputs_used().union(used)), boosting.steps(used, steps)
-    steps = typing_steps(document, used, categorical, sql) | steps
+    steps = typing_steps(document, used, sql) | steps
     if not answers:
         raise InputError("This model has learned nothing yet, so there is no query to write.")
 
@@ -41,6 +39,11 @@ def to_sql(
     kept = [f"source.{sql.name(name)}" for name in keep]
     clauses = []
     for name, columns in steps.items():
+        if len(columns) + len(keep) > sql.most_columns:
+            raise InputError(
+                f"The query would need {len(columns) + len(keep):,} columns, and {dialect} allows "
+                f"{sql.most_columns:,}; duckdb has no such limit."
+            )
         if columns:
             carried = {f"k{place}": column for place, column in enumerate(kept)}
             query = _select((carried | columns).items(), f"{source} {sql.fence}".strip())
