@@ -33,7 +33,7 @@ def kafka(request):
     if docker_answers():
         from testcontainers.community.kafka import KafkaContainer
 
-        request.config.stash[BROKER_USED] = f"testcontainers' KafkaContainer, {IMAGE}"
+        note_broker(request.config, f"testcontainers' KafkaContainer, {IMAGE}")
         container = KafkaContainer(IMAGE).with_kraft()
         container.with_env("KAFKA_AUTO_CREATE_TOPICS_ENABLE", "false")
         container.with_env("KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR", "1")
@@ -41,7 +41,7 @@ def kafka(request):
         request.addfinalizer(container.stop)
         yield container.start(timeout=120).get_bootstrap_server()
     else:
-        request.config.stash[BROKER_USED] = f"Apache's {KAFKA_VERSION} jars (no Docker engine)"
+        note_broker(request.config, f"Apache's {KAFKA_VERSION} jars (no Docker engine)")
         with LocalKafka() as local:
             yield local.bootstrap_servers
 
@@ -110,6 +110,24 @@ def pytest_configure():
     # A developer's own settings must not point the tests at a cluster that matters.
     for name in [name for name in os.environ if name.startswith("TREEWIRE_")]:
         del os.environ[name]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests with servers run in turn in one process: side by side they would race for ports."""
+    for item in items:
+        if item.get_closest_marker("kafka") or item.get_closest_marker("outside"):
+            item.add_marker(pytest.mark.xdist_group("servers"))
+
+
+def note_broker(config, used):
+    config.stash[BROKER_USED] = used
+    getattr(config, "workeroutput", {})["broker"] = used  # pytest-xdist's way to its main process
+
+
+def pytest_testnodedown(node):
+    if used := getattr(node, "workeroutput", {}).get("broker"):
+        note_broker(node.config, used)
 
 
 def pytest_terminal_summary(terminalreporter, config):

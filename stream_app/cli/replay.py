@@ -1,7 +1,7 @@
 """Feeds a file's rows to their models as the job would, with labels at once or late."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -137,9 +137,7 @@ class Replay:
                     outcome.note(block.offsets[step.asked] - first, said)
 
     def named(self, rows: Rows) -> Rows:
-        if not self.only_model:
-            return rows
-        return replace(rows, models=[self.only_model], model_codes=0 * rows.model_codes)
+        return rows.for_model(self.only_model) if self.only_model else rows
 
     def _columns(self, answers: Answers) -> dict[str, list[Any]]:
         columns = dict(answers.predictions)

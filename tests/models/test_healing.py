@@ -1,5 +1,7 @@
 """Nothing that a producer sends for a while damages a model for good."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -21,6 +23,11 @@ def error_after(before, stream, *damage, **settings):
         assert not model.learn(to_batch(*rows)).refused
     (x, y), snapshot = stream(5000, seed=3), model.snapshot()
     return np.sqrt(np.mean((snapshot.predict(x) - y) ** 2)), snapshot
+
+
+@cache
+def undamaged(before, stream, boost):
+    return error_after(before, stream, boost=boost)
 
 
 def prices(rows, seed):
@@ -87,7 +94,7 @@ DAMAGE = {
 @pytest.mark.parametrize("name", DAMAGE)
 def test_the_error_comes_back_to_an_undamaged_twins(name, stream, before):
     error, snapshot = error_after(before, stream, DAMAGE[name](stream))
-    twin_error, twin = error_after(before, stream)
+    twin_error, twin = undamaged(before, stream, LearnerSettings().boost)
     assert error < 1.1 * twin_error
     assert len(snapshot.inputs) < 64 and snapshot.metrics.recent.mae < 1.3 * twin.metrics.recent.mae
 
