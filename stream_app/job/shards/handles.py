@@ -90,6 +90,7 @@ class ModelHandle:
         self.behind = False
         """It failed and lost its unsaved rows. It takes no more until the shard has rewound."""
         self.managed: ManagedModel | None = None
+        self._memory = 0
         self.used_at = time.monotonic()
         self.gap = 0.0
         """Seconds between the last two times that it learned."""
@@ -112,7 +113,10 @@ class ModelHandle:
 
     @property
     def memory(self) -> int:
-        return self.managed.memory if self.managed else 0
+        """As it was when the model last learned, since adding it up takes a while."""
+        if self.managed and not self._memory:
+            self._memory = self.managed.memory
+        return self._memory if self.managed else 0
 
     @property
     def is_pending(self) -> bool:
@@ -135,7 +139,7 @@ class ModelHandle:
                 managed = self._load()
                 managed.learn(block, rows, now, outputs)
                 self.version, self._due = managed.version, managed.due
-                self._options = self._factory.options
+                self._options, self._memory = self._factory.options, 0
         if self.behind:
             return
         if self.set_aside:
@@ -159,7 +163,7 @@ class ModelHandle:
             text = managed.obey(command, model, outputs)
             self.managed, self.version, self._due = managed, managed.version, managed.due
             self.offset, self._options, self.set_aside = offset + 1, self._factory.options, None
-            self.changed, self.published, self.deleted = True, False, False
+            self.changed, self.published, self.deleted, self._memory = True, False, False, 0
             return text
         raise RefusedError(f"It failed, and is set aside: {self.set_aside}")
 
@@ -232,7 +236,7 @@ class ModelHandle:
         if self.managed is None:
             parts = self._checkpoints.read(self._saved) if self._saved else {}
             self.managed = self._factory.load(parts) if parts else self._create()
-            self.managed.version = self.version
+            self.managed.version, self._memory = self.version, 0
         return self.managed
 
     def _create(self) -> ManagedModel:
