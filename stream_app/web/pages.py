@@ -1,14 +1,12 @@
-"""The dashboard and the OpenAPI page. What is under /dashboard is theirs, and no stable API."""
+"""The pages and their files: the dashboard, and the description of the API."""
 
-import asyncio
 from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from stream_app.web.openapi import describe_api
-from stream_app.web.requests import RefusedError, find_snapshot, respond, whole_number
-from stream_app.web.views import rule_view, tree_view
+from stream_app.web.requests import respond
 
 _ASSETS = Path(__file__).parent / "assets"
 _TYPES = {
@@ -43,17 +41,3 @@ for asset in _ASSETS.iterdir():
 @routes.get("/openapi.json")
 async def openapi(request: web.Request) -> web.Response:
     return respond(describe_api())
-
-
-@routes.get("/dashboard/tree")
-async def tree(request: web.Request) -> web.Response:
-    return respond(await asyncio.to_thread(tree_view, find_snapshot(request).document))
-
-
-@routes.get("/dashboard/rule")
-async def node_rule(request: web.Request) -> web.Response:
-    document, index = find_snapshot(request).document, whole_number(request, "node", 0)
-    if index >= len(document.nodes):
-        raise RefusedError(404, f"The tree has no node {index}.")
-    lines = await asyncio.to_thread(rule_view, document, index)
-    return respond({"version": document.version, "lines": lines})

@@ -16,6 +16,7 @@ from stream_app.cluster.connection import Connection
 from stream_app.cluster.subscription import follow
 from stream_app.errors import TreewireError
 from stream_app.web import api, pages
+from stream_app.web.dashboard import routes as dashboard
 from stream_app.web.limits import CAPACITY, IDLE_SECONDS, Capacity
 from stream_app.web.metrics import ModelMetrics
 from stream_app.web.requests import STORE, refusals
@@ -36,6 +37,7 @@ async def listen(
         middlewares=[refusals(names if is_private else None), capacity.middleware]
     )
     app[STORE], app[CAPACITY] = store, capacity
+    dashboard.add_to(app)
     app.add_routes(
         [*api.routes, *pages.routes, web.get("/metrics", make_aiohttp_handler(registry))]
     )

@@ -1,70 +1,94 @@
-// A model's error over its stream, beside the naive baselines.
+// A model's error over time, beside its baseline, with what happened to it.
 
-import { html, remark, svg } from "./elements.js";
-import { compact, measures, whole } from "./numbers.js";
+import { html, inPercent, remark } from "./elements.js";
+import { compact, count, dateAndTime, measures } from "./numbers.js";
+import { line, placed, plot, roundTicks, scale } from "./plot.js";
+import { LEARNERS } from "./words.js";
 
-const MARGIN = { left: 44, right: 14, top: 8, bottom: 22 };
+const TICKS = 5;
+const [MINUTE, HOUR, DAY] = [60e3, 3600e3, 86400e3];
+const STEPS = [1e3, 5e3, 15e3, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY, 2 * DAY, 7 * DAY, 14 * DAY, 28 * DAY, 91 * DAY, 365 * DAY];
 
-export function drawErrors(card, { metrics, drifts }) {
-  const [chart, legend] = [card.querySelector(".chart"), card.querySelector(".legend")];
-  const history = metrics.history?.length ? metrics.history : [metrics];
-  const [error] = measures(history.at(-1));
-  const hasLastValue = error?.baseline === "baseline"; // it is known for MAE and the error rate
+export function errorChart({ learners, targets, events, times }) {
+  const [main] = learners;
+  const [measure] = measures(main.history.at(-1));
+  if (!measure) return remark("The chart starts once some predictions have been scored.");
+  // ID3 is scored from one rebuild to the next, which are other stretches.
+  const drawn = learners.filter(({ learner }) => learner !== "id3" || learner === main.learner);
   const series = [
-    { style: "baseline", name: error?.naive, of: (score) => score[error?.baseline] },
-    { style: "last", name: "last value", of: (score) => (hasLastValue ? score.last_value_baseline : null) },
-    { style: "tree", name: `model’s ${error?.name}`, of: (score) => score[error?.field] },
+    ...drawn.map(({ learner, history }) => ({ style: learner, name: LEARNERS[learner], history, field: measure.field })),
+    { style: "baseline", name: "Baseline", history: main.history, field: measure.baseline },
   ]
-    .map((line) => ({ ...line, scores: history.filter((score) => line.of(score) != null) }))
-    .filter((line) => line.scores.length);
-  const keys = [...series].reverse().concat(drifts.length ? { style: "drift", name: "drift" } : []);
-  legend.replaceChildren(...keys.map(({ style, name }) => html("span", { class: style }, name)));
-  if (!series.length) return chart.replaceChildren(remark("No record has been scored yet."));
+    .map((x) => ({ ...x, values: new Map(x.history.filter((score) => score[x.field] != null).map((score) => [score.records, score[x.field]])) }))
+    .filter(({ values }) => values.size);
 
-  const [right, bottom] = [chart.clientWidth - MARGIN.right, chart.clientHeight - MARGIN.bottom];
-  const end = history.at(-1).records || 1;
-  const highest = Math.max(...series.flatMap((line) => line.scores.map(line.of))) || 1;
-  const levels = ticks(highest, 4, Math.ceil);
-  const x = (records = 0) => MARGIN.left + (right - MARGIN.left) * Math.min(records / end, 1);
-  const y = (value) => bottom - ((bottom - MARGIN.top) * value) / levels.at(-1);
-  const points = (line) => {
-    const all = line.scores.map((score) => `${x(score.records)},${y(line.of(score))}`);
-    return all.length > 1 ? all : [`${x(0)},${y(line.of(line.scores[0]))}`, ...all];
-  };
-  const spellLevel = highest >= 1e4 ? compact : error.spell;
-
-  const grid = levels.flatMap((level) => [
-    svg("line", { class: "grid", x1: x(0), x2: right, y1: y(level), y2: y(level) }),
-    svg("text", { x: x(0) - 8, y: y(level) + 4, "text-anchor": "end" }, spellLevel(level)),
-  ]);
-  const axis = ticks(end, 6, Math.floor)
-    .filter(Number.isInteger)
-    .map((at) => svg("text", { x: x(at), y: bottom + 18, "text-anchor": "middle" }, compact(at)));
-  const top = points(series.at(-1));
-  const floor = [top.at(-1), top[0]].map((point) => `${point.split(",")[0]},${bottom}`);
-  const area = svg("polygon", { class: "area", points: [...top, ...floor].join(" ") });
-  const lines = series.map((line) =>
-    svg("polyline", { class: `series ${line.style}`, points: points(line).join(" ") }),
-  );
-  const stretches = history.map((score, place) => {
-    const left = x(history[place - 1]?.records);
-    const known = series.filter((line) => line.of(score) != null);
-    const values = known.map((line) => `${line.name}: ${error.spell(line.of(score))}`);
-    const text = [`up to record ${whole(score.records ?? 0)}`, ...values.reverse()].join("\n");
-    const box = { x: left, width: Math.max(x(score.records) - left, 0), height: bottom };
-    return svg("rect", { class: "stretch", ...box }, svg("title", {}, text));
+  const axis = timeAxis(main, times) ?? recordAxis(main);
+  const highest = Math.max(...series.flatMap(({ values }) => [...values.values()]));
+  const levels = roundTicks(0, highest, 4);
+  const y = scale(0, levels.at(-1));
+  const lines = series.toReversed().map(({ style, values }) => {
+    const points = [...values].map(([records, value]) => [axis.x({ records }), y(value)]);
+    return line(style, points.length > 1 ? points : [[0, points[0][1]], ...points]);
   });
-  const marks = drifts.map(({ records, where }) => {
-    const title = svg("title", {}, `record ${whole(records)}: ${where || "the whole tree"}`);
-    return svg("path", { class: "mark", d: `M${x(records)} ${bottom - 7}l4 7h-8z` }, title);
+  const timesByRecords = new Map(times);
+  const stretches = main.history.map((score, place) => {
+    const [left, right] = [place ? axis.x(main.history[place - 1]) : 0, axis.x(score)];
+    const known = series.filter(({ values }) => values.has(score.records));
+    const values = known.map(({ name, values }) => `${name}: ${measure.spell(values.get(score.records))}`);
+    const title = [`Up to ${when({ ...score, time: timesByRecords.get(score.records) })}`, ...values].join("\n");
+    return html("div", { class: "stretch", title, style: { ...placed(left, 0), width: inPercent(right - left) } });
   });
-  const label = { role: "img", "aria-label": `The ${error.name} by records learned` };
-  chart.replaceChildren(svg("svg", label, grid, axis, area, lines, stretches, marks));
+  const marks = events.map((event) => {
+    const title = `${event.kind} at ${when(event)}: ${event.text}`;
+    return html("div", { class: `mark event ${event.kind}`, title, style: placed(axis.x(event), 0) });
+  });
+  const subject = `${measure.name}${targets.length > 1 ? ", averaged over the targets," : ""} by ${axis.name}`;
+  const keys = [
+    series.map(({ style, name }) => html("span", { class: `key ${style}` }, name)),
+    [...new Set(events.map(({ kind }) => kind))].map((kind) => html("span", { class: `event ${kind}` }, kind)),
+  ];
+  const up = levels.map((level) => [y(level), (highest >= 1e4 ? compact : measure.spell)(level)]);
+  return [
+    html("div", { class: "legend" }, html("span", { class: "faint" }, `${subject}; lower is better`), keys),
+    plot(subject, { across: axis.ticks, up, lines, marks: [stretches, marks] }),
+  ];
 }
 
-/** About `wanted` round numbers from zero, ending just below or just above `most`. */
-function ticks(most, wanted, round) {
-  const power = 10 ** Math.floor(Math.log10(most / wanted));
-  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= most / wanted);
-  return Array.from({ length: round(most / step) + 1 }, (_, place) => place * step);
+const when = ({ records, time }) => `${time ? `${dateAndTime(time)}, ` : ""}${count(records, "record")}`;
+
+function recordAxis({ records, history }) {
+  const end = Math.max(records, history.at(-1).records);
+  const share = scale(0, end);
+  const ticks = roundTicks(0, end, TICKS).filter((at) => at <= end && Number.isInteger(at));
+  return { name: "records learned", x: (at) => share(at.records), ticks: ticks.map((at) => [share(at), compact(at)]) };
+}
+
+/** Null for a model that learned most of its records in a moment, or from a file, which has no times. */
+function timeAxis({ history }, times) {
+  let end = -Infinity;
+  const known = times.map(([records, time]) => ({ records, time: (end = Math.max(end, Date.parse(time))) }));
+  const start = known[0]?.time;
+  if (known.length <= history.length / 2 || end - start < 2000) return null;
+  const share = scale(start, end);
+  const timeOf = (records) => {
+    const next = known.findIndex((point) => point.records >= records);
+    if (next <= 0) return next ? end : start;
+    const [before, after] = [known[next - 1], known[next]];
+    return before.time + (after.time - before.time) * scale(before.records, after.records)(records);
+  };
+  // A command's time is the clock's, which a replay of old records does not share.
+  const x = ({ records, time }) => share(Date.parse(time) >= start && Date.parse(time) <= end ? Date.parse(time) : timeOf(records));
+  return { name: "time", x, ticks: timeTicks(start, end).map(([at, text]) => [share(at), text]) };
+}
+
+function timeTicks(start, end) {
+  const rough = (end - start) / TICKS;
+  const step = STEPS.find((length) => length >= rough) ?? Math.ceil(rough / STEPS.at(-1)) * STEPS.at(-1);
+  const zone = new Date(start).getTimezoneOffset() * MINUTE;
+  const clock = { hour: "2-digit", minute: "2-digit", second: step < MINUTE ? "2-digit" : undefined };
+  const calendar = step > 28 * DAY ? { month: "short", year: "numeric" } : { day: "numeric", month: "short" };
+  const spell = new Intl.DateTimeFormat("en-GB", step < DAY ? clock : calendar).format;
+  const ticks = [];
+  for (let at = Math.ceil((start - zone) / step) * step + zone; at <= end; at += step) ticks.push([at, spell(at)]);
+  return ticks;
 }

@@ -21,6 +21,7 @@ export function mapShapes(root, { colour, taken, choose }) {
   boxes.sort((a, b) => taken.has(a.node) - taken.has(b.node));
   return boxes.map(({ node, left, width }) => {
     const attributes = {
+      "data-key": node.index,
       class: taken.has(node) ? "taken" : null,
       x: `${left}%`,
       y: `${band * node.depth}%`,

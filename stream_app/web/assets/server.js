@@ -1,12 +1,13 @@
-/** The server's JSON answer. Throws its own sentence if it refuses. */
-/** Of things by learner, the one that answers for the model. */
-export const preferred = ({ boosted, stream, id3 }) => boosted ?? stream ?? id3;
+const withoutGaps = (fields) => Object.entries(fields).filter(([, value]) => value != null);
 
-export async function ask(path, query = {}, record = undefined) {
-  const post = record && { method: "POST", body: JSON.stringify(record) };
+export const parameters = (fields) => new URLSearchParams(withoutGaps(fields));
+
+/** The server's JSON answer. Throws its own sentence if it refuses. */
+export async function ask(path, query = {}, body = undefined) {
+  const post = body && { method: "POST", body: JSON.stringify(body) };
   const signal = AbortSignal.timeout(20_000);
-  const response = await fetch(`${path}?${new URLSearchParams(query)}`, { signal, ...post });
+  const response = await fetch(`${path}?${parameters(query)}`, { signal, ...post });
   const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
+  if (!response.ok) throw Object.assign(new Error(answer.error), { status: response.status });
   return answer;
 }

@@ -1,97 +1,108 @@
 // A collapsible tree. Only the rows in sight exist as elements, so its size does not matter.
 
-import { palette } from "./colours.js";
-import { clipped, html, svg } from "./elements.js";
+import { clipped, draw, html, svg } from "./elements.js";
 import { mapShapes } from "./map.js";
-import { compact, count, measures } from "./numbers.js";
+import { compact, count } from "./numbers.js";
 import { ask } from "./server.js";
+import { LEARNERS } from "./words.js";
 
 const ROW_HEIGHT = 26;
 const FIRST_ROWS = 12;
+const HINT = "Choose a node to read its rule. The figure on its row describes the records that reached it.";
 
 export class TreePanel {
   #learner;
   #absent;
+  #pin;
   #parts;
   #view = null;
+  #nodes = [];
   #colour;
   #visible = [];
   #taken = new Set();
-  // Nodes are renumbered as the tree grows, so these two remember them by their place in it.
+  #said = null;
+  #rule = null;
+  // Nodes are renumbered as the tree grows, so these two remember them by their conditions.
   #toggled = new Map();
   #selected = null;
 
-  constructor(card, learner, title, absent) {
-    this.#learner = learner;
-    this.#absent = absent;
+  /** `pin` is called when the user starts to explore the tree. */
+  constructor(card, learner, absent, pin) {
+    [this.#learner, this.#absent, this.#pin] = [learner, absent, pin];
     const button = (text, open) => html("button", { onclick: () => this.#openAll(open) }, text);
-    const list = { class: "rows scroll", role: "tree", tabindex: 0, "aria-label": title };
-    const handlers = { onscroll: () => this.#drawRows(), onkeydown: (key) => this.#press(key) };
+    const list = { class: "rows scroll", role: "tree", tabindex: 0, "aria-label": LEARNERS[learner] };
+    const handlers = { onscroll: () => this.#drawRows(), onkeydown: (key) => this.#press(key), ontouchmove: () => void pin() };
     const parts = (this.#parts = {
-      about: html("small", {}),
+      about: html("small", { class: "clip" }),
       actions: html("span", { class: "actions" }, button("Expand", true), button("Collapse", false)),
       map: svg("svg", { class: "map", "aria-hidden": true }),
       rows: html("div", { ...list, ...handlers }, html("div", { role: "none" })),
       rule: html("pre", { class: "rule scroll" }),
     });
-    card.append(html("h2", {}, title, parts.about, parts.actions), parts.map, parts.rows, parts.rule);
+    card.append(html("h2", {}, LEARNERS[learner], parts.about, parts.actions), parts.map, parts.rows, parts.rule);
   }
 
-  show(view) {
-    if (view === this.#view && view) return;
-    const { about, actions, map, rows, rule } = this.#parts;
-    if (view?.model !== this.#view?.model) {
-      this.#toggled.clear();
-      this.#selected = null;
-      rows.scrollTop = 0;
-      rule.textContent = "";
-    }
-    this.#view = view;
-    for (const part of [actions, map, rows]) part.toggleAttribute("hidden", !view);
-    about.textContent = view ? describe(view) : this.#absent;
-    if (!view) return;
-    link(view.nodes);
-    openBusiest(view.nodes[0]);
-    this.#colour = palette(view);
-    this.#taken = new Set();
-    this.#draw();
-    this.#showRule();
-  }
-
-  /** Marks a record's path, and with `reveal` opens the tree along it alone. */
-  mark(answer, reveal) {
-    if (!this.#view) return;
-    const path = new Set(answer?.version === this.#view.version ? answer.path : []);
-    const nodes = this.#view.nodes.filter((node) => path.has(node.index));
-    this.#taken = new Set(nodes);
-    if (!reveal || !nodes.length) return this.#draw();
-    for (const node of this.#view.nodes) this.#toggled.set(node.place, this.#taken.has(node));
+  reset() {
+    this.#toggled.clear();
+    this.#selected = null;
     this.#parts.rows.scrollTop = 0;
-    this.#reveal(nodes.at(-1));
+  }
+
+  show(view, colour) {
+    const { about, actions, map, rows, rule } = this.#parts;
+    const taken = new Set([...this.#taken].map((node) => node.key));
+    [this.#view, this.#nodes, this.#colour] = [view, view.trees[this.#learner] ?? [], colour];
+    const exists = this.#nodes.length > 0;
+    for (const part of [actions, map, rows, rule]) part.toggleAttribute("hidden", !exists);
+    draw(about, exists ? count(this.#nodes.length, "node") : this.#absent);
+    if (!exists) return;
+    link(this.#nodes);
+    openBusiest(this.#nodes[0]);
+    this.#taken = new Set(this.#nodes.filter((node) => taken.has(node.key))); // until the form's answer comes
+    this.#said = null;
+    this.#draw();
+    this.#loadRule();
+  }
+
+  /** Marks the path of the form's record, and with `reveal` opens the tree along it. */
+  mark(answer, reveal) {
+    if (!this.#nodes.length) return;
+    const own = answer?.versions === this.#view.versions && answer.learners.find((x) => x.learner === this.#learner);
+    const path = new Set(own ? own.path : []);
+    const nodes = this.#nodes.filter((node) => path.has(node.index));
+    this.#taken = new Set(nodes);
+    this.#said = own && own.words && { key: nodes.at(-1).key, words: own.words };
+    if (reveal && nodes.length) this.#reveal(nodes.at(-1));
+    else this.#draw();
+    this.#drawRule();
   }
 
   #isOpen(node) {
-    return node.children.length > 0 && (this.#toggled.get(node.place) ?? node.open ?? false);
+    return node.children.length > 0 && (this.#toggled.get(node.key) ?? node.open ?? false);
   }
 
   #openAll(open) {
-    for (const node of this.#view.nodes) this.#toggled.set(node.place, open || !node.depth);
+    this.#pin();
+    for (const node of this.#nodes) this.#toggled.set(node.key, open || !node.depth);
     this.#draw();
   }
 
   #toggle(node) {
-    this.#toggled.set(node.place, !this.#isOpen(node));
+    this.#pin();
+    this.#toggled.set(node.key, !this.#isOpen(node));
     this.#draw();
   }
 
   #select(node) {
-    this.#selected = node.place;
+    this.#pin();
+    this.#selected = node.key;
     this.#reveal(node);
-    this.#showRule();
+    this.#parts.rule.scrollTop = 0;
+    this.#loadRule();
   }
 
   #reveal(node) {
-    for (let above = node.above; above; above = above.above) this.#toggled.set(above.place, true);
+    for (let above = node.above; above; above = above.above) this.#toggled.set(above.key, true);
     this.#draw();
     const { rows } = this.#parts;
     const top = this.#visible.indexOf(node) * ROW_HEIGHT;
@@ -99,20 +110,28 @@ export class TreePanel {
     this.#drawRows();
   }
 
-  async #showRule() {
-    const view = this.#view;
-    const node = view.nodes.find(({ place }) => place === this.#selected);
-    if (!node) return this.#parts.rule.replaceChildren();
-    const query = { model: view.model, learner: this.#learner, node: node.index };
-    const rule = await ask("dashboard/rule", query).catch(() => null);
-    // If the tree has moved on, showing its next version asks again.
-    if (view === this.#view && node.place === this.#selected && rule?.version === view.version) {
-      this.#parts.rule.textContent = rule.lines.join("\n");
+  async #loadRule() {
+    const [view, key] = [this.#view, this.#selected];
+    const node = this.#nodes.find((each) => each.key === key);
+    let text = key == null ? HINT : "The newest tree no longer has the rule that you chose.";
+    if (node) {
+      const query = { model: view.model, versions: view.versions, learner: this.#learner, node: node.index };
+      text = await ask("dashboard/rule", query).catch((error) => error.message);
     }
+    if (view !== this.#view || key !== this.#selected) return;
+    this.#rule = { key, text };
+    this.#drawRule();
+  }
+
+  #drawRule() {
+    const endsHere = this.#said && this.#said.key === this.#rule?.key;
+    const result = html("b", {}, endsHere && `The form’s record ends here, and gets ${this.#said.words}.\n`);
+    this.#parts.rule.classList.toggle("hint", this.#selected == null);
+    draw(this.#parts.rule, result, this.#rule?.text);
   }
 
   #press(event) {
-    const place = this.#visible.findIndex((node) => node.place === this.#selected);
+    const place = this.#visible.findIndex((node) => node.key === this.#selected);
     const node = this.#visible[place] ?? this.#visible[0];
     const go = (to) => to && this.#select(to);
     const action = {
@@ -131,15 +150,15 @@ export class TreePanel {
   #draw() {
     const { map, rows } = this.#parts;
     const shown = new Set();
-    for (const node of this.#view.nodes) {
+    for (const node of this.#nodes) {
       if (!node.above || (shown.has(node.above) && this.#isOpen(node.above))) shown.add(node);
     }
     this.#visible = [...shown];
     const deepest = this.#visible.reduce((depth, node) => Math.max(depth, node.depth), 1);
-    rows.style.setProperty("--indent", `${Math.min(14, 220 / deepest)}px`);
+    rows.style.setProperty("--indent", `min(14px, ${30 / deepest}cqw)`);
     rows.firstChild.style.height = `${shown.size * ROW_HEIGHT}px`;
     const options = { colour: this.#colour, taken: this.#taken, choose: (x) => this.#select(x) };
-    map.replaceChildren(...mapShapes(this.#view.nodes[0], options));
+    draw(map, mapShapes(this.#nodes[0], options));
     this.#drawRows();
   }
 
@@ -147,13 +166,14 @@ export class TreePanel {
     const { rows } = this.#parts;
     const first = Math.max(Math.floor(rows.scrollTop / ROW_HEIGHT) - FIRST_ROWS, 0);
     const inSight = this.#visible.slice(first, first + 3 * FIRST_ROWS + 1);
-    rows.firstChild.replaceChildren(...inSight.map((node, n) => this.#row(node, first + n)));
+    draw(rows.firstChild, inSight.map((node, n) => this.#row(node, first + n)));
     rows.setAttribute("aria-activedescendant", `${this.#learner}-selected`);
   }
 
   #row(node, position) {
-    const isSelected = node.place === this.#selected;
+    const isSelected = node.key === this.#selected;
     const attributes = {
+      "data-key": node.index,
       id: isSelected ? `${this.#learner}-selected` : null,
       class: this.#taken.has(node) ? "row taken" : "row",
       role: "treeitem",
@@ -176,18 +196,12 @@ export class TreePanel {
   }
 }
 
-function describe({ nodes, metrics }) {
-  const error = measures(metrics).slice(0, 1).map((x) => `${x.name} ${x.spell(metrics[x.field])}`);
-  return [count(nodes.length, "node"), ...error].join(" · ");
-}
-
-/** Gives each node its `above`, `children`, `depth` and `place`. Parents come first. */
+/** Gives each node its `above`, `children` and `depth`. Parents come first. */
 function link(nodes) {
   const byIndex = new Map(nodes.map((node) => [node.index, node]));
   for (const node of nodes) {
     const above = byIndex.get(node.parent);
-    const [depth, place] = above ? [above.depth + 1, `${above.place}.${above.children.length}`] : [0, ""];
-    Object.assign(node, { above, depth, place, children: [] });
+    Object.assign(node, { above, depth: above ? above.depth + 1 : 0, children: [] });
     above?.children.push(node);
   }
 }

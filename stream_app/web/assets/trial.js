@@ -1,116 +1,134 @@
 // The form that sends a record down a model's trees, and what comes back.
 
-import { bars, clipped, html, remark } from "./elements.js";
-import { number, percent } from "./numbers.js";
-import { ask, preferred } from "./server.js";
+import { address, remember } from "./address.js";
+import { bars, byId, clipped, draw, drawUpdate, html, keepOrder, remark } from "./elements.js";
+import { number, percent, signed } from "./numbers.js";
+import { ask } from "./server.js";
+import { LEARNERS } from "./words.js";
 
 const CLASSES_SHOWN = 4;
-const TARGETS_SHOWN = 8;
 
 export class Trial {
-  #card;
-  #form;
-  #panels;
-  #views = {};
-  #model = null;
-  #fields = new Map();
+  #form = byId("record");
+  #onAnswer;
+  #view = null;
+  #colourOf;
+  #names = []; // in the order of the page
+  #record = new Map();
+  #answer = null;
   #asked = 0;
+  #isTyped = false; // whether the user waits for the next answer
+  #needsAnswer = false;
 
-  constructor(card, panels) {
-    this.#card = card;
-    this.#panels = panels;
-    this.#form = card.querySelector("form");
-    this.#form.oninput = () => this.#explain(true);
+  constructor(onAnswer) {
+    this.#onAnswer = onAnswer;
+    this.#form.oninput = ({ target }) => this.#change(this.#record.set(target.dataset.name, target.value));
     this.#form.onsubmit = (event) => event.preventDefault();
-    card.querySelector("[name=example]").onclick = () => this.#fill((field) => field.example);
-    card.querySelector("[name=clear]").onclick = () => this.#fill(() => "");
+    byId("example").onclick = () => this.#change(this.#example());
+    byId("clear").onclick = () => this.#change(new Map());
+  }
+
+  reset() {
+    [this.#view, this.#names, this.#answer, this.#record] = [null, [], null, savedRecord()];
+    this.#asked++;
+    for (const id of ["record", "answer", "contributions"]) draw(byId(id));
   }
 
   /** Adds fields for new features. It moves none, since someone may be typing. */
-  show(views) {
-    this.#views = views;
-    const { model } = preferred(views);
-    const isNew = model !== this.#model;
-    if (isNew) {
-      this.#model = model;
-      this.#fields.clear();
-      this.#form.replaceChildren();
-    }
-    for (const feature of Object.values(views).flatMap((view) => view.features)) {
-      if (!this.#fields.has(feature.name)) this.#addField(feature, isNew ? feature.example : "");
-    }
-    this.#explain(false);
+  show(view, colourOf) {
+    this.#isTyped ||= view.target !== this.#view?.target;
+    [this.#view, this.#colourOf, this.#needsAnswer] = [view, colourOf, true];
+    if (!this.#names.length && address().record == null) this.#record = this.#example();
+    this.#names = keepOrder(this.#names, view.features.map(({ name }) => name));
+    this.#drawForm();
+    this.explain();
   }
 
-  #addField({ name, example, suggestions }, value) {
-    const list = `suggestions-${this.#fields.size}`;
-    const input = html("input", { value, list: suggestions.length ? list : null, "aria-label": name });
-    const options = suggestions.map((category) => html("option", { value: category }));
-    const wide = { class: example.length > 12 ? "wide" : null };
-    const suggested = html("datalist", { id: list }, options);
-    this.#form.append(html("label", wide, clipped(name, "", "small"), input, suggested));
-    this.#fields.set(name, { input, example });
+  /** Asks for the answer if it is missing, and otherwise draws one that had to wait. */
+  async explain() {
+    if (!this.#needsAnswer) return this.#answer && this.#drawAnswer(drawUpdate);
+    const [asked, { model, versions, target }] = [++this.#asked, this.#view];
+    this.#needsAnswer = false;
+    const record = Object.fromEntries(this.#names.map((name) => [name, this.#record.get(name) ?? ""]));
+    const answer = await ask("dashboard/answer", { model, versions, target }, record).catch((error) => ({ error }));
+    if (asked !== this.#asked) return;
+    [this.#answer, this.#needsAnswer] = [answer, Boolean(answer.error)];
+    this.#drawForm();
+    this.#drawAnswer(this.#isTyped ? draw : drawUpdate);
+    this.#onAnswer(answer, this.#isTyped && address().record != null);
+    this.#isTyped = false;
   }
 
-  #fill(valueOf) {
-    for (const field of this.#fields.values()) field.input.value = valueOf(field);
-    this.#explain(true);
-  }
+  #example = () => new Map(this.#view.features.map(({ name, example }) => [name, example]));
 
-  async #explain(reveal) {
-    const [asked, views] = [++this.#asked, this.#views];
-    const record = Object.fromEntries([...this.#fields].map(([name, x]) => [name, x.input.value]));
-    const explain = (learner) =>
-      views[learner] && ask("models/-/explain", { model: this.#model, learner }, record);
-    let parts;
-    try {
-      const [boosted, stream, id3] = await Promise.all(["boosted", "stream", "id3"].map(explain));
-      if (asked !== this.#asked) return;
-      this.#panels.stream.mark(stream, reveal);
-      this.#panels.id3.mark(id3, reveal);
-      const answer = preferred({ boosted, stream, id3 });
-      const others = Object.entries({ stream, ID3: id3 }).filter(([, other]) => other && other !== answer);
-      parts = drawAnswer(preferred(views), answer, others);
-    } catch (error) {
-      if (asked !== this.#asked) return;
-      parts = [[remark(error.message)], []];
+  #change(record) {
+    [this.#record, this.#isTyped, this.#needsAnswer] = [record, true, true];
+    for (const input of this.#form.elements) {
+      const text = record.get(input.dataset.name) ?? "";
+      if (input.value !== text) input.value = text;
     }
-    this.#card.querySelector(".answer").replaceChildren(...parts[0]);
-    this.#card.querySelector(".contributions").replaceChildren(...parts[1]);
+    remember({ record: JSON.stringify(Object.fromEntries([...record].filter(([, text]) => text))) });
+    this.explain();
+  }
+
+  #drawForm() {
+    const features = new Map(this.#view.features.map((feature) => [feature.name, feature]));
+    const notes = new Map(this.#answer?.notes);
+    const fields = this.#names.map((name, place) => {
+      const { suggestions = [], hint = "no longer read" } = features.get(name) ?? {};
+      const [list, note] = [`suggestions-${place}`, `note-${place}`];
+      const input = html("input", {
+        "data-name": name,
+        "aria-label": name,
+        "aria-describedby": note,
+        "aria-invalid": notes.has(name),
+        value: this.#record.get(name),
+        list: suggestions.length ? list : null,
+      });
+      const options = suggestions.map((value) => html("option", { value }));
+      const below = html("small", { id: note, class: "clip", title: notes.get(name) ?? hint }, notes.get(name) ?? hint);
+      return html("label", { "data-key": name }, clipped(name), input, below, html("datalist", { id: list }, options));
+    });
+    draw(this.#form, fields);
+  }
+
+  #drawAnswer(put) {
+    const { error, learners: [main] = [] } = this.#answer;
+    const problem = error?.message ?? (main.words == null && "This model has learned nothing yet.");
+    put(byId("answer"), problem ? remark(problem) : prediction(this.#answer, this.#colourOf));
+    put(byId("contributions"), !problem && contributions(this.#answer, this.#colourOf));
   }
 }
 
-function drawAnswer({ task, targets }, answer, others) {
-  if (answer.prediction === null) return [[remark("This model has learned nothing yet.")], []];
-  const of = (value, target) => (targets.length > 1 ? value?.[target] : value);
-  const [spell, amount] = task === "regression" ? [number, number] : [String, percent];
-  const known = targets.filter((target) => of(answer.prediction, target) != null);
+function savedRecord() {
+  try {
+    return new Map(Object.entries(JSON.parse(address().record)).map(([name, text]) => [name, String(text)]));
+  } catch {
+    return new Map(); // the address has none, or was cut short
+  }
+}
 
-  const predictions = known.slice(0, TARGETS_SHOWN).flatMap((target) => {
-    const interval = of(answer.interval, target);
-    const classes = Object.entries(of(answer.probabilities, target) ?? {});
-    const likeliest = classes.sort((a, b) => b[1] - a[1]).slice(0, CLASSES_SHOWN);
-    const notes = [
-      interval && `90% between ${number(interval[0])} and ${number(interval[1])}`,
-      ...others.map(([name, { prediction }]) => {
-        const other = of(prediction, target);
-        return other != null && typeof other !== "object" && `The ${name} tree says ${spell(other)}`;
-      }),
-    ];
-    return [
-      html("h3", {}, target),
-      html("p", { class: "prediction" }, spell(of(answer.prediction, target))),
-      ...notes.filter(Boolean).map(remark),
-      ...(likeliest.length ? [bars(likeliest, percent)] : []),
-    ];
-  });
-  const contributions = known.slice(0, TARGETS_SHOWN).flatMap((target) => {
-    const parts = Object.entries(of(answer.contributions, target));
-    const largest = parts.filter(([, part]) => part).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
-    const heading = `Contributions to ${target}, from ${amount(of(answer.base, target))}`;
-    const signed = (part) => `${part < 0 ? "−" : "+"}${amount(Math.abs(part))}`;
-    return [html("h3", {}, heading), bars(largest, signed, { signed: true })];
-  });
-  const conditions = answer.conditions.map((condition) => html("li", {}, condition));
-  return [[...predictions, html("ol", { "aria-label": "The record's path" }, conditions)], contributions];
+function prediction({ target, learners: [main, ...others], interval, probabilities, other_targets, notes }, colourOf) {
+  const said = (name, words) => words != null && html("li", {}, clipped(name), html("b", {}, words));
+  return [
+    clipped(`${LEARNERS[main.learner]}: ${target}`, "", "h3"),
+    html("p", { class: "prediction" }, main.words),
+    notes.map(([, note]) => html("p", { class: "warning" }, note)),
+    interval && remark(`9 in 10 such records lie between ${number(interval[0])} and ${number(interval[1])}.`),
+    probabilities && bars(probabilities.slice(0, CLASSES_SHOWN), percent, colourOf),
+    html("ul", {}, others.map(({ learner, words }) => said(LEARNERS[learner], words)), other_targets.map(([name, words]) => said(name, words))),
+  ];
+}
+
+function contributions({ label, base, contributions }, colourOf) {
+  const [down, up] = label == null ? ["var(--low)", "var(--high)"] : ["var(--faint)", colourOf(label)];
+  const spell = label == null ? number : percent;
+  const total = contributions.reduce((sum, [, part]) => sum + part, base);
+  const line = (name, value) => html("p", { class: "sum" }, name, html("b", {}, spell(value)));
+  return [
+    clipped(label == null ? "What each feature adds" : `What each adds to the probability of “${label}”`, "", "h3"),
+    line("Starting point", base),
+    bars(contributions, (part) => signed(part, spell), (_, part) => (part < 0 ? down : up)),
+    line("This record", total),
+  ];
 }

@@ -1,0 +1,1 @@
+"""What the dashboard asks the server for. None of it is a stable API."""
