@@ -229,6 +229,9 @@ export function predictor({ format, task, targets, sharpness, reading, inputs, o
     inputs.forEach(({ effects }, i) => {
       if (x[i] !== undefined && Object.hasOwn(effects ?? {}, x[i])) sum += effects[x[i]][o];
     });
+    inputs.forEach(({ slopes, limit }, i) => {
+      if (x[i] !== undefined && slopes?.length) sum += slopes[o] * clip(x[i], -limit, limit);
+    });
     return clip(sum + (output.offset ?? 0), output.low, output.high);
   }
 

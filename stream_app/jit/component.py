@@ -9,7 +9,8 @@ A named tuple would be copied whole at every call, and could not hold a number t
 """
 
 import math
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping
+from functools import cache, lru_cache
 from inspect import get_annotations
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
@@ -53,8 +54,10 @@ class Layout(NamedTuple):
     axes: tuple[str | int, ...]
     fill: float
 
-    def allocate(self, sizes: Mapping[Any, int]) -> Array:
-        shape = [axis if isinstance(axis, int) else sizes.get(axis, 0) for axis in self.axes]
+    def shape(self, sizes: Mapping[Any, int]) -> tuple[int, ...]:
+        return tuple([axis if type(axis) is int else sizes.get(axis, 0) for axis in self.axes])
+
+    def allocate(self, shape: tuple[int, ...]) -> Array:
         if (size := math.prod(shape) * self.dtype.itemsize) < 64 * CACHE_LINE:
             made = np.zeros(shape, self.dtype)
         else:  # aligned, so that no vector lies across two cache lines
@@ -105,13 +108,16 @@ class Component:
 
     def __init__(self, **sizes: int) -> None:
         """An axis whose size is not given is empty."""
-        table = np.zeros(self._words, np.int64)
-        self._integers, self._floats = table.data, table.view(np.float64).data
-        self._address = table.ctypes.data
-        for name, default in self.numbers.items():
-            setattr(self, name, default)
-        for name, layout in self.layouts.items():
-            setattr(self, name, layout.allocate(sizes))
+        words, empty, others = _plan(type(self), tuple(sizes.items()))
+        table = words.copy()
+        vars(self).update(
+            empty,
+            _integers=table.data,
+            _floats=table.view(np.float64).data,
+            _address=table.ctypes.data,
+        )
+        for name, layout, shape in others:
+            setattr(self, name, layout.allocate(shape))
         for name, kind in self.parts.items():
             if not hasattr(self, name):
                 setattr(self, name, kind(**sizes))
@@ -124,30 +130,31 @@ class Component:
         elif name in self.parts:
             self._integers[self._places[name]] = value._address
 
-    def walk(self, path: str = "") -> Iterator[tuple[str, "Component"]]:
+    def walk(self, path: str = "") -> list[tuple[str, "Component"]]:
         """This component and all its parts, each with a prefix such as "tree.observers."."""
-        yield path, self
+        found = [(path, self)]
         for name in self.parts:
             if part := getattr(self, name):
-                yield from part.walk(f"{path}{name}.")
+                found += part.walk(f"{path}{name}.")
+        return found
 
-    def arrays_along(self, *axes: str) -> Iterator[tuple["Component", str, Layout]]:
-        for _, owner in self.walk():
-            for name, layout in owner.layouts.items():
-                if any(map(layout.axes.__contains__, axes)):
-                    yield owner, name, layout
+    def arrays_along(self, *axes: str) -> list[tuple["Component", str, Layout]]:
+        layouts, parts = _along(type(self), axes)
+        found = [(self, name, layout) for name, layout in layouts]
+        for name in parts:
+            if part := getattr(self, name):
+                found += part.arrays_along(*axes)
+        return found
 
     def resize(self, **sizes: int) -> None:
         """Lengthen or cut these axes, in this component and its parts."""
         for owner, name, layout in self.arrays_along(*sizes):
             old = getattr(owner, name)
-            lengths = dict(zip(layout.axes, old.shape, strict=True)) | sizes
-            if (shape := tuple(map(lengths.__getitem__, layout.axes))) != old.shape:
-                new, shared = (
-                    layout.allocate(lengths),
-                    tuple(map(slice, map(min, shape, old.shape))),
-                )
-                new[shared] = old[shared]
+            if (shape := tuple(map(sizes.get, layout.axes, old.shape))) != old.shape:
+                new = layout.allocate(shape)
+                if old.size:
+                    shared = tuple(map(slice, map(min, shape, old.shape)))
+                    new[shared] = old[shared]
                 setattr(owner, name, new)
 
     def take(self, axis: str, indices: Array) -> None:
@@ -175,6 +182,32 @@ class Component:
         return sum(
             getattr(owner, name).nbytes for _, owner in self.walk() for name in owner.layouts
         )
+
+
+@lru_cache(maxsize=256)
+def _plan(
+    kind: type[Component], sizes: tuple[tuple[str, int], ...]
+) -> tuple[Array, dict[str, Array], list[tuple[str, Layout, tuple[int, ...]]]]:
+    """A new component's table, its empty arrays, which all can share, and its other arrays."""
+    table, empty, others = np.zeros(kind._words, np.int64), {}, []
+    for name, default in kind.numbers.items():
+        (table.view(np.float64) if type(default) is float else table)[kind._places[name]] = default
+    for name, layout in kind.layouts.items():
+        if all(shape := layout.shape(dict(sizes))):
+            others.append((name, layout, shape))
+        else:
+            made = empty[name] = layout.allocate(shape)
+            table[kind._places[name] :][: 1 + len(shape)] = made.ctypes.data, *shape
+    return table, empty, others
+
+
+@cache
+def _along(
+    kind: type[Component], axes: tuple[str, ...]
+) -> tuple[list[tuple[str, Layout]], list[str]]:
+    """The arrays that have one of these axes, and the parts that hold some."""
+    layouts = [(name, of) for name, of in kind.layouts.items() if set(axes) & set(of.axes)]
+    return layouts, [name for name, part in kind.parts.items() if any(_along(part, axes))]
 
 
 def _number(kind: type, place: int) -> property:

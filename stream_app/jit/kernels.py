@@ -18,13 +18,10 @@ from stream_app.jit.cache import KernelCache, LeanKernelCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-# Left alone, numba optimises and assembles each function together with all that it calls, so the
+# Left alone, numba links, optimises and assembles each function with all that it calls, so the
 # innermost are built once for every level above them. These classes build only whole kernels.
 class _StepLibrary(JITCodeLibrary):
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
 
     @property
@@ -33,8 +30,22 @@ class _StepLibrary(JITCodeLibrary):
         return SimpleNamespace(set_env=lambda name, environment: None)
 
 
+def _callees_first(libraries: list[Any], found: dict[Any, None]) -> dict[Any, None]:
+    for library in libraries:
+        if library not in found:
+            if isinstance(library, _StepLibrary):
+                _callees_first(vars(library)["_linking_libraries"], found)
+            found[library] = None
+    return found
+
+
 class _KernelLibrary(JITCodeLibrary):
     vectorize = True
+
+    def finalize(self) -> None:
+        # A function is linked only if something calls it by then, so callers go first.
+        self._linking_libraries = [*reversed(_callees_first(self._linking_libraries, {}))]
+        super().finalize()
 
     def _optimize_final_module(self) -> None:
         # Private to the kernel, a step is passed only the arguments that it uses.

@@ -21,6 +21,7 @@ from stream_app.learner.losses import Loss
 from stream_app.learner.metrics import Metrics
 from stream_app.learner.predictions import PREDICTION
 from stream_app.learner.settings import LearnerSettings
+from stream_app.learner.sparse import SparseFeatures
 from stream_app.learner.tree.batch import TrainingData
 from stream_app.learner.tree.drift import DriftDetector
 from stream_app.learner.tree.observers.criterion import SUMS
@@ -42,6 +43,7 @@ class Learner(Component):
     tree: Tree
     drift: DriftDetector
     effects: Effects
+    sparse: SparseFeatures
     levels: Levels
     calibration: Calibration
     class_calibration: ClassCalibration

@@ -16,7 +16,7 @@ from stream_app.learner.loop import Stop, advance
 from stream_app.learner.predictions import PREDICTION
 from stream_app.learner.settings import LearnerSettings
 from stream_app.learner.tree import alternatives
-from stream_app.learner.tree.growing import inherit_past, shrink_to_limit, start_subtree
+from stream_app.learner.tree.growing import shrink_to_limit, start_subtree
 from stream_app.learner.tree.summary import summarize
 
 CHECK_ROWS = 1024
@@ -53,7 +53,7 @@ class Driver:
         learner, tree = self.learner, self.learner.tree
         while True:
             reason, start, needed = advance(
-                learner, self.workspace, examples, start, stop, *log, learns
+                learner, learner.booster, self.workspace, examples, start, stop, *log, learns
             )
             if not reason or reason >= Stop.CHECK:
                 return reason, start
@@ -62,7 +62,7 @@ class Driver:
             elif reason == Stop.NEEDS_NODES:
                 tree.reserve_nodes()
             elif reason == Stop.NEEDS_WINDOW:
-                rows = max(4 * len(tree.rows), 256)
+                rows = max(2 * len(tree.rows), 256)
                 reshaping.resize_window(learner, min(rows, learner.window.limit))
             elif reason == Stop.REGROW:
                 boosting.regrow_next(learner)
@@ -119,6 +119,6 @@ def compile_kernels(on_compile: Callable[[], object] | None = None) -> None:
         summarize(tree, tree.subtree(0))
         importance.squared_changes(learner, 0)
         healing.sum_errors(np.empty((3, 0)), window, 0)
-        inherit_past(tree, learner.columns, tree.subtree(0), tree.subtree(other))
+        learner.sparse.add(learner.vocabulary, *np.ones((2, 1), np.uint64), 0)
         tree.observers.nodes_of(tree.observers.spans)
         shrink_to_limit(tree, window)

@@ -7,7 +7,7 @@ from stream_app.jit.kernels import inlined, lean_kernel
 from stream_app.learner.components import Learner
 from stream_app.learner.effects import Effects, add_row_effects
 from stream_app.learner.features.columns import Columns, clip
-from stream_app.learner.features.window import Window
+from stream_app.learner.features.window import Window, sparse_score
 from stream_app.learner.least_squares import square
 from stream_app.learner.tree.routing import find_leaf, leaf_score
 from stream_app.learner.tree.structure import Tree
@@ -56,14 +56,20 @@ def update_missing_margins(learner: Learner) -> None:
 
 @inlined
 def _score(
-    scores: Changed[Array], tree: Tree, columns: Columns, effects: Effects, inputs: Array
+    scores: Changed[Array],
+    tree: Tree,
+    columns: Columns,
+    effects: Effects,
+    inputs: Array,
+    window: Window,
+    slot: int,
 ) -> int:
     leaf = find_leaf(tree.nodes, tree.root, inputs)
     for output in range(len(scores)):
         score = add_row_effects(
             effects, columns, leaf_score(tree, columns, leaf, output, inputs), inputs, output
         )
-        scores[output] = clip(score, columns.outputs[output])
+        scores[output] = clip(score + sparse_score(window, slot, output), columns.outputs[output])
     return leaf
 
 
@@ -84,7 +90,7 @@ def _permute(
         other = window.inputs[slots[(place * 7 + len(slots) // 2) % len(slots)]]
         for input in range(len(inputs)):
             inputs[input], used[input] = own[input], columns.inputs[input].categorical
-        node = _score(scores[0], tree, columns, effects, inputs)
+        node = _score(scores[0], tree, columns, effects, inputs, window, slots[place])
         for term in range(1, tree.leaves[node].terms):
             used[tree.terms[node, term].input] = True
         while tree.nodes[node].parent != NONE:
@@ -93,7 +99,7 @@ def _permute(
         for input in range(len(inputs)):
             if used[input] and not (np.isnan(own[input]) and np.isnan(other[input])):
                 inputs[input] = other[input]
-                _score(scores[1], tree, columns, effects, inputs)
+                _score(scores[1], tree, columns, effects, inputs, window, slots[place])
                 inputs[input] = own[input]
                 for output in range(scores.shape[1]):
                     change = square(scores[1, output] - scores[0, output])

@@ -12,6 +12,7 @@ from stream_app.learner.features import encoding, window
 from stream_app.learner.features.columns import admit_weight, clip, update_inputs, update_outputs
 from stream_app.learner.levels import live_score, offset_of, update_level
 from stream_app.learner.predictions import LASTING, LIVE
+from stream_app.learner.sparse import update_slopes, weighted_sum
 from stream_app.learner.tree import drift
 from stream_app.learner.tree.alternatives import relative_loss
 from stream_app.learner.tree.leaf_models import update_scale, widen_range
@@ -59,14 +60,16 @@ def learn(
         return
 
     leaf = refine_threshold(tree, columns, leaf, row, now) if outlier else leaf
-    categories = row.categories[: row.category_count]
+    categories, slot = row.categories[: row.category_count], window.slot_of(learner.window, serial)
     for index in range(len(values)):
-        offset = offset_of(learner.levels.outputs[index])
-        tree.offsets[window.slot_of(learner.window, serial), index] = offset
+        offset = tree.offsets[slot, index] = offset_of(learner.levels.outputs[index])
+        sparse_score = weighted_sum(learner.sparse, learner.sparse.slopes, row, index)
+        if learner.window.sparse_scores.shape[2]:
+            learner.window.sparse_scores[slot, index, 0] = sparse_score
         # At once, and not at the next refit: on a trend, every row is past the range of the rest.
-        response = values[index] - add_effects(learner.effects, 0.0, categories, index)
+        response = values[index] - add_effects(learner.effects, sparse_score, categories, index)
         widen_range(tree.leaf_outputs[leaf, index], response, response)
-        if len(categories):
+        if len(categories) or row.sparse_count:
             difference = values[index] - now[index].base - offset
             residual = losses.residual(loss, values[index], difference, columns.outputs[index])
             work.residuals[index] = losses.gradient(loss, residual, now[index].scale)
@@ -76,6 +79,8 @@ def learn(
     if len(categories):
         signal_to_noise = columns.outputs[0].variance / (learner.levels.outputs[0].power + 1e-200)
         update_effects(learner.effects, categories, work.residuals, weight, signal_to_noise)
+    if row.sparse_count:
+        update_slopes(learner.sparse, row, work.residuals, columns.outputs, weight, serial)
     for index in range(len(values)):
         if not np.isnan(values[index] - now[index].base):
             output, system = columns.outputs[index], work.system

@@ -13,7 +13,7 @@ from stream_app.learner import losses
 from stream_app.learner.features.columns import clip
 from stream_app.learner.least_squares import eliminate, explained, solve, square
 from stream_app.learner.losses import Loss
-from stream_app.learner.predictions import LASTING, LIVE, SIGNALS
+from stream_app.learner.predictions import LASTING, LIVE, SIGNALS, unit_of
 
 FAST_RATE = 0.2
 SLOW_RATE = 0.02
@@ -66,20 +66,15 @@ class Levels(Component):
 
 
 @inlined
-def _unit(entry: Record) -> float:
-    return entry.scale if entry.scale > 1e-100 else 1.0
-
-
-@inlined
 def note_signals(entry: Changed[Record], state: Record) -> None:
-    inverse = 1 / _unit(entry)
+    inverse = 1 / unit_of(entry, False)
     for signal in range(SIGNALS):
         entry.signals[signal] = min(max(state.signals[signal] * inverse, -1e30), 1e30)
 
 
 @inlined
 def _signals(entry: Record) -> tuple[float, float, float, float]:
-    unit, signals = _unit(entry), entry.signals
+    unit, signals = unit_of(entry, False), entry.signals
     return signals[0] * unit, signals[1] * unit, signals[2] * unit, signals[3] * unit
 
 

@@ -8,6 +8,7 @@ from stream_app.jit.component import NONE, Array, Changed
 from stream_app.jit.hints import prefetch
 from stream_app.jit.kernels import inlined, lean_kernel
 from stream_app.learner.boosting import loop as boosting
+from stream_app.learner.boosting.booster import Booster
 from stream_app.learner.components import Learner, Workspace
 from stream_app.learner.features import encoding
 from stream_app.learner.features.encoding import Examples
@@ -16,6 +17,7 @@ from stream_app.learner.learning import learn
 from stream_app.learner.metrics import update_metrics
 from stream_app.learner.predicting import predict
 from stream_app.learner.predictions import recall
+from stream_app.learner.sparse import encode_sparse
 from stream_app.learner.tree import textbook
 from stream_app.learner.tree.batch import TrainingData
 from stream_app.learner.tree.observers.update import pool_needed
@@ -36,11 +38,13 @@ class Stop(IntEnum):
     CHECK = 7
     NEW_TARGET = 8
     NEW_INPUT = 9
+    NEW_SPARSE = 10
 
 
 @lean_kernel
 def advance(
     learner: Changed[Learner],
+    booster: Booster | None,
     work: Changed[Workspace],
     examples: Examples,
     start: int,
@@ -54,6 +58,8 @@ def advance(
     `places`, unless empty, says where in `log` each row's prediction record goes, and ends with
     `stop`. A record that is there already is the one scored. Returns why the loop stopped, at
     which row, and how many nodes the pool needs.
+
+    `booster` is the learner's own. Where it is None, the loop is compiled without boosting.
     """
     row, vocabulary, columns, index = work.row, learner.vocabulary, learner.columns, start
     while True:
@@ -75,11 +81,15 @@ def advance(
             if encoding.admit_category(vocabulary, row, features):
                 continue
             return Stop.NEW_INPUT.value, index, 0
+        if learner.sparse.count or learner.sparse.takes_new_fields:
+            encode_sparse(row, learner.sparse, vocabulary, features, index)
+            if row.unknown_count and has_target:
+                return Stop.NEW_SPARSE.value, index, 0
 
         leaf, given = find_leaf(learner.tree.nodes, learner.tree.root, row.inputs), work.prediction
         predict(work.prediction, learner, leaf, row)
         boosted = work.boosted[: len(given) * learner.boosts]
-        if learner.boosts:
+        if booster is not None:
             boosting.predict(learner, work)
         if len(places):
             place = places[len(places) - (stop - index)]
@@ -89,17 +99,17 @@ def advance(
             else:
                 given, boosted = work.given, work.boosted_given
                 recall(given, log[place], columns.outputs, False)
-                if learner.boosts:
+                if booster is not None:
                     recall(boosted, log[place], columns.outputs, True)
 
         if has_target:
             weight, classifies = examples.weights[index], learner.loss.classifies
             update_metrics(learner.metrics, columns.outputs, classifies, row.outputs, weight, given)
-            if learner.boosts:
+            if booster is not None:
                 boosting.score(learner, row, weight, boosted)
             if weight > 0:
                 learn(learner, work, leaf, weight, given)
-                if learner.boosts:
+                if booster is not None:
                     boosting.learn(learner, work, boosted)
         index += 1
 

@@ -1,4 +1,4 @@
-"""A row's prediction: its leaf's score, plus its effects and the recent level, calibrated."""
+"""A row's prediction: its leaf's score, effects, sparse features and recent level, calibrated."""
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from stream_app.learner.features.encoding import Row
 from stream_app.learner.least_squares import square
 from stream_app.learner.levels import note_signals
 from stream_app.learner.predictions import LIVE
+from stream_app.learner.sparse import weighted_sum
 from stream_app.learner.tree.routing import leaf_score
 
 
@@ -25,6 +26,7 @@ def predict(prediction: Changed[Array], learner: Learner, leaf: int, row: Row) -
             learner.levels.outputs[index],
         )
         score = leaf_score(learner.tree, columns, leaf, index, row.inputs)
+        score += weighted_sum(learner.sparse, learner.sparse.slopes, row, index)
         entry.output, entry.scale = output.id, learner.tree.leaf_outputs[leaf, index].scale
         entry.base = (
             add_effects(learner.effects, score, categories, index) if output.seen else np.nan

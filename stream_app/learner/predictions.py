@@ -6,7 +6,7 @@ The boosted model's entries follow the stream tree's, with their ids negated.
 
 import numpy as np
 
-from stream_app.jit.component import NONE, Array, Changed, record
+from stream_app.jit.component import NONE, Array, Changed, Record, record
 from stream_app.jit.kernels import inlined
 
 SIGNALS = 4
@@ -17,12 +17,18 @@ PREDICTION = record(
     value="f8",  # the prediction or the class's probability; NaN if there was no answer
     low="f8",
     high="f8",
-    base="f8",  # the score of the tree and the effects
+    base="f8",  # the score of the tree, the effects and the sparse features
     scale="f8",  # the leaf's
     signals=("f4", SIGNALS),  # what the recent level was forecast from, in units of the scale
 )
 ANY_OUTPUT = 0.0
 """In place of an id: the entry is for the output at its own position."""
+
+
+@inlined
+def unit_of(entry: Record, classifies: bool) -> float:
+    """What an entry's signals are counted in. A classifier's mix needs no unit."""
+    return entry.scale if entry.scale > 1e-100 and not classifies else 1.0
 
 
 @inlined

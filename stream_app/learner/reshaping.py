@@ -43,13 +43,21 @@ def add_inputs(learner: Learner, keys: Array, categorical: Array, sightings: int
     columns.input_count = count
     columns.numeric_count += len(keys) - categorical.sum()
     inputs = width if count <= width else max(count, first + first // 4)
-    sightings *= count > columns.numeric_count or count >= OPEN_INPUTS
+    sightings *= (
+        count > columns.numeric_count or count >= OPEN_INPUTS or learner.sparse.takes_new_fields
+    )
     _resize(learner, len(columns.outputs), inputs=inputs, sightings=sightings)
     columns.inputs[["categorical", "last_seen"]][first:count] = [
         (kind, learner.window.end) for kind in categorical
     ]
     learner.vocabulary.input_keys[first:count] = keys
     learner.vocabulary.rehash()
+
+
+def add_sparse(learner: Learner, keys: Array, field_keys: Array) -> None:
+    if not learner.window.sparse_scores.shape[2]:
+        learner.window.resize(has_sparse=1)
+    learner.sparse.add(learner.vocabulary, keys, field_keys, learner.window.end)
 
 
 def drop_terms(tree: Tree, inputs: list[int] | Array) -> None:
@@ -146,6 +154,7 @@ def add_output(learner: Learner, key: int, target: int, origin: float) -> None:
     if len(siblings):  # earlier rows of this target were not of this class
         outputs[["weight", "hidden"]][index] = outputs[["weight", "hidden"]][siblings[0]]
         tree.leaf_outputs["weight"][:, index] = tree.leaf_outputs["weight"][:, siblings[0]]
+        tree.pasts[:, index, 0] = tree.pasts[:, siblings[0], 0]
         learner.window.outputs[:, index] = 0 * learner.window.outputs[:, siblings[0]]
     learner.vocabulary.rehash()
 

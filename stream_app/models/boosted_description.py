@@ -20,6 +20,7 @@ def describe_boosted(tree: Document, learner: Learner, names: Names) -> Document
     weights = lasting_weights(booster.mix, learner.columns.outputs["target"][seen])
     share = np.clip(weights[1], 0, 1).mean() if len(seen) and booster.changes.any() else 0.0
     added = importance.shares(booster.changes[:, seen], learner.loss.classifies).tolist()
+    added += [0.0] * len(names.sparse)
     inputs = [
         replace(input, importance=float((1 - share) * (input.importance or 0) + share * other))
         for input, other in zip(tree.inputs, added, strict=False)

@@ -15,6 +15,7 @@ from stream_app.models.events import describe_events
 from stream_app.models.health import describe_health
 from stream_app.models.names import Names
 from stream_app.models.scores import describe_metrics
+from stream_app.models.sparse_names import DIGITS
 from stream_app.models.storage import Header
 from stream_app.models.warnings import warnings_of
 from stream_app.snapshots.conditions import Condition, in_words
@@ -39,7 +40,7 @@ def describe(header: Header, learner: Learner) -> Document:
     tree, names = learner.tree, header.names
     seen, targets = shown(learner, names)
     order, records = tree.subtree(tree.root), learner.metrics.records
-    weights, values, means = summarize(tree, order)
+    weights, values, means, _ = summarize(tree, order)
     nodes = _nodes(learner, names, order, seen, weights, values)
     for node, mean in zip(nodes, means[order][:, seen].tolist(), strict=True):
         node.mean = mean
@@ -98,8 +99,10 @@ def describe_curves(calibration: regression.Calibration, index: int) -> Calibrat
 
 def _inputs(learner: Learner, names: Names, seen: Array) -> list[Input]:
     rows = min(64 + learner.window.end // 32, MOST_IMPORTANCE_ROWS)
-    changes = importance.squared_changes(learner, rows)[:, seen]
-    shares = importance.shares(changes, pooled=learner.loss.classifies).tolist()
+    changes = importance.squared_changes(learner, rows)[: len(names.inputs)]
+    if names.sparse:
+        changes = np.vstack([changes, learner.sparse.squared_changes(learner.window.end)])
+    shares = importance.shares(changes[:, seen], pooled=learner.loss.classifies).tolist()
     ranges, margins = (
         learner.columns.inputs[["low", "high"]].tolist(),
         learner.missing_margins[:, seen].tolist(),
@@ -118,7 +121,33 @@ def _inputs(learner: Learner, names: Names, seen: Array) -> list[Input]:
     effects = learner.effects.values[:count, seen].tolist()
     for category, owner, effect in zip(names.categories, owners, effects, strict=True):
         inputs[owner].effects[category] = effect
-    return inputs
+    return _with_sparse(inputs, learner, names, seen, shares) if names.sparse else inputs
+
+
+def _with_sparse(
+    inputs: list[Input], learner: Learner, names: Names, seen: Array, shares: list[float]
+) -> list[Input]:
+    """A category's slopes are effects. A feature that has a column too is listed once."""
+    by_field, sparse = dict(zip(names.inputs, inputs, strict=True)), learner.sparse
+    numbers = sparse.slopes[: sparse.count, seen].tolist(), sparse.in_use["limit"].tolist()
+    for (field, category), share, slopes, limit in zip(
+        names.sparse, shares[len(inputs) :], *numbers, strict=True
+    ):
+        input = by_field.setdefault(field, Input(*field))
+        input.importance += share
+        if category is None:
+            input.slopes, input.limit = list(map(_rounded, slopes)), _rounded(limit)
+        else:
+            effects = input.effects = input.effects or {}
+            if category in effects:
+                effects[category] = np.add(effects[category], slopes).tolist()
+            else:
+                effects[category] = list(map(_rounded, slopes))
+    return list(by_field.values())
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.{DIGITS}g}")
 
 
 def _nodes(

@@ -17,6 +17,7 @@ from stream_app.learner.features.vocabulary import SIGHTINGS, SIGHTINGS_TO_ENTER
 from stream_app.learner.metrics import HISTORY
 from stream_app.learner.tree.observers.criterion import MEMBERS
 from stream_app.models.hashing import field_key
+from stream_app.models.sparse_names import SparseName, SparseNames
 from stream_app.records import limits
 from stream_app.records.batch import Field, SparseTable
 from stream_app.records.limits import RecordError, json_size
@@ -52,6 +53,7 @@ class Names(msgspec.Struct):
     classes: list[Class | None] = []
     """By output; None in a regression."""
     categories: list[str] = []
+    sparse: list[SparseName] = []
 
 
 class NameKeeper:
@@ -60,12 +62,14 @@ class NameKeeper:
     def __init__(self, learner: Learner, names: Names, memory_budget: int) -> None:
         self.learner, self.names, self._budget = learner, names, memory_budget
         self._vocabulary, self._longest_name = learner.vocabulary, 0
+        self._sparse = SparseNames(learner, names.sparse, memory_budget)
         self._count_bytes()
 
     @property
     def memory(self) -> int:
         objects = len(self.names.inputs) + len(self.names.categories)
-        return self._text + self._vocabulary.category_bytes + OBJECT_BYTES * objects
+        text = self._text + self._vocabulary.category_bytes
+        return text + OBJECT_BYTES * objects + self._sparse.memory
 
     @property
     def shown_targets(self) -> list[str]:
@@ -94,7 +98,7 @@ class NameKeeper:
         """
         named = [(key, table.fields[table.columns[cell]], cell) for key, cell in new.tolist()]
         if unknown := sorted(field for key, field, _ in named if field_key(field) == key):
-            return self._add_fields(unknown)
+            return self.add_fields(unknown)
         key, _, cell = min(named)
         text = json_size(table.categories[int(table.values[cell])])
         size = text + self._effect_bytes
@@ -166,7 +170,21 @@ class NameKeeper:
         self._count_bytes()
         return [named[index] for index in np.flatnonzero(dropped)]
 
-    def _add_fields(self, fields: list[Field]) -> list[str]:
+    def add_sparse(self, keys: list[int], names: list[SparseName]) -> bool:
+        """Returns whether they were too many for their room."""
+        reserved, is_full = self._sparse.reserved, self._sparse.add(keys, names)
+        if self._sparse.reserved != reserved:
+            self._set_limits()
+        return is_full
+
+    def drop_sparse(self, dropped: Array) -> list[str]:
+        """By a mask. Returns their names."""
+        names = self._sparse.drop(dropped)
+        self._set_limits()
+        return names
+
+    def add_fields(self, fields: list[Field]) -> list[str]:
+        """Give them columns. Returns the names of those that there is no room for."""
         inputs, memory = self.names.inputs, self._budget
         sizes = np.cumsum([json_size(field.name) for field in fields])
         counts = np.arange(1, len(fields) + 1)
@@ -191,7 +209,8 @@ class NameKeeper:
 
     def _set_field_sightings(self, is_full: bool = False) -> None:
         is_open = len(self.names.inputs) < reshaping.OPEN_INPUTS
-        self._vocabulary.field_sightings = 0 if is_full else 1 if is_open else SIGHTINGS_TO_ENTER
+        is_closed = is_full or self.learner.sparse.takes_new_fields
+        self._vocabulary.field_sightings = 0 if is_closed else 1 if is_open else SIGHTINGS_TO_ENTER
 
     def _forget_rarest(self) -> None:
         """Free half of the categories' room. Those that a split names stay."""
@@ -253,16 +272,20 @@ class NameKeeper:
         branch = 120 + NUMBER_BYTES * (2 + 2 * outputs) + self._longest_name + groups
         categories = _rounded_up(self._vocabulary.category_bytes + coming)
         self._vocabulary.category_limit = min(categories, self._category_room)
+        self._sparse.set_room(INPUT_BYTES - self._input_bytes)
+        sparse_bytes, sparse_memory = self._sparse.reserved
         taken = (
             NOTES_BYTES
             + self._input_bytes
+            + sparse_bytes
             + self._output_bytes
             + CURVE_BYTES * outputs
             + categories
         )
         # No text is shorter than four bytes, which bounds how many fit in theirs.
         entry = self.learner.entry_bytes("categories") + 32  # with its hash table's
-        memory = self._text + categories + categories * entry // (self._effect_bytes + 4)
+        memory = self._text + sparse_memory + categories
+        memory += categories * entry // (self._effect_bytes + 4)
         self.learner.tree.member_limit = members
         if self.learner.boosts:
             taken += (CURVE_BYTES + MIX_BYTES) * outputs

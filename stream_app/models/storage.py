@@ -1,8 +1,9 @@
-"""A stream model as named parts of bytes: its tree, its latest rows, and each input's observers."""
+"""A stream model as bytes. Formats 1 and 2 had further parts: its rows, and observers by input."""
 
 from collections.abc import Mapping
 from functools import lru_cache
 
+import lz4.frame
 import msgspec
 import numpy as np
 from msgspec.msgpack import decode, encode
@@ -11,7 +12,14 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from stream_app.errors import InputError, NewerFormatError
 from stream_app.jit.component import Array
 from stream_app.learner.checkpoints import format_1
-from stream_app.learner.checkpoints.fields import Fields, from_fields, to_fields
+from stream_app.learner.checkpoints.fields import (
+    OBSERVER_NODES,
+    OBSERVER_SIZES,
+    Fields,
+    from_fields,
+    restore_observers,
+    to_fields,
+)
 from stream_app.learner.checkpoints.validation import validate
 from stream_app.learner.components import Learner
 from stream_app.learner.reshaping import output_id
@@ -24,7 +32,7 @@ from stream_app.records.values import BOOLEANS
 from stream_app.snapshots.format import Drift, Task
 from stream_app.snapshots.health import ModelEvent
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Header(msgspec.Struct):
@@ -55,6 +63,10 @@ class _Array(msgspec.Struct, array_like=True):
     data: memoryview
 
 
+_Arrays = dict[str, _Array | memoryview]
+"""Format 1 has bare bytes."""
+
+
 class _Versioned(msgspec.Struct):
     format: int
 
@@ -62,13 +74,13 @@ class _Versioned(msgspec.Struct):
 class _TreePart(_Versioned):
     header: Header
     sizes: dict[str, int]
-    arrays: dict[str, _Array | memoryview]
-    """Format 1 has bare bytes."""
+    arrays: _Arrays | memoryview
+    """From format 3 on, they are an LZ4 frame."""
     numbers: dict[str, bool | int | float] = {}
 
 
 class _ObserversPart(msgspec.Struct):
-    """One input's observers, leaf after leaf. A node is `width` little-endian doubles."""
+    """Before format 3: one input's observers, leaf after leaf. A node is `width` doubles."""
 
     width: int
     leaves: memoryview
@@ -85,37 +97,23 @@ def _described(dtype: np.dtype) -> str:
     return msgspec.json.encode(dtype_to_descr(dtype)).decode()
 
 
+def _packed(array: Array) -> _Array:
+    return _Array(_described(array.dtype), list(array.shape), _bytes(array))
+
+
 def _unpacked(packed: _Array) -> Array:
     dtype = descr_to_dtype(msgspec.json.decode(packed.dtype))
     return np.frombuffer(packed.data, dtype).reshape(packed.shape)
 
 
-def _observers_name(input: int, names: Names) -> str:
-    return f"observers/{input}/{names.inputs[input].name}"
-
-
 def save(header: Header, learner: Learner) -> dict[str, bytes]:
-    fields, observers = to_fields(learner), learner.tree.observers
-    tree = _TreePart(FORMAT, header, fields.pop("sizes"), {})
-    rows: dict[str, _Array | memoryview] = {}
-    for name, value in fields.items():
-        if isinstance(value, np.ndarray):
-            part = rows if name.startswith(("window.", "booster.rows.")) else tree.arrays
-            part[name] = _Array(_described(value.dtype), value.shape, _bytes(value))
-        else:
-            tree.numbers[name] = value
-    parts = {"tree": encode(tree), "rows": encode(rows)}
-    leaves = learner.tree.live_leaves().astype(np.int32)
-    spans = observers.spans[leaves, : len(header.names.inputs)].T
-    sizes, nodes, start = np.ascontiguousarray(spans["size"]), observers.nodes_of(spans), 0
-    for input, count in enumerate(sizes.sum(axis=1).tolist()):
-        if count:
-            columns = map(_bytes, (leaves, sizes[input], nodes[start : start + count]))
-            parts[_observers_name(input, header.names)] = encode(
-                _ObserversPart(nodes.shape[1], *columns)
-            )
-            start += count
-    return parts
+    """In one part, since each costs a write."""
+    fields = to_fields(learner)
+    sizes = fields.pop("sizes")
+    arrays = {name: _packed(x) for name, x in fields.items() if isinstance(x, np.ndarray)}
+    numbers = {name: x for name, x in fields.items() if name not in arrays}
+    frame = memoryview(lz4.frame.compress(encode(arrays)))
+    return {"tree": encode(_TreePart(FORMAT, header, sizes, frame, numbers))}
 
 
 def load(parts: Mapping[str, bytes]) -> tuple[Header, Learner]:
@@ -125,16 +123,19 @@ def load(parts: Mapping[str, bytes]) -> tuple[Header, Learner]:
         )
         stored = decode(parts["tree"], type=_TreePart)
         header, names = stored.header, stored.header.names
-        fields = _fields(stored, parts["rows"])
+        fields = _fields(stored, parts)
         learner = from_fields(fields, header.settings.memory_budget)
-        _load_observers(learner, parts, names)
+        if stored.format < 3:
+            fields |= _observers_of_parts(learner, parts, names)
+        restore_observers(learner, fields)
         counts = [learner.columns.input_count, learner.vocabulary.category_count]
-        counts += [len(learner.metrics.block), len(learner.columns.outputs)]
+        counts += [len(learner.metrics.block), len(learner.columns.outputs), learner.sparse.count]
         if counts != [
             len(names.inputs),
             len(names.categories),
             len(names.targets),
             len(names.classes),
+            len(names.sparse),
         ]:
             raise ValueError("its names do not fit its tree")
         if stored.format == 1:
@@ -145,15 +146,26 @@ def load(parts: Mapping[str, bytes]) -> tuple[Header, Learner]:
         validate(learner)
     except KeyError as error:
         raise InputError(f"The stored model cannot be opened: it lacks {error}.") from None
-    except (msgspec.DecodeError, ValueError, TypeError, IndexError, OverflowError) as error:
+    except (
+        msgspec.DecodeError,
+        ValueError,
+        TypeError,
+        IndexError,
+        OverflowError,
+        RuntimeError,
+    ) as error:
         raise InputError(f"The stored model cannot be opened: {error}.") from None
     learner.vocabulary.rehash()
+    learner.sparse.rehash()
     return header, learner
 
 
-def _fields(stored: _TreePart, rows: bytes) -> Fields:
+def _fields(stored: _TreePart, parts: Mapping[str, bytes]) -> Fields:
     """In today's format. A later format adds a step here that rewrites the fields."""
-    arrays: dict = stored.arrays | decode(rows, type=dict[str, _Array | memoryview])
+    if isinstance(stored.arrays, memoryview):
+        arrays: dict = decode(lz4.frame.decompress(stored.arrays), type=_Arrays)
+    else:
+        arrays = stored.arrays | decode(parts["rows"], type=_Arrays)
     if stored.format == 1:
         return format_1.migrate(arrays, stored.sizes)
     return {"sizes": stored.sizes} | stored.numbers | {n: _unpacked(a) for n, a in arrays.items()}
@@ -170,23 +182,15 @@ def _respell_booleans(learner: Learner, names: Names) -> None:
                 outputs["id"][index] = output_id(key)
 
 
-def _load_observers(learner: Learner, parts: Mapping[str, bytes], names: Names) -> None:
-    observers, live = learner.tree.observers, learner.tree.live_leaves()
-    pools, end = [observers.pool[:0]], 0
-    for input in range(len(names.inputs)):
-        if (part := parts.get(_observers_name(input, names))) is not None:
+def _observers_of_parts(learner: Learner, parts: Mapping[str, bytes], names: Names) -> Fields:
+    live = learner.tree.live_leaves()
+    sizes = np.zeros((len(names.inputs), len(live)), np.int32)
+    nodes = [learner.tree.observers.pool[:0]]
+    for input, field in enumerate(names.inputs):
+        if (part := parts.get(f"observers/{input}/{field.name}")) is not None:
             stored = decode(part, type=_ObserversPart)
-            leaves, sizes = (
-                np.frombuffer(each, np.int32) for each in (stored.leaves, stored.sizes)
-            )
-            nodes = np.frombuffer(stored.nodes).reshape(-1, stored.width)
-            if not np.array_equal(leaves, live) or sizes.min() < 0 or sizes.sum() != len(nodes):
+            if not np.array_equal(np.frombuffer(stored.leaves, np.int32), live):
                 raise ValueError("its observers do not fit its leaves")
-            spans = observers.spans[:, input]
-            spans["start"][leaves] = end + np.cumsum(sizes) - sizes
-            spans["size"][leaves] = spans["capacity"][leaves] = sizes
-            pools.append(nodes)
-            end += len(nodes)
-    if end != observers.size:
-        raise ValueError("it lacks some of its observers")
-    observers.pool, observers.merits, observers.pool_end = np.concatenate(pools), np.empty(end), end
+            sizes[input] = np.frombuffer(stored.sizes, np.int32)
+            nodes.append(np.frombuffer(stored.nodes).reshape(-1, stored.width))
+    return {OBSERVER_SIZES: sizes, OBSERVER_NODES: np.concatenate(nodes)}

@@ -15,17 +15,18 @@ from stream_app.learner.driver import compile_kernels as compile_kernels
 from stream_app.learner.features.encoding import Examples
 from stream_app.learner.features.window import MOST_WINDOW_ROWS
 from stream_app.learner.loop import Stop
-from stream_app.learner.reshaping import start_classifying
+from stream_app.learner.reshaping import OPEN_INPUTS, start_classifying
 from stream_app.learner.settings import LearnerSettings
-from stream_app.models import events, storage, upkeep
+from stream_app.models import events, sparsity, storage, upkeep
 from stream_app.models.answers import Answers, Outputs, blank_records
 from stream_app.models.boosted_description import describe_boosted
 from stream_app.models.description import MOST_DRIFTS, describe, describe_swap, scored
 from stream_app.models.hashing import examples_of
 from stream_app.models.names import NameKeeper, Names
 from stream_app.models.one_row import OneRow
+from stream_app.models.sparse_names import SparseName
 from stream_app.models.warnings import listed
-from stream_app.records.batch import Batch
+from stream_app.records.batch import Batch, SparseTable
 from stream_app.records.limits import RecordError
 from stream_app.records.rows import Refusal
 from stream_app.records.task import task_for
@@ -75,7 +76,9 @@ class StreamModel:
 
     @property
     def features(self) -> list[str]:
-        return [field.name for field in self._header.names.inputs]
+        names = self._header.names
+        fields = dict.fromkeys([*names.inputs, *(each.field for each in names.sparse)])
+        return [field.name for field in fields]
 
     @property
     def outputs(self) -> Outputs:
@@ -195,17 +198,24 @@ class StreamModel:
         if switches := task is not None and self.task not in (None, task):
             self._change_task(task, "as --task says")
         self._header.task = task or self.task
-        ignored = np.array([*map(is_ignored, self.features)], bool)
+        sparse = np.array([is_ignored(each.field.name) for each in self._header.names.sparse], bool)
+        if sparse.any():
+            self._note_ignored(self._names.drop_sparse(sparse))
+        ignored = np.array([is_ignored(field.name) for field in self._header.names.inputs], bool)
         if ignored.any():
             changes = importance.squared_changes(self._learner, 1024)
             shares = importance.shares(changes, self._learner.loss.classifies)[: len(ignored)]
-            names = listed(self._names.drop_inputs(ignored))
+            names = self._names.drop_inputs(ignored)
             if shares[ignored].sum() > MINOR_SHARE:  # the rest of the tree was built around them
                 batch = upkeep.window_rows(self._learner, self._header.names, MOST_WINDOW_ROWS)
                 other = self._learned_afresh(self.task, batch)
                 self._give_way_to(other, other._header.names.targets == self._header.names.targets)
-            self._note("ignored", f"it dropped {names}, which the options now leave out")
-        return self._header.profile.forget(is_ignored) or switches or bool(ignored.any())
+            self._note_ignored(names)
+        return (
+            self._header.profile.forget(is_ignored)
+            or switches
+            or bool(ignored.any() | sparse.any())
+        )
 
     def save(self) -> dict[str, bytes]:
         return storage.save(self._header, self._learner)
@@ -243,12 +253,9 @@ class StreamModel:
         """Make room for the names in a row that the learner does not know."""
         encoded, header = self._driver.workspace.row, self._header
         new = encoded.unknown[: encoded.unknown_count]
-        if reason == Stop.NEW_INPUT:
-            if left_out := self._names.add_inputs(batch.features, new):
-                self._note(
-                    "full", f"it had no room for more features, such as {listed(left_out[:1])}"
-                )
-            return
+        if reason >= Stop.NEW_INPUT:
+            admit = self._admit_inputs if reason == Stop.NEW_INPUT else self._admit_sparse
+            return admit(batch.features, new)
         targets = batch.targets.row(row)
         try:
             header.task = task_for(targets, self.task)
@@ -269,6 +276,23 @@ class StreamModel:
                 ] |= not self._learner.loss.classifies
                 self._learner.next_check = self._learner.window.end + 1
 
+    def _admit_inputs(self, table: SparseTable, new: Array) -> None:
+        learner, before = self._learner, self._learner.columns.input_count
+        if left_out := self._names.add_inputs(table, new):
+            self._note("full", f"it had no room for more features, such as {listed(left_out[:1])}")
+        if before >= OPEN_INPUTS and learner.columns.input_count >> before.bit_length():
+            learner.next_check = learner.window.end + 1  # so many new features may be sparse
+
+    def _admit_sparse(self, table: SparseTable, new: Array) -> None:
+        keys, names = [], []
+        for key, cell in sorted(new.tolist()):
+            field = table.fields[table.columns[cell]]
+            text = table.categories[int(table.values[cell])] if field.kind == "category" else None
+            keys.append(key)
+            names.append(SparseName(field, text))
+        if self._names.add_sparse(keys, names):
+            self._note("full", "it had no room for more features, so the least useful gave way")
+
     def _check(self) -> None:
         """Heal what the latest rows show to be harm, and drop what has gone quiet."""
         learner, names = self._learner, self._names
@@ -277,11 +301,9 @@ class StreamModel:
             self._header.profile.update(learner, self._header.names.inputs)
         if learner.boosts:
             boosting.check(learner, names.category_sizes)
-        if (quiet := upkeep.quiet_inputs(learner)).any():
-            self._note(
-                "features",
-                f"it dropped features that had gone quiet: {listed(names.drop_inputs(quiet))}",
-            )
+        if not self.settings.textbook:
+            sparsity.review(names)
+        self._drop_quiet_features()
         if len(self.outputs) > 1:
             self._drop_quiet_outputs(crowded=False)
             self._follow_the_bulk()
@@ -334,6 +356,15 @@ class StreamModel:
         if earlier.boosts:
             self._learner.booster.metrics.take_over(earlier.booster.metrics, keeps_sums)
 
+    def _drop_quiet_features(self) -> None:
+        dropped = []
+        if len(quiet := upkeep.quiet_inputs(self._learner)):
+            dropped += self._names.drop_inputs(quiet)
+        if self._learner.sparse.count and len(quiet := upkeep.quiet_sparse(self._learner)):
+            dropped += self._names.drop_sparse(quiet)
+        if dropped:
+            self._note("features", f"it dropped features that had gone quiet: {listed(dropped)}")
+
     def _drop_quiet_outputs(self, crowded: bool) -> None:
         if (quiet := upkeep.quiet_outputs(self._learner, crowded)).any() and not quiet.all():
             what = "classes" if self.task == "classification" else "targets"
@@ -364,6 +395,9 @@ class StreamModel:
         self._header.events[kind] = f"After {self.records:,} records {event}."
         if kind in events.RESTARTS:
             events.note(self._header, "restart", self.records, f"{event[0].upper()}{event[1:]}.")
+
+    def _note_ignored(self, names: list[str]) -> None:
+        self._note("ignored", f"it dropped {listed(names)}, which the options now leave out")
 
     def _note_swaps(self) -> None:
         header, swaps = self._header, self._driver.swaps

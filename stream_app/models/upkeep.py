@@ -34,13 +34,16 @@ def quiet_inputs(learner: Learner) -> Array:
     if (count := learner.columns.input_count) < OPEN_INPUTS:
         return np.zeros(0, bool)
     tree, inputs = learner.tree, learner.columns.inputs[:count]
-    quiet = _quiet(learner, inputs, inputs["seen"], crowded=not learner.vocabulary.field_sightings)
+    crowded = not (learner.vocabulary.field_sightings or learner.sparse.takes_new_fields)
+    quiet = _quiet(learner, inputs, inputs["seen"], crowded)
     quiet[tree.nodes["input"][tree.live_splits()]] = False
-    return (
-        quiet
-        if quiet.mean() > (0.25 if learner.vocabulary.field_sightings else 0.02)
-        else quiet[:0]
-    )
+    return quiet if quiet.mean() > (0.02 if crowded else 0.25) else quiet[:0]
+
+
+def quiet_sparse(learner: Learner) -> Array:
+    """A mask, or no entries. Many are rare by nature, so they go only when most are quiet."""
+    quiet = learner.window.end - learner.sparse.in_use["last_seen"] > QUIET_ROWS
+    return quiet if 2 * np.count_nonzero(quiet) > len(quiet) else quiet[:0]
 
 
 def quiet_outputs(learner: Learner, crowded: bool) -> Array:

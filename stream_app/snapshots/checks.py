@@ -97,6 +97,10 @@ def _check_input(source: Input, width: int) -> None:
     if source.effects:
         _require(source.kind == "category", f"{name} has effects but no categories")
         _require(_all_sized(width, *source.effects.values()), f"{name} lacks an effect per output")
+    if source.slopes:
+        _require(source.kind != "category", f"{name} has slopes but is no number")
+        _require(_all_sized(width, source.slopes), f"{name} lacks a slope per output")
+        _require(source.limit is not None and source.limit >= 0, f"{name} lacks a limit")
 
 
 def _check_scores(document: Document, node: Node, name: str) -> None:

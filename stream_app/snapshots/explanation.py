@@ -180,6 +180,8 @@ def _split_score(document: Document, inputs: Inputs, path: list[int], output: in
     for source, value in zip(document.inputs, inputs, strict=True):
         if source.effects and value in source.effects:
             parts[source.name] += source.effects[value][output]
+        elif source.slopes and value:
+            parts[source.name] += source.slopes[output] * source.limited(value)
     start = document.nodes[0].value[output] + document.outputs[output].offset
     _clip(start, parts, *limits(document.outputs[output]))
     return parts

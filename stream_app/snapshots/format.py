@@ -7,7 +7,8 @@ per output. For a record:
 1. Walk from the root until a leaf, or until an inner node has no branch for the record.
 2. That node's score is `value` plus, for each term whose input is present, `slope * (x - center)`
    with x clipped to the input's `low` and `high`. Clip the sum to the node's `low` and `high`.
-3. Add the `effects` of the record's categories, and the output's `offset`.
+3. Add the `effects` of the record's categories, `slopes * x` for its inputs that have `slopes`,
+   with x clipped to their `limit`, and the output's `offset`.
    Clip that to the output's `low` and `high`.
 4. Add the shift that the output's `calibration` has at that score, and clip again. This is the
    final score.
@@ -56,6 +57,13 @@ class Input(Struct, omit_defaults=True):
     """Its share of what the model explains; the shares add up to 1."""
     margin: list[float] | None = None
     """What a record that lacks this input adds to each side of its interval, in quadrature."""
+    slopes: list[float] | None = None
+    limit: float | None = None
+    """A sparse number adds `slopes` times its value, which is clipped to this size."""
+
+    def limited(self, value: float) -> float:
+        limit = self.limit or 0.0
+        return min(max(value, -limit), limit)
 
 
 class Calibration(Struct, omit_defaults=True):
@@ -270,7 +278,7 @@ class Document(Struct, kw_only=True):
         calibrates = any(output.calibration for output in self.outputs)
         if calibrates or self.boosting or any(source.margin for source in self.inputs):
             self.format = max(self.format, 2)
-        if self.reading is not None:
+        if self.reading is not None or any(source.slopes for source in self.inputs):
             self.format = max(self.format, 3)
 
     def outputs_by_target(self) -> dict[str, list[int]]:
@@ -292,7 +300,7 @@ class Document(Struct, kw_only=True):
         return not (
             self.boosting
             or any(node.terms or node.low or node.high for node in self.nodes)
-            or any(source.effects for source in self.inputs)
+            or any(source.effects or source.slopes for source in self.inputs)
             or any(o.offset or o.low is not None or o.high is not None for o in self.outputs)
             or any(output.calibration for output in self.outputs)
         )

@@ -32,6 +32,7 @@ TERM = np.dtype([("input", np.uint64), ("low", float), ("high", float), ("center
 OUTPUT = np.dtype([("offset", float), ("low", float), ("high", float)])
 KNOT = np.dtype([("shift", float), ("slope", float)])
 EFFECTS = np.dtype([("input", INDEX), *_KEYS])
+SLOPES = np.dtype([("input", np.uint64), ("limit", float)])
 
 
 class TreeArrays(NamedTuple):
@@ -53,6 +54,9 @@ class TreeArrays(NamedTuple):
     effect_keys: NDArray[np.float64]
     effects: NDArray[np.float64]
     """(effect keys, outputs)"""
+    inputs_with_slopes: NDArray
+    input_slopes: NDArray[np.float64]
+    """(inputs with slopes, outputs)"""
     outputs: NDArray
     inputs_with_margins: NDArray[np.uint32]
     variances: NDArray[np.float64]
@@ -201,10 +205,18 @@ def _add_effects(tree: TreeArrays, block: NDArray, scores: NDArray) -> None:
     for source in tree.inputs_with_effects:
         for row in range(len(scores)):
             category = block[source.input, row]
+            if np.isnan(category):
+                continue
             key = find(tree.effect_keys, source.first_key, source.last_key, category)
             if key != source.last_key:
                 for output in range(scores.shape[1]):
                     scores[row, output] += tree.effects[key, output]
+    for place, sloped in enumerate(tree.inputs_with_slopes):
+        for row in range(len(scores)):
+            if not np.isnan(block[sloped.input, row]):
+                value = _clip(block[sloped.input, row], -sloped.limit, sloped.limit)
+                for output in range(scores.shape[1]):
+                    scores[row, output] += tree.input_slopes[place, output] * value
     for output, last in enumerate(tree.outputs):
         for row in range(len(scores)):
             scores[row, output] = _clip(scores[row, output] + last.offset, last.low, last.high)

@@ -28,6 +28,10 @@ class PackedTree:
             self._matrix(node.high or unbounded for node in nodes),
             *self._pack_terms(document),
             *self._pack_effects(document),
+            np.array(
+                [(i, x.limit) for i, x in enumerate(document.inputs) if x.slopes], kernel.SLOPES
+            ),
+            self._matrix(source.slopes for source in document.inputs if source.slopes),
             np.array([(o.offset, *limits(o)) for o in document.outputs], kernel.OUTPUT),
             np.array([i for i, x in enumerate(document.inputs) if x.margin], kernel.INDEX),
             self._matrix(source.margin for source in document.inputs if source.margin) ** 2,

@@ -58,8 +58,7 @@ def test_one_attributes_observers_are_in_rocksdb_and_pruning_shrinks_them(app):
         worker.child.stop()
         checkpoints = Checkpoints(MemoryTable(worker.table_entries()))
         parts = checkpoints.read(checkpoints.latest()["default"])
-        (part,) = [data for name, data in parts.items() if name.endswith("/km")]
-        (nodes,) = read_observers(part).values()
+        (nodes,) = read_observers(parts, 0)
         sizes.append(len(nodes))
     assert sizes[0] == 2000 and 0 < sizes[1] < sizes[0]
 

@@ -1,8 +1,14 @@
 """Seeded streams, and short ways to learn them."""
 
+import copy
+import json
+
+import lz4.frame
 import msgpack
 import numpy as np
 
+from stream_app.learner.checkpoints.fields import OBSERVER_NODES, OBSERVER_SIZES
+from stream_app.learner.predictions import LASTING, LIVE
 from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
@@ -47,6 +53,22 @@ def messy(rows=6000, seed=0, classes=False):
     return records, targets
 
 
+def sparse(rows, features, each, kind, skew=0.0):
+    """A linear target with a little noise. With a `skew`, a few features are common."""
+    random = np.random.default_rng(0)
+    slopes, chances = random.normal(size=features), np.arange(1.0, features + 1) ** -skew
+    present = random.choice(features, (rows, each), p=chances / chances.sum()).tolist()
+    values = {
+        "numbers": random.random((rows, each)),
+        "tags": np.ones((rows, each), bool),
+        "counts": random.integers(1, 4, (rows, each)),
+    }[kind].tolist()
+    records = [dict(zip(*row, strict=True)) for row in zip(present, values, strict=True)]
+    y = np.array([sum(slopes[i] * x for i, x in record.items()) for record in records])
+    named = [{f"w{i}": x for i, x in record.items()} for record in records]
+    return named, y + random.normal(0, 0.05 * y.std(), rows)
+
+
 def learned(x, y, **settings):
     model = StreamModel("m", LearnerSettings(**settings))
     model.learn(to_batch(x, y))
@@ -63,9 +85,19 @@ def leaves(tree):
     return sum(node.feature is None for node in tree.snapshot().nodes)
 
 
-def read_observers(part):
-    """A checkpoint's part for one input, by leaf: a row per node, starting with key and weight."""
-    stored = msgpack.unpackb(part)
-    places, sizes = (np.frombuffer(stored[name], "<i4") for name in ("leaves", "sizes"))
-    nodes = np.frombuffer(stored["nodes"], "<f8").reshape(-1, stored["width"])
-    return dict(zip(places.tolist(), np.split(nodes, np.cumsum(sizes)[:-1]), strict=True))
+def without_live_level(model):
+    learner = (model := copy.deepcopy(model))._learner
+    learner.levels.outputs["level"] = learner.levels.outputs["lasting"]
+    for curves in (learner.calibration.curves, learner.class_calibration.shifts):
+        curves[:, LIVE] = curves[:, LASTING]
+    return model
+
+
+def read_observers(parts, input):
+    """A checkpoint's observers of one input, by leaf: a row per node, from key and weight on."""
+    arrays = msgpack.unpackb(lz4.frame.decompress(msgpack.unpackb(parts["tree"])["arrays"]))
+    sizes, nodes = (
+        np.frombuffer(data, json.loads(dtype)).reshape(shape)
+        for dtype, shape, data in (arrays[OBSERVER_SIZES], arrays[OBSERVER_NODES])
+    )
+    return np.split(nodes, sizes.cumsum())[input * sizes.shape[1] :][: sizes.shape[1]]

@@ -5,12 +5,11 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 from stream_app import Snapshot
-from stream_app.learner.predictions import LASTING, LIVE
 from stream_app.learner.settings import LearnerSettings
 from stream_app.learner.tree.observers.criterion import WEIGHT
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
-from tests.models.streams import learned, leaves, messy, read_observers, step
+from tests.models.streams import learned, leaves, messy, read_observers, step, without_live_level
 
 SMALL = {"memory_budget": 300_000}
 KINDS = [({}, False), ({}, True), (SMALL, False), ({"textbook": True} | SMALL, False)]
@@ -43,14 +42,6 @@ def test_what_other_models_left_in_the_scratch_space_changes_nothing(settings, c
                     getattr(part, name).fill(np.nan if start % 20 else 1e308)
         model.learn(batch, start, start + 10)
     assert model.snapshot() == learned(x, y, **settings).snapshot()
-
-
-def without_live_level(model):
-    learner = (model := copy.deepcopy(model))._learner
-    learner.levels.outputs["level"] = learner.levels.outputs["lasting"]
-    for curves in (learner.calibration.curves, learner.class_calibration.shifts):
-        curves[:, LIVE] = curves[:, LASTING]
-    return model
 
 
 @pytest.mark.parametrize(("settings", "classes"), KINDS)
@@ -201,7 +192,7 @@ def test_a_failed_attempt_prunes_the_observers(textbook, most):
     # Twins tie, so the textbook's attempts fail; the other tree's fail on noise.
     y = y if textbook else np.random.default_rng(1).normal(size=len(y))
     model = learned(x | {"b": x["a"]}, y, textbook=textbook, tie_threshold=0)
-    (nodes,) = read_observers(model.save()["observers/0/a"]).values()
+    (nodes,) = read_observers(model.save(), 0)
     assert len(nodes) < 2 * most and nodes[:, WEIGHT].sum() > len(y) - 200
 
 

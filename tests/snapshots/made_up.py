@@ -84,7 +84,14 @@ def calibrated_trips():
 
 
 def random_snapshot(
-    seed, task="regression", targets=1, plain=False, nodes=60, shape="random", calibrated=False
+    seed,
+    task="regression",
+    targets=1,
+    plain=False,
+    nodes=60,
+    shape="random",
+    calibrated=False,
+    sparse=False,
 ):
     """`plain` is like ID3: multiway, with constant answers. `shape` may be deep or balanced."""
     rng = random.Random(seed)
@@ -122,6 +129,9 @@ def random_snapshot(
             node.margin = numbers() if task == "regression" else None
         for leaf in leaves:
             _fit(rng, tree[leaf], inputs)
+    for source in inputs[: len(INPUT_RANGES) * sparse : 2]:
+        source.limit = 0.7 * source.high
+        source.slopes = numbers(0.1 / source.limit)
     if calibrated:
         _calibrate(rng, inputs, outputs)
     grown = document(
@@ -260,6 +270,7 @@ def random_records(seed, count):
 
 
 KINDS_OF_TREE = {
+    "sparse": {"sparse": True, "targets": 2},
     "stream regression": {},
     "stream, three targets": {"targets": 3},
     "stream classification": {"task": "classification"},

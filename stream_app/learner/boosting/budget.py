@@ -3,7 +3,7 @@
 from stream_app.jit.simd import LANES
 from stream_app.learner.boosting.bins import BINS, RINGS
 from stream_app.learner.boosting.driver import resize_rows
-from stream_app.learner.boosting.rings import LEAST_ROWS, MOST_LEAVES, MOST_ROWS, NODE, TREES
+from stream_app.learner.boosting.rings import LEAST_ROWS, MOST_LEAVES, MOST_ROWS, TREES
 from stream_app.learner.components import Learner
 from stream_app.learner.features.encoding import NUMBER_BYTES
 
@@ -35,10 +35,14 @@ def share_out(learner: Learner, size: int, memory: int) -> bool:
     rings.resize(cuts=cuts)
 
     size -= booster.input_limit * cuts * cut_bytes
-    node_size = (12 + 4 * outputs) * 4 / 3  # in base64
-    nodes = min(size / node_size, memory / 4 / (NODE.itemsize + 8 * outputs)) / (RINGS * TREES)
-    booster.leaf_limit = min(max(int(nodes + 1) // 2, 1), MOST_LEAVES)
-    is_too_large = rings.node_counts.max() >= 2 * booster.leaf_limit
-    if not is_too_large and rings.nodes.shape[2] >= 2 * booster.leaf_limit:
-        rings.resize(ring_nodes=2 * booster.leaf_limit - 1)
-    return has_other_cuts or is_too_large
+    by_size = _leaves_in(size, (12 + 4 * outputs) * 4 / 3)  # in base64
+    by_memory = _leaves_in(memory / 4, rings.nodes.itemsize + 8 * (1 + 3 * outputs))
+    booster.leaf_limit, largest = min(by_size, by_memory), int(rings.node_counts.max())
+    # Trees that are too large only for the memory shrink in turn, as they are regrown.
+    rings.resize(ring_nodes=max(min(rings.nodes.shape[2], 2 * booster.leaf_limit - 1), largest))
+    return has_other_cuts or largest >= 2 * by_size
+
+
+def _leaves_in(room: float, node_bytes: float) -> int:
+    """For each tree."""
+    return min(max(int(room / node_bytes / (RINGS * TREES) + 1) // 2, 1), MOST_LEAVES)

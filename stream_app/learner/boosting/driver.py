@@ -57,6 +57,7 @@ def _regrow_ring(learner: Learner, ring: int, unexplained: float) -> None:
         columns,
         learner.loss,
         inputs,
+        2 * booster.leaf_limit - 1,
         unexplained,
     )
 

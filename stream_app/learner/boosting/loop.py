@@ -22,7 +22,7 @@ from stream_app.learner.features.encoding import Row
 from stream_app.learner.features.window import slot_of
 from stream_app.learner.metrics import LEAST_PROBABILITY, update_metrics
 from stream_app.learner.predicting import set_answer
-from stream_app.learner.predictions import LASTING, LIVE
+from stream_app.learner.predictions import LASTING, LIVE, unit_of
 
 NUDGE_RATE = 0.5
 
@@ -49,7 +49,7 @@ def predict(learner: Learner, work: Changed[Workspace]) -> None:
             booster.levels, index, row.categories[: row.category_count], learner.window.end
         )
         signals = score - entry.base, nudge, live - entry.base, level
-        inverse = 1 / mixing.unit_of(entry, classifies)
+        inverse = 1 / unit_of(entry, classifies)
         for signal in range(len(signals)):
             entry.signals[signal] = min(max(signals[signal] * inverse, -1e30), 1e30)
     mixing.mix_scores(work.boosted, work.boosted, booster.mix, LIVE, outputs, classifies)

@@ -13,7 +13,7 @@ from stream_app.learner import losses
 from stream_app.learner.calibration.classes import softmax
 from stream_app.learner.least_squares import eliminate, solve, square
 from stream_app.learner.losses import Loss
-from stream_app.learner.predictions import LASTING, SIGNALS
+from stream_app.learner.predictions import LASTING, SIGNALS, unit_of
 
 TERMS = 1 + SIGNALS
 """The first sharpens a classifier's probabilities. The rest are a prediction record's signals:
@@ -62,11 +62,6 @@ def _term_count(kind: int) -> int:
 def _term(entry: Record, term: int, classifies: bool) -> float:
     """A regression's signals are kept in units of the entry's scale."""
     return entry.signals[term - 1] if term else entry.base * classifies
-
-
-@inlined
-def unit_of(entry: Record, classifies: bool) -> float:
-    return entry.scale if entry.scale > 1e-100 and not classifies else 1.0
 
 
 @step

@@ -70,11 +70,12 @@ def regrow(
     columns: Columns,
     loss: Loss,
     eligible: int,
+    most_nodes: int,
     unexplained: float,
 ) -> None:
     """It changes only this ring's part of the arrays, so two threads can each take a ring.
 
-    Trees fit `count` slots, and read the first `eligible` inputs.
+    The tree fits `count` slots, reads the first `eligible` inputs, and has up to `most_nodes`.
     `unexplained` is the loss as a share of the baseline's.
     """
     tree = rings.turn % TREES
@@ -94,7 +95,7 @@ def regrow(
     sampling.sketch_gradients(work, count)
     sampling.choose_inputs(work, rings, ring, columns, eligible)
     sampled, noise = sampling.sample_rows(work, bins, count)
-    size, depth = _grow(nodes, work, sampled, noise, pace)
+    size, depth = _grow(nodes[:most_nodes], work, sampled, noise, pace)
     rings.node_counts[ring, tree], rings.depths[ring, tree] = size, depth
     _credit_inputs(rings.usefulness[ring], work)
 

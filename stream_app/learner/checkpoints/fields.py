@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from stream_app.jit.component import Array, Component
 from stream_app.learner.boosting.booster import Booster
 from stream_app.learner.components import Learner
@@ -13,21 +15,33 @@ Fields = dict[str, Any]
 MOST_SLACK = 64
 """How many times its budget a learner's arrays can take, with their spare room."""
 
-_DERIVED = {"pool", "merits", "spans", "queue", "input_table", "output_table", "category_table"}
-"""Built anew on loading. The observers' nodes are kept apart, by input."""
+_DERIVED = {
+    "pool",
+    "merits",
+    "spans",
+    "queue",
+    "input_table",
+    "output_table",
+    "category_table",
+    "feature_table",
+}
+"""Built anew on loading."""
+OBSERVER_SIZES, OBSERVER_NODES = "tree.observers.sizes", "tree.observers.nodes"
+"""By input and then by leaf: each observer's number of nodes, and all those nodes."""
 
 
 def _arrays(learner: Learner) -> Iterator[tuple[str, Array, Any]]:
     """Each array's name, the array, and which of its entries are in use."""
     in_use: dict[Any, Any] = {
         "categories": slice(learner.vocabulary.category_count),
+        "sparse": slice(learner.sparse.count),
         "window": slice(learner.window.end),
     }
     for path, owner in learner.walk():
         for name, layout in owner.layouts.items():
             if name not in _DERIVED:
                 yield path + name, getattr(owner, name), in_use.get(layout.axes[0], slice(None))
-            if name == "nodes":  # the other arrays on this axis matter only for leaves
+            if name == "nodes":  # the later arrays on this axis matter only for leaves
                 in_use["nodes"] = learner.tree.live_leaves()
 
 
@@ -42,8 +56,11 @@ def _part(array: Array, used: Any) -> Array:
 
 def to_fields(learner: Learner) -> Fields:
     numbers = {key: getattr(owner, name) for key, owner, name in _numbers(learner)}
+    observers = learner.tree.observers
+    spans = observers.spans[learner.tree.live_leaves(), : learner.columns.input_count].T
     return (
         {"sizes": learner.sizes(without=_DERIVED)}
+        | {OBSERVER_SIZES: spans["size"], OBSERVER_NODES: observers.nodes_of(spans)}
         | numbers
         | {key: _part(array, used) for key, array, used in _arrays(learner)}
     )
@@ -77,3 +94,17 @@ def from_fields(fields: Fields, budget: int) -> Learner:
             for field in set(stored.dtype.names).intersection(array.dtype.names or ()):
                 array[field][used] = stored[field]
     return learner
+
+
+def restore_observers(learner: Learner, fields: Fields) -> None:
+    observers, live = learner.tree.observers, learner.tree.live_leaves()
+    sizes, nodes = fields[OBSERVER_SIZES].astype(np.int64), fields[OBSERVER_NODES]
+    if sizes.shape != (learner.columns.input_count, len(live)) or (sizes < 0).any():
+        raise ValueError("its observers do not fit its leaves")
+    if sizes.sum() != observers.size or nodes.shape != (observers.size, observers.pool.shape[1]):
+        raise ValueError("it lacks some of its observers")
+    spans = observers.spans[:, : len(sizes)]
+    spans["start"][live] = (sizes.cumsum().reshape(sizes.shape) - sizes).T
+    spans["size"][live] = spans["capacity"][live] = sizes.T
+    observers.pool, observers.merits = nodes.astype(np.float64), np.empty(len(nodes))
+    observers.pool_end = len(nodes)

@@ -44,7 +44,7 @@ def validate(learner: Learner) -> None:
         "sizes",
     )
     _check_scoring(metrics, learner.calibration)
-    for check in (_check_columns, _check_nodes, _check_leaves, _check_window):
+    for check in (_check_columns, _check_sparse, _check_nodes, _check_leaves, _check_window):
         check(learner, learner.vocabulary.category_count)
     if learner.boosts:
         _check_booster(learner)
@@ -85,7 +85,7 @@ def _check_columns(learner: Learner, categories: int) -> None:
     _require(0 <= count <= len(kinds) and columns.numeric_count == count - kinds.sum(), "inputs")
     keys = vocabulary.input_keys
     _require(keys[:count].all() and not keys[count:].any() and (keys % 2 == kinds).all(), "inputs")
-    counts = kinds.any() or vocabulary.field_sightings > 1
+    counts = kinds.any() or vocabulary.field_sightings > 1 or learner.sparse.takes_new_fields
     _require(_is_power_of_two(len(vocabulary.sightings) // 2) or not counts, "sightings")
     _require(0 <= categories <= len(vocabulary.categories), "count of categories")
     owners = vocabulary.categories["input"][:categories]
@@ -94,6 +94,12 @@ def _check_columns(learner: Learner, categories: int) -> None:
     owners = np.unique(owners) if learner.loss.classifies else owners
     _require(np.array_equal(owners, np.arange(len(learner.metrics.overall))), "targets")
     _require(_within(columns.outputs["seen"], 0, learner.window.end), "targets")
+
+
+def _check_sparse(learner: Learner, _categories: int) -> None:
+    sparse, kinds = learner.sparse, learner.window.sparse_scores.shape[2]
+    _require(0 <= sparse.count <= len(sparse.features), "sparse features")
+    _require(sparse.in_use["key"].all() and bool(sparse.count) <= kinds <= 1, "sparse features")
 
 
 def _check_nodes(learner: Learner, categories: int) -> None:

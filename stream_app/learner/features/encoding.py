@@ -17,6 +17,7 @@ from stream_app.learner.features.vocabulary import (
 )
 
 ROWS_AHEAD = 12
+MOST_CELLS = 16_384
 NUMBER_BYTES = 25
 """The most that a number takes in a snapshot."""
 
@@ -53,13 +54,17 @@ class Row(Component):
     rare_keys: Array = array("u8", "inputs")
     """The key of each input whose value is RARE."""
     unknown_count: int = 0
-    unknown: Array = array(ENTRY, 16_384)
+    unknown: Array = array(ENTRY, MOST_CELLS)
     """The key and cell of each field, category or class that should enter the vocabulary."""
     unseen_count: int = 0
-    unseen: Array = array("u8", 16_384)
+    unseen: Array = array("u8", MOST_CELLS)
     """The keys of its other unknown fields."""
     input_guesses: Array = array("i8", "inputs")
     """The input of each of the last record's cells. Most records repeat them."""
+    sparse_count: int = 0
+    sparse: Array = array("i8", MOST_CELLS)
+    sparse_values: Array = array("f8", MOST_CELLS)
+    """Its sparse features, and their values."""
 
 
 @inlined
@@ -73,7 +78,7 @@ def prefetch_rows(table: HashedTable, index: int) -> None:
 
 
 @inlined
-def _value_key(table: HashedTable, cell: int) -> np.uint64:
+def value_key(table: HashedTable, cell: int) -> np.uint64:
     field_key, value = table.field_keys[table.columns[cell]], table.values[cell]
     if field_key & np.uint64(1):
         return combine(field_key, table.text_keys[int(value)])
@@ -88,11 +93,10 @@ def _note_unknown(row: Changed[Row], key: np.uint64, cell: int) -> None:
 
 
 @inlined
-def _note_field(row: Changed[Row], vocabulary: Vocabulary, key: np.uint64, cell: int) -> None:
-    needed = vocabulary.field_sightings
-    if needed == 1 or (needed > 1 and is_due_to_enter(vocabulary, key)):
+def note_sighting(row: Changed[Row], vocabulary: Vocabulary, key: np.uint64, cell: int) -> None:
+    if is_due_to_enter(vocabulary, key):
         _note_unknown(row, key, cell)
-    elif needed > 1 and row.unseen_count < len(row.unseen):
+    elif row.unseen_count < len(row.unseen):
         row.unseen[row.unseen_count] = key
         row.unseen_count += 1
 
@@ -124,7 +128,7 @@ def encode_inputs(
 ) -> None:
     for input in range(len(row.inputs)):
         row.inputs[input] = np.nan
-    row.present = row.category_count = row.unknown_count = row.unseen_count = 0
+    row.present = row.category_count = row.unknown_count = row.unseen_count = row.sparse_count = 0
     first = table.starts[index]
     for cell in range(first, table.starts[index + 1]):
         value, key = table.values[cell], table.field_keys[table.columns[cell]]
@@ -132,11 +136,14 @@ def encode_inputs(
             continue
         input = _find_input(row, vocabulary, key, cell - first)
         if input == NONE:
-            _note_field(row, vocabulary, key, cell)
+            if vocabulary.field_sightings == 1:
+                _note_unknown(row, key, cell)
+            elif vocabulary.field_sightings > 1:
+                note_sighting(row, vocabulary, key, cell)
             continue
         row.present += 1
         if key & np.uint64(1):
-            key = row.rare_keys[input] = _value_key(table, cell)
+            key = row.rare_keys[input] = value_key(table, cell)
             value = look_up(vocabulary.category_table, key)
             if value != RARE and row.category_count < len(row.categories):
                 _insert_category(row, int(value))
@@ -161,7 +168,7 @@ def encode_outputs(
     for cell in range(table.starts[index], table.starts[index + 1]):
         if np.isnan(table.values[cell]):
             continue
-        key = _value_key(table, cell) if one_hot else table.field_keys[table.columns[cell]]
+        key = value_key(table, cell) if one_hot else table.field_keys[table.columns[cell]]
         output, has_target = look_up(vocabulary.output_table, key), True
         if output == NONE:
             _note_unknown(row, key, cell)
@@ -175,20 +182,25 @@ def encode_outputs(
 
 
 @step
-def count_sightings(
-    vocabulary: Changed[Vocabulary], columns: Changed[Columns], row: Changed[Row], serial: int
-) -> None:
-    """Of the row's rare categories and unknown fields, in an order that is not the record's own."""
-    keys = row.unseen
-    for gap in (701, 132, 23, 4, 1):  # Shell sort
-        for index in range(gap, row.unseen_count):
+def sort(keys: Changed[Array], count: int) -> None:
+    """The first `count`, by Shell sort."""
+    for gap in (701, 132, 23, 4, 1):
+        for index in range(gap, count):
             place, key = index, keys[index]
             while place >= gap and keys[place - gap] > key:
                 keys[place] = keys[place - gap]
                 place -= gap
             keys[place] = key
+
+
+@step
+def count_sightings(
+    vocabulary: Changed[Vocabulary], columns: Changed[Columns], row: Changed[Row], serial: int
+) -> None:
+    """Of the row's rare categories and unknown fields, in an order that is not the record's own."""
+    sort(row.unseen, row.unseen_count)
     for index in range(row.unseen_count):
-        count_sighting(vocabulary, keys[index], serial)
+        count_sighting(vocabulary, row.unseen[index], serial)
     for input in range(columns.input_count):
         if columns.inputs[input].categorical and row.inputs[input] == RARE:
             columns.inputs[input].novel += count_sighting(vocabulary, row.rare_keys[input], serial)

@@ -39,18 +39,19 @@ class Vocabulary(Component):
     category_table: Array = array(ENTRY, "table")
 
     def rehash(self) -> None:
-        """Build the hash tables anew, a quarter full at most."""
-        keys = {
-            "input_table": self.input_keys[self.input_keys != 0],
-            "output_table": self.output_keys,
-            "category_table": self.categories["key"][: self.category_count].copy(),
-        }
-        for name, column in keys.items():
-            setattr(self, name, np.zeros(4 << max(8, len(column)).bit_length(), ENTRY))
-            _fill(getattr(self, name), column)
+        self.input_table = hash_table(self.input_keys[self.input_keys != 0])
+        self.output_table = hash_table(self.output_keys)
+        self.category_table = hash_table(self.categories["key"][: self.category_count].copy())
 
     def forget_sightings(self, key: int) -> None:
         self.sightings[self.sightings | _COUNT == np.uint64(key) | _COUNT] = 0
+
+
+def hash_table(keys: Array, room: int = 8) -> Array:
+    """From each key to its place. With them, or with `room` keys, it is a quarter full at most."""
+    table = np.zeros(4 << max(room, len(keys)).bit_length(), ENTRY)
+    _fill(table, keys)
+    return table
 
 
 @inlined
@@ -76,7 +77,7 @@ def look_up(table: Array, key: np.uint64) -> int:
 
 
 @inlined
-def _insert(table: Changed[Array], key: np.uint64, code: int) -> None:
+def insert(table: Changed[Array], key: np.uint64, code: int) -> None:
     entry = table[_probe(table, key)]
     entry.key, entry.code = key, code
 
@@ -84,7 +85,7 @@ def _insert(table: Changed[Array], key: np.uint64, code: int) -> None:
 @lean_kernel
 def _fill(table: Changed[Array], keys: Array) -> None:
     for code in range(len(keys)):
-        _insert(table, keys[code], code)
+        insert(table, keys[code], code)
 
 
 @inlined
@@ -116,9 +117,15 @@ def count_sighting(vocabulary: Changed[Vocabulary], key: np.uint64, serial: int)
 
 
 @inlined
+def forget_sighting(vocabulary: Changed[Vocabulary], key: np.uint64) -> None:
+    if len(vocabulary.sightings):
+        vocabulary.sightings[_sighting(vocabulary.sightings, key, 0)] = 0
+
+
+@inlined
 def add_category(vocabulary: Changed[Vocabulary], key: np.uint64, input: int, text: int) -> None:
     category = vocabulary.categories[vocabulary.category_count]
     category.key, category.input, category.text = key, input, text
-    _insert(vocabulary.category_table, key, vocabulary.category_count)
+    insert(vocabulary.category_table, key, vocabulary.category_count)
     vocabulary.category_count += 1
-    vocabulary.sightings[_sighting(vocabulary.sightings, key, 0)] = 0
+    forget_sighting(vocabulary, key)

@@ -22,6 +22,8 @@ class Window(Component):
     predictions: Array = array("f8", "window", "outputs", fill=np.nan)
     """What the model would have answered just before it learned the row."""
     weights: Array = array("f8", "window")
+    sparse_scores: Array = array("f8", "window", "outputs", "has_sparse")
+    """What sparse features added to its score then. The last axis is empty while there are none."""
 
 
 def latest_slots(window: Window, most: int = MOST_WINDOW_ROWS) -> Array:
@@ -38,6 +40,11 @@ def oldest_serial(window: Window) -> int:
 @inlined
 def slot_of(window: Window, serial: int) -> int:
     return serial & (len(window.weights) - 1)
+
+
+@inlined
+def sparse_score(window: Window, slot: int, output: int) -> float:
+    return window.sparse_scores[slot, output, 0] if window.sparse_scores.shape[2] else 0.0
 
 
 @inlined

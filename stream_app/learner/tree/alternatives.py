@@ -10,14 +10,15 @@ from stream_app.jit.kernels import inlined, lean_kernel
 from stream_app.learner import losses
 from stream_app.learner.effects import Effects, add_row_effects
 from stream_app.learner.features.columns import Columns
-from stream_app.learner.features.window import Window, slot_of
+from stream_app.learner.features.window import Window, slot_of, sparse_score
 from stream_app.learner.least_squares import square
 from stream_app.learner.losses import Loss
 from stream_app.learner.tree.batch import TrainingData
-from stream_app.learner.tree.growing import inherit_past, start_subtree
+from stream_app.learner.tree.growing import start_subtree
 from stream_app.learner.tree.routing import find_leaf, leaf_score
 from stream_app.learner.tree.rows import assign_row
 from stream_app.learner.tree.structure import Tree
+from stream_app.learner.tree.summary import keep_past
 
 LEAST_ROWS = 32
 MOST_ROWS = 8192
@@ -68,7 +69,9 @@ def _replay(
         inputs = window.inputs[slot]
         leaf = find_leaf(tree.nodes, root, inputs)
         for output in range(len(columns.outputs)):
-            score = leaf_score(tree, columns, leaf, output, inputs)
+            score = leaf_score(tree, columns, leaf, output, inputs) + sparse_score(
+                window, slot, output
+            )
             score = add_row_effects(effects, columns, score, inputs, output)
             scale = tree.leaf_outputs[leaf, output].scale
             error += relative_loss(
@@ -118,7 +121,7 @@ def review(
     swap = Swap(
         _path(tree, index), errors[0], errors[1], data.window.end - int(serials[0]), remaining
     )
-    inherit_past(tree, data.columns, _leaves(tree, old), _leaves(tree, tree.subtree(new)))
+    keep_past(tree, index, new)
     replace(tree, index, new)
     return swap
 
@@ -128,7 +131,7 @@ def regrow(tree: Tree, data: TrainingData, update_leaves: Callable[[], object]) 
     old = tree.subtree(tree.root)
     serials = _rows_of(tree, data.window, old, MOST_ROWS)
     new, _ = _grow(tree, data, tree.root, serials, len(serials), update_leaves, True)
-    inherit_past(tree, data.columns, _leaves(tree, old), _leaves(tree, tree.subtree(new)))
+    keep_past(tree, tree.root, new)
     replace(tree, tree.root, new)
 
 

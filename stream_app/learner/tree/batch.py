@@ -40,7 +40,7 @@ class LeafBatch(Component):
     design: Array = array("f8", "terms", PADDED_ROWS)
     """Ones, then each term's centered values."""
     responses: Array = array("f8", "outputs", PADDED_ROWS)
-    """What the leaf's model should say: the outputs less its origin, offsets and effects."""
+    """What the leaf's model should say: the outputs less its origin and the score's other parts."""
     fitted: Array = array("f8", "outputs", PADDED_ROWS)
     """What it says."""
     residuals: Array = array("f8", "outputs", PADDED_ROWS)
@@ -93,6 +93,8 @@ def fill_design(batch: Changed[LeafBatch], tree: Tree, data: TrainingData, leaf:
         for rows in simd_slices(count):
             responses[rows] = batch.outputs[output][rows] - tree.leaf_outputs[leaf, output].origin
             responses[rows] -= tree.offsets[:, output][batch.slots[rows]]
+        for row in range(count * data.window.sparse_scores.shape[2]):
+            responses[row] -= data.window.sparse_scores[batch.slots[row], output, 0]
         for input in range(columns.input_count):
             if columns.inputs[input].categorical:
                 categories = batch.inputs[input]

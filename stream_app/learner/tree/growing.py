@@ -27,7 +27,7 @@ def new_leaf(tree: Changed[Tree], window: Window, source: int, parent: int) -> i
     node, leaf = tree.nodes[index], tree.leaves[index]
     node.live, node.parent, node.left, node.right = True, parent, NONE, NONE
     node.typical_error = node.watched = node.excess_error = node.excess_rows = node.review_at = 0
-    leaf.weight = leaf.rows = leaf.visits = leaf.fit_rows = 0
+    node.past_weight = leaf.weight = leaf.rows = leaf.visits = leaf.fit_rows = 0
     leaf.unfitted = leaf.unobserved = leaf.waited = leaf.thorough_at = 0
     leaf.born, leaf.newest, leaf.terms = window.end, NONE, tree.leaves[source].terms
     leaf.fit_at, leaf.attempt_at = 1, max(int(tree.grace_period * FIRST_ATTEMPT), 1)
@@ -39,6 +39,7 @@ def new_leaf(tree: Changed[Tree], window: Window, source: int, parent: int) -> i
         model = tree.leaf_outputs[index, output]
         model.squares = model.weight = model.total = 0.0
         clear(tree.cross[index, output])
+        clear(tree.pasts[index, output])
         for term in range(leaf.terms):
             slope = tree.slopes[source, output, term]
             tree.slopes[index, output, term] = tree.priors[index, output, term] = slope
@@ -66,7 +67,7 @@ def split_leaf(
         child = either(goes_left(node, window.inputs[slot, node.input]), left, right)
         assign_row(tree, window, child, serial)
         serial = serial + link if link else NONE
-    share_past(tree, columns, (index,), (left, right))
+    _share_past(tree, columns, index, (left, right))
     for child in (left, right):
         leaf = tree.leaves[child]
         leaf.visits = leaf.rows
@@ -74,9 +75,7 @@ def split_leaf(
 
 
 @inlined
-def _sum(
-    tree: Tree, leaves: Array | tuple[int, ...], output: int, origin: float
-) -> tuple[float, float]:
+def _sum(tree: Tree, leaves: tuple[int, ...], output: int, origin: float) -> tuple[float, float]:
     """These leaves' weight of rows with this output, and their mean less `origin`."""
     weight = total = 0.0
     for leaf in leaves:
@@ -87,27 +86,19 @@ def _sum(
 
 
 @step
-def share_past(
-    tree: Changed[Tree],
-    columns: Columns,
-    old: Array | tuple[int, ...],
-    new: Array | tuple[int, ...],
-) -> None:
-    """Scale the counts and totals of new leaves, which know only recent rows, up to the old ones'.
+def _share_past(tree: Changed[Tree], columns: Columns, old: int, new: tuple[int, int]) -> None:
+    """Scale the counts and totals of new leaves, which know only recent rows, up to their parent's.
 
     The nodes above them then keep their true averages. Each mean stays within the output's range.
     """
-    old_weight = new_weight = 0.0
-    for leaf in old:
-        old_weight += tree.leaves[leaf].weight
-    for leaf in new:
-        new_weight += tree.leaves[leaf].weight
+    old_weight = tree.leaves[old].weight
+    new_weight = tree.leaves[new[0]].weight + tree.leaves[new[1]].weight
     for leaf in new:
         tree.leaves[leaf].weight *= old_weight / max(new_weight, 1e-300)
     for output in range(len(columns.outputs)):
         low, high = columns.outputs[output].low, columns.outputs[output].high
         (old_weight, old_mean), (new_weight, new_mean) = (
-            _sum(tree, old, output, low),
+            _sum(tree, (old,), output, low),
             _sum(tree, new, output, low),
         )
         if np.isnan(old_mean - new_mean):
@@ -171,6 +162,8 @@ def _drop_weakest(
     _retire(tree, window, weakest)
     parent, nearest = nodes[weakest].parent, _sibling(nodes, weakest)
     _replace(tree, parent, nearest)
+    _pass_on_past(tree, parent, nearest)
+    _pass_on_past(tree, weakest, nearest)
     while nodes[nearest].left != NONE:
         nearest = nodes[nearest].left if nodes[parent].left == weakest else nodes[nearest].right
     tree.leaves[nearest].weight += tree.leaves[weakest].weight
@@ -181,6 +174,14 @@ def _drop_weakest(
     nodes[weakest].live = nodes[parent].live = False
     tree.dropped_leaves += 1
     return True
+
+
+@inlined
+def _pass_on_past(tree: Changed[Tree], old: int, new: int) -> None:
+    tree.nodes[new].past_weight += tree.nodes[old].past_weight
+    for output in range(tree.pasts.shape[1]):
+        for column in range(2):
+            tree.pasts[new, output, column] += tree.pasts[old, output, column]
 
 
 @inlined
@@ -213,11 +214,6 @@ def make_room(tree: Changed[Tree], window: Window, leaf: int, gain: float) -> bo
 @lean_kernel
 def start_subtree(tree: Changed[Tree], window: Window, source: int, parent: int) -> int:
     return new_leaf(tree, window, source, parent)
-
-
-@lean_kernel
-def inherit_past(tree: Changed[Tree], columns: Columns, old: Array, new: Array) -> None:
-    share_past(tree, columns, old, new)
 
 
 @lean_kernel

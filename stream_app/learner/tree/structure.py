@@ -1,4 +1,4 @@
-"""The arrays that a tree is made of. Those with an entry per node leave an inner node's unused."""
+"""The arrays that a tree is made of. Most of those with an entry per node use only leaves'."""
 
 import numpy as np
 
@@ -21,6 +21,7 @@ NODE = record(
     excess_rows="i8",  # since the error began to rise
     review_at="i8",  # excess rows; 0 until the alarm
     gain="f8",  # its split's merit per row
+    past_weight="f8",  # of the rows that a subtree in its place had, and that its own has not
 )
 LEAF = record(
     weight="f8",
@@ -66,6 +67,8 @@ class Tree(Component):
     leaf_count: int = 1
     dropped_leaves: int = 0
     growing_alternative: bool = False
+    pasts: Array = array("f8", "nodes", "outputs", 2)
+    """Of the rows in a node's `past_weight`: the weight that had each target, and its total."""
     nodes: Array = array(NODE, "nodes")
     leaves: Array = array(LEAF, "nodes")
     leaf_outputs: Array = array(LEAF_OUTPUT, "nodes", "outputs")

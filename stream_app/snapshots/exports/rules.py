@@ -108,6 +108,12 @@ def _effects(document: Document, index: int) -> Iterator[str]:
         for category, effect in (source.effects or {}).items():
             if effect[index]:
                 yield f'  {_signed(effect[index])} if {source.name} is "{category}"'
+        if source.slopes and source.slopes[index] and source.limit:
+            name, clipped = (
+                input_name(source.name, source.kind),
+                _clipped(-source.limit, source.limit),
+            )
+            yield f"  {_signed(source.slopes[index])} × {name} if it is present{clipped}"
 
 
 def _clipped(low: float, high: float, digits: int = 6) -> str:

@@ -68,10 +68,11 @@ class _Writer:
         self._sizes = Outline(document).sizes
         self._terms = sorted({term for node in document.nodes for term in node.terms or []})
         self._effects = [i for i, source in enumerate(document.inputs) if source.effects]
+        self._sloped = {i: source for i, source in enumerate(document.inputs) if source.slopes}
 
     def inputs_used(self) -> list[int]:
         splits = {node.input for node in self._document.nodes if node.input is not None}
-        return sorted(splits.union(self._terms, self._effects))
+        return sorted(splits.union(self._terms, self._effects, self._sloped))
 
     def constant_answers(self) -> Step:
         by_target = self._document.outputs_by_target()
@@ -82,6 +83,8 @@ class _Writer:
         for term in self._terms:
             clipped = clip(f"x{term}", *limits(self._document.inputs[term]), self._sql)
             columns[f"x{term}"] = f"CASE WHEN x{term} IS NOT NULL THEN {clipped} END"
+        for output in range(len(self._document.outputs) if self._sloped else 0):
+            columns[f"sparse{output}"] = total(list(self._slopes_on(output)), "\n  ")
         return columns | {f"x{index}": f"x{index}" for index in self._effects}
 
     def scores_step(self) -> Step:
@@ -90,6 +93,7 @@ class _Writer:
             parts = [
                 f"CAST({self._linear_models(index)} AS {self._sql.real})",
                 *self._effects_on(index),
+                *[f"sparse{index}"] * bool(self._sloped),
                 self._sql.number(output.offset),
             ]
             columns[f"s{index}"] = clip(total(parts, "\n  "), *limits(output), self._sql)
@@ -194,6 +198,12 @@ class _Writer:
             ]
             if rows:
                 yield f"CASE x{index}{''.join(rows)}\n    ELSE 0\n  END"
+
+    def _slopes_on(self, output: int) -> Iterator[str]:
+        for index, source in self._sloped.items():
+            assert source.slopes and source.limit is not None
+            value = clip(f"COALESCE(x{index}, 0)", -source.limit, source.limit, self._sql)
+            yield f"{self._sql.number(source.slopes[output])} * {value}"
 
     def _classes(self, outputs: list[int]) -> dict[int, str]:
         """A column has one type, so classes of mixed types all become text."""
