@@ -121,10 +121,12 @@ def _check_features(spec: RecordSpec, names: set[str], notes: list[str]) -> None
 def _check_models(
     first: "Chunk", field: str | None, models: Collection[str], names: set[str]
 ) -> None:
+    from stream_app.records.envelopes import SLOTS
+
     if field and field not in names:
         near = shown(nearest(field, names))
         raise InputError(f"There is no column {shown(field)}; the nearest is {near}.")
-    if not field and "model" not in first.unchecked.metadata:  # as envelopes have
+    if not field and SLOTS["model"] not in first.raw.names:
         raise InputError(
             f"The snapshot file holds {len(models):,} models. Give --model-field with the column "
             "that names each row's, or pick one with --model."

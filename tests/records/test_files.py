@@ -109,6 +109,8 @@ AS_SAVED = {
     "hive": CLEAN.replace(",", "\x01"),
     "row names": HEADER + "".join(f'\n"{n}",{row}' for n, row in enumerate(BODY.splitlines())),
     "delimiter after each row": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
+    "write.table": '"day" "city" "km" "°C" "y"\n"1" 2024-02-01 "São Paulo" 1234.5 7 1\n'
+    '"2" 2024-02-02 "Oslo" NA 8 2.5\n"3" 2024-02-13 "Zürich" 0.25 -9 3\n',
     "accounts": CLEAN.replace("-9", "($9.00)"),
     "padded target": CLEAN.replace(",3\n", ",03\n"),
     "json lines": LINES,
@@ -182,6 +184,8 @@ def test_an_unreadable_file_is_one_sentence(text, words, opened):
         (r'"say \"hi\", ok",1|C:\temp,1|"5\"",1', {}, ['say "hi", ok', r"C:\temp", '5"']),
         (r'"a \"b\"|c",1|"d""e",1', {}, ['a "b"\nc', 'd"e']),
         ('"Weird Al\t1|b\t1|"c" d\t1|"e"\t1', {}, ['"Weird Al', "b", '"c" d', "e"]),
+        ('"Weird\t1|b\t1|5"\t1', {}, ['"Weird', "b", '5"']),
+        ('"b\tc"\t1|"d|e"\t1', {}, ["b\tc", "d\ne"]),
         ('"b" ,1|"c" ,1', {}, ["b", "c"]),
         ('"b,1|c",1', {"quote": ""}, ['"b', 'c"']),
         ("'b,c',1|d,1", {"quote": "'"}, ["b,c", "d"]),
@@ -254,6 +258,20 @@ def test_a_cell_means_what_it_would_in_a_message(read, repeats):
         ["-01", "5more", "x"],
         [1, 1.5, "NA"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "task", "targets"),
+    [
+        ("05 07 12", None, [5, 7, 12]),
+        ("05 07", None, ["05", "07"]),
+        ("05 07", "regression", [5, 7]),
+        ("05 12", "classification", ["05", 12]),
+    ],
+)
+def test_a_padded_target_is_a_number_among_numbers(cells, task, targets, read):
+    rows, _ = read("\n".join(["y", *cells.split()]), RecordSpec(targets=("y",), task=task))
+    assert [value for row in rows for value in row["targets"].values()] == targets
 
 
 def test_named_markers_are_missing_however_a_number_is_spelled(read):

@@ -118,6 +118,11 @@ def test_a_folder_that_is_not_one_table_is_refused_by_name(files, options, words
         list(opened("t", **options))
 
 
+def test_a_small_first_part_does_not_decide_what_a_column_is(write):
+    write({"t/1.csv": "region,y\nNA,1\n", "t/2.csv": "region,y\nEU,1\n"})
+    assert [row["region"] for row in records(opened("t"))] == ["NA", "EU"]
+
+
 def test_a_typo_is_found_before_the_first_row(write):
     write({"t/1.csv": "ab,y\n1,2\n", "t/2.csv": "ab,y\n1,2\n"})
     with pytest.raises(InputError, match="no column 'a' for --ignore"):

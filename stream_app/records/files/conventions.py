@@ -17,7 +17,7 @@ from stream_app.records.files.spellings import Cell, CellKind, interpret, loosel
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable, Values
-from stream_app.records.spec import RecordSpec, covers
+from stream_app.records.spec import RecordSpec, Role, covers
 from stream_app.records.typing import Faults
 from stream_app.records.values import NUMBER, type_value
 
@@ -49,7 +49,8 @@ class _ColumnStats:
     def kind(self) -> CellKind:
         """The kind of most of its cells. With nothing but markers so far, it counts as numbers."""
         kinds: tuple[CellKind, ...] = ("number", "date", "text")
-        return max(kinds, key=lambda kind: self.counts[kind])
+        padded_as = "number" if self.counts["number"] else "text"
+        return max(kinds, key=lambda k: self.counts[k] + (k == padded_as) * self.counts["padded"])
 
 
 class Scanned(NamedTuple):
@@ -62,11 +63,8 @@ class Scanned(NamedTuple):
     """The line on which each first occurs."""
     codes: NDArray[np.intp]
     starts_file: bool
-
-    @property
-    def size(self) -> int:
-        """Roughly, in bytes."""
-        return 12 * len(self.parsed.raw.columns) + 24 * len(self.codes) + 400 * len(self.cells)
+    size: int
+    """Roughly, in bytes."""
 
 
 class AmbiguousError(InputError):
@@ -115,8 +113,8 @@ class Conventions:
         while len(self.columns) > MOST_COLUMNS:  # JSON that has ids as keys brings ever more
             self.columns.popitem()
         columns = [self.columns[name] for name in names]
-        held = _column_counts(parsed.raw, ~np.isnan(numbers))
-        fractional = _column_counts(parsed.raw, np.floor(numbers) < numbers)
+        held = np.bincount(places[~np.isnan(numbers)], minlength=len(names))
+        fractional = np.bincount(places[np.floor(numbers) < numbers], minlength=len(names))
         for name, count, fractions in zip(names, held.tolist(), fractional.tolist(), strict=True):
             self.columns[name].counts["number"] += count
             if name in parsed.decimal_commas:
@@ -126,11 +124,11 @@ class Conventions:
         pairs = places[at].astype(np.int64) * len(others) + codes
         pairs, first, codes, counts = _unique(pairs, len(names) * len(others))
         indices, cells = (pairs // max(len(others), 1)).tolist(), []
-        verbatim = [role_of(name, self.spec)[0] in ("model", "id") for name in names]
+        roles = [role_of(name, self.spec)[0] for name in names]
         for pair, index, count in zip(pairs.tolist(), indices, counts.tolist(), strict=True):
             cell = others[pair % len(others)]
             if type(cell) is str:
-                cell = Cell("text", tidy(cell)) if verbatim[index] else interpret(cell)
+                cell = self._interpret(cell, roles[index])
                 if cell.text not in self.layout.missing:
                     columns[index].counts[cell.kind] += count
                 if cell.meanings and len(cell.meanings) == 1:
@@ -138,7 +136,16 @@ class Conventions:
             cells.append(cell)
         lines = parsed.positions[parsed.raw.rows_of(at[first])].tolist()
         starts_file, self._first = self._first, False
-        return Scanned(parsed, indices, cells, lines, codes, starts_file)
+        texts = sum(len(other) for other in others if type(other) is str)
+        size = 12 * len(places) + 24 * len(codes) + 400 * len(cells) + 2 * texts
+        return Scanned(parsed, indices, cells, lines, codes, starts_file, size)
+
+    def _interpret(self, text: str, role: Role) -> Cell:
+        if role in ("model", "id"):
+            return Cell("text", tidy(text))
+        cell = interpret(text)
+        may_be_number = role == "target" and self.spec.task != "classification"
+        return Cell("padded", cell.text) if may_be_number and _PADDED.fullmatch(cell.text) else cell
 
     def rewrite(self, scanned: Scanned, final: bool) -> tuple[RawTable, Faults]:
         """Raises AmbiguousError until enough has been scanned."""
@@ -166,10 +173,9 @@ class Conventions:
                     meanings = {cell.meanings[resolved[index]]}
                 [standard] = meanings
                 self.columns[raw.names[index]].local |= standard != cell.text
-                is_exact = kind == "number" and len(standard) <= sys.float_info.dig
-                others.append(float(standard) if is_exact else standard)
-            elif _PADDED.fullmatch(cell.text) and self._is_quantity(raw.names[index], kind):
-                others.append(float(cell.text))
+                others.append(_as_number(standard) if kind == "number" else standard)
+            elif cell.kind == "padded" and (kind == "number" or self.spec.task == "regression"):
+                others.append(_as_number(cell.text))
             else:
                 if kind == "number" and cell.kind in ("text", "date"):
                     strays.append(len(others))
@@ -202,11 +208,6 @@ class Conventions:
     def _ambiguity(self, key: Any, cell: Cell, line: int, trouble: str) -> str:
         where = f"in {shown(getattr(key, 'name', key))} on {self.place(line)}"
         return f"{shown(cell.text)} {where} {trouble}; give {_OPTIONS[cell.kind]}."
-
-    def _is_quantity(self, key: Any, kind: CellKind) -> bool:
-        """Whether it is a numeric target, in which 05 can only be a number."""
-        task = self.spec.task or ("regression" if kind == "number" else None)
-        return task == "regression" and role_of(key, self.spec)[0] == "target"
 
     def _note_similar_spelling(self, key: Any, text: str, line: int) -> None:
         """Oslo and OSLO may be meant as one, but only the file's owner knows."""
@@ -262,8 +263,11 @@ class Conventions:
         return faults
 
 
-def _column_counts(raw: RawTable, marked: NDArray[np.bool_]) -> NDArray[np.intp]:
-    return np.bincount(raw.columns[marked], minlength=len(raw.names))
+def _as_number(text: str) -> int | float | str:
+    """Text that a float would round, such as a long id, stays text."""
+    if len(text) > sys.float_info.dig:
+        return text
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
 
 
 def _unique(keys: NDArray[np.int64], bound: int) -> tuple[NDArray[np.intp], ...]:
@@ -280,6 +284,6 @@ def _unique(keys: NDArray[np.int64], bound: int) -> tuple[NDArray[np.intp], ...]
 
 
 def _number(text: Any) -> float | None:
-    if type(text) is float:
+    if type(text) in (int, float):
         return text
     return float(text) if type(text) is str and re.fullmatch(NUMBER, text) else None

@@ -90,6 +90,8 @@ def _delimiter(lines: list[str]) -> str:
     sample = "".join(lines[:_SAMPLE_ROWS]).replace("\0", "")
     sample = sample[: sample.find("\n", max(20_000, 3 * len(lines[0]) if lines else 0)) + 1 or None]
     candidates = [mark for mark in _DELIMITERS if mark in sample]
+    if '" "' in sample.partition("\n")[0]:  # as R's write.table parts its names
+        candidates.append(" ")
     if len(candidates) < 2:
         return candidates[0] if candidates else ","
     import clevercsv  # slow to import, and most files leave it nothing to decide

@@ -13,7 +13,7 @@ from stream_app.records.envelopes import role_of
 from stream_app.records.files.header import Header, find_header
 from stream_app.records.files.json_lines import document_lines, is_document, json_chunks, text_lines
 from stream_app.records.files.layout import FileLayout
-from stream_app.records.files.source import FileSource
+from stream_app.records.files.source import HEAD_BYTES, FileSource
 from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable, Values
 from stream_app.records.spec import RecordSpec
@@ -52,7 +52,7 @@ class FileParser:
             table = Table(parquet.chunks(self._wanted(parquet.names)), set(parquet.names), "row")
         else:
             beginning, text = source.text(self.layout.encoding, self.note)
-            if not beginning.strip():
+            if not beginning.strip() and len(source.head) < HEAD_BYTES:
                 return None
             is_json = (given or _format(source.part.path, beginning)) == "jsonl"
             table = self._json(beginning, text) if is_json else self._delimited(beginning, text)

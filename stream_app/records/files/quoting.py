@@ -4,7 +4,6 @@ import csv
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 from stream_app.errors import InputError
 from stream_app.records.files.layout import FileLayout
 
+_MOST_DETECTIONS = 10
 _SAMPLE_LINES = 30
 _SAMPLE_CHARACTERS = 100_000
 
@@ -22,9 +22,10 @@ class RowReader:
     """A row that breaks the standard's rules for quotes is read in CleverCSV's dialect."""
 
     def __init__(self, layout: FileLayout, delimiter: str) -> None:
-        self.layout, self.delimiter = layout, delimiter
-        self.options = layout.csv_options(delimiter)
-        self._other_options: dict[str, Any] | None = None
+        self.delimiter = delimiter
+        self.options = self._other_options = layout.csv_options(delimiter)
+        is_given = layout.quote is not None or layout.escape is not None
+        self._detections_left = 0 if is_given else _MOST_DETECTIONS
 
     def is_plain(self, chunk: str) -> bool:
         """Whether Arrow, with its default quoting, would split these lines as `read` does."""
@@ -34,7 +35,7 @@ class RowReader:
         if '"' not in chunk:
             return True
         ends = rf"\x{ord(self.delimiter):02x}\n"
-        cell = rf'"(?:[^"\n]|"")*"| *(?:[^ "{ends}][^{ends}]*)?'
+        cell = rf'"(?:[^"\t\n]|"")*"| *(?:[^ "{ends}][^{ends}]*)?'
         lines = pa.scalar(chunk, pa.large_string())
         return (
             quote == '"' and pc.match_substring_regex(lines, f"^(?:(?:{cell})[{ends}])*$").as_py()
@@ -78,22 +79,26 @@ class RowReader:
                 cells, stop = row_at(start, self.options, True)
             except csv.Error:
                 cells, stop = irregular_row_at(start)
+            else:
+                # In TSV, a quoted tab may rather be two stray quotes with rows between them.
+                if self.delimiter == "\t" and "\t" in "".join(cells):
+                    cells, stop = irregular_row_at(start)
             blank = not texts[start].strip(" \n") or texts[start].startswith("```")
             yield line + start + 1, stop, [] if blank else cells
             start = stop
 
     def _other(self, lines: list[str]) -> dict[str, Any]:
-        """Chosen once, at the first row that needs it. Options leave nothing to choose."""
-        layout = self.layout
-        if self._other_options is None and layout.quote is None and layout.escape is None:
+        """The dialect of these lines. Once one is found, it serves for the rest of the file."""
+        if self._other_options is self.options and self._detections_left:
             import clevercsv  # slow to import
 
+            self._detections_left -= 1
             sample = "".join(lines)[:_SAMPLE_CHARACTERS].replace("\0", "")
             with suppress(clevercsv.Error):
                 found = clevercsv.Detector().detect(sample, delimiters=[self.delimiter])
                 if found and found.escapechar == "\\":
-                    layout = replace(layout, escape=found.escapechar)
+                    self._other_options = self.options | {"escapechar": "\\"}
                 elif found and not found.quotechar and self.delimiter == "\t":
-                    layout = replace(layout, quote="")  # in CSV, such a quote is rather damage
-        self._other_options = self._other_options or layout.csv_options(self.delimiter)
+                    # In CSV, a quote that is never closed is more likely damage.
+                    self._other_options = self.options | {"quoting": csv.QUOTE_NONE}
         return self._other_options

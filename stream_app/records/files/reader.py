@@ -40,8 +40,6 @@ class Chunk(NamedTuple):
     refusals: list[Refusal]
     raw: RawTable
     """The same records before typing, for sending on. It still holds those in `faults`."""
-    unchecked: UncheckedBatch
-    """The same again, split into features, targets and metadata."""
     faults: Faults
 
 
@@ -76,6 +74,8 @@ class FileReader:
         """The columns or fields seen so far, wanted or not."""
         self._conventions = Conventions(spec, layout, self.notes.append, self.place)
         self._parser = FileParser(spec, layout, self._note)
+        self._waiting: deque[Scanned] = deque()
+        self._held = 0
         self._units: list[str] = []
         self._source: FileSource | None = None
         self._bytes_before = 0
@@ -102,32 +102,31 @@ class FileReader:
         return structs.replace(self.spec.reading, missing=self.layout.missing, conventions=found)
 
     def __iter__(self) -> Iterator[Chunk]:
-        waiting: deque[Scanned] = deque()
-        held = 0
         for parsed in self._parse():
-            waiting.append(self._conventions.scan(parsed))
-            held = waiting[-1].size + (held if len(waiting) > 1 else 0)
-            yield from self._release(waiting, final=held > LOOK_AHEAD)
+            self._waiting.append(self._conventions.scan(parsed))
+            self._held += self._waiting[-1].size
+            if self._held >= limits.FILE_CHUNK:  # a small part says too little about its columns
+                yield from self._release(final=self._held > LOOK_AHEAD)
         if self.names:
             self._check_named(self.name, self.spec.unmatched(self.names), self.names)
-        yield from self._release(waiting, final=True)
+        yield from self._release(final=True)
 
-    def _release(self, waiting: deque[Scanned], final: bool) -> Iterator[Chunk]:
-        while waiting:
+    def _release(self, final: bool) -> Iterator[Chunk]:
+        while self._waiting:
             try:
-                raw, faults = self._conventions.rewrite(waiting[0], final)
+                raw, faults = self._conventions.rewrite(self._waiting[0], final)
             except InputError as error:
                 if isinstance(error, AmbiguousError) and not final:
                     return
                 raise InputError(f"Cannot read {self.name}: {error}") from None
-            parsed = waiting.popleft().parsed._replace(raw=raw)
+            self._held -= self._waiting[0].size
+            parsed = self._waiting.popleft().parsed._replace(raw=raw)
             if not self.typed and _is_far_within_limits(raw):
                 parsed = parsed._replace(raw=self._without_features(raw))
-            unchecked = UncheckedBatch.from_parsed(parsed, self.spec)
-            rows, refused = unchecked.check(
+            rows, refused = UncheckedBatch.from_parsed(parsed, self.spec).check(
                 self.spec, self.keep_questions, faults=faults, suggest=False
             )
-            yield Chunk(rows, in_order(parsed.refusals + refused), raw, unchecked, faults)
+            yield Chunk(rows, in_order(parsed.refusals + refused), raw, faults)
 
     def _without_features(self, raw: RawTable) -> RawTable:
         roles = {key: role_of(key, self.spec)[0] for key in raw.names}

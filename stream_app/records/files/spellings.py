@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 from stream_app.records.values import MISSING_MARKERS, type_value
 
-CellKind = Literal["gap", "marker", "number", "date", "text"]
+CellKind = Literal["gap", "marker", "number", "date", "text", "padded"]
+"""Padded is a target such as 05: a number among numbers, and otherwise a code."""
 
 _LONGEST = 60
 _AMOUNT = re.compile(r"([+-]?)[$€£¥]? ?([+-]?[\d.,' ]*\d(?:[eE][+-]?\d+)?) ?[%$€£]?", re.ASCII)
