@@ -1,6 +1,6 @@
 """`treewire learn`: the stream tree on a file, with no broker."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -112,7 +112,7 @@ def command(
     if resume:
         resumed = Resuming(resume, _given_options(), settings, options, model)
         settings, options, model = resumed.settings, resumed.options, resumed.only_model
-        spec, label_delay = options.spec, options.label_delay
+        spec, label_delay = options.spec.continuing(resumed.reading), options.label_delay
     labels, backtest = label_policy(label_wait, default_label, spec), None
     if question_time and label_time and not label_delay:
         backtest = Backtest(question_time, label_time, spec)
@@ -133,6 +133,7 @@ def command(
             outcomes = replay.delayed(table, label_delay, waiting, at_end)
         else:
             outcomes = replay.at_once(table)
+        outcomes = _remembering(outcomes, table, replay)
         learned = _report(resumed.checked(outcomes) if resumed else outcomes, table, predictions)
         learned &= any(each.records for each in replay.models.values())
         if not (learned or spec.targets):
@@ -143,6 +144,17 @@ def command(
     if saving:
         saving.write()
     _print(replay, lines, as_json)
+
+
+def _remembering(
+    outcomes: Iterable["Outcome"], table: "FileInput", replay: "Replay"
+) -> Iterator["Outcome"]:
+    """Keeps each model's note of how its rows are read up to date, since it may be saved."""
+    for outcome in outcomes:
+        reading = table.reader.reading
+        for model in replay.models.values():
+            model.reading = reading
+        yield outcome
 
 
 def _check_output(

@@ -33,7 +33,7 @@ from stream_app.records.rows import Rows
 from stream_app.records.spec import DEFAULT_MODEL, RecordSpec
 
 OPTIONS, LABELS, BEFORE = "learn/options", "learn/labels", "learn/before/"
-FREE_TO_CHANGE = ("features", "ignore", "id_field", "task")
+FREE_TO_CHANGE = ("features", "ignore", "id_field", "task", "timestamps", "time_zone")
 """Another file may have other columns. These are checked against the models themselves."""
 
 T = TypeVar("T")
@@ -89,6 +89,7 @@ class Resuming:
         self._models = {name: self._load(name) for name in self._saved}
         self._chosen = [self._models[self.only_model]] if self.only_model else self._models.values()
         self.settings = self._merged(next(iter(self._chosen)).settings, settings)
+        self.reading = next(iter(self._chosen)).reading
         for each in self._chosen:
             self._check(each, settings)
 

@@ -27,6 +27,7 @@ from stream_app.learner.settings import LearnerSettings
 from stream_app.models.feature_profile import FeatureProfile
 from stream_app.models.hashing import boolean_key
 from stream_app.models.names import Names
+from stream_app.records.flags import Flag
 from stream_app.records.spec import FeatureSpec
 from stream_app.records.values import BOOLEANS
 from stream_app.snapshots.format import Drift, Task
@@ -54,6 +55,8 @@ class Header(msgspec.Struct):
     profile: FeatureProfile = msgspec.field(default_factory=FeatureProfile)
     reading: FeatureSpec = msgspec.field(default_factory=FeatureSpec)
     """How its rows were read. A model that was stored without it read times as written."""
+    flags: dict[str, Flag] = {}
+    """As of its last check, so that they do not depend on how rows are batched."""
 
 
 class _Array(msgspec.Struct, array_like=True):

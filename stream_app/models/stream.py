@@ -21,16 +21,20 @@ from stream_app.models import events, sparsity, storage, upkeep
 from stream_app.models.answers import Answers, Outputs, blank_records
 from stream_app.models.boosted_description import describe_boosted
 from stream_app.models.description import MOST_DRIFTS, describe, describe_swap, scored
+from stream_app.models.flags import learned_flags
 from stream_app.models.hashing import examples_of
 from stream_app.models.names import NameKeeper, Names
 from stream_app.models.one_row import OneRow
 from stream_app.models.sparse_names import SparseName
 from stream_app.models.warnings import listed
 from stream_app.records.batch import Batch, SparseTable
+from stream_app.records.flags import Flag, respell
 from stream_app.records.limits import RecordError
 from stream_app.records.rows import Refusal
+from stream_app.records.spec import DEFAULT_READING, FeatureSpec
 from stream_app.records.task import task_for
 from stream_app.snapshots.format import Document, Task
+from stream_app.snapshots.reading import with_reading
 from stream_app.snapshots.snapshot import Snapshot
 
 MINOR_SHARE = 0.005
@@ -56,6 +60,7 @@ class StreamModel:
         """Without a `task`, it follows the bulk of the first records."""
         task = settings.task_given(task)
         header = storage.Header(name, settings, task, first_version, Names(), [], bool(task))
+        header.reading = DEFAULT_READING
         self._open(header, empty_learner(settings))
 
     def _open(self, header: storage.Header, learner: Learner) -> None:
@@ -68,6 +73,19 @@ class StreamModel:
     @property
     def task(self) -> Task | None:
         return self._header.task
+
+    @property
+    def reading(self) -> FeatureSpec:
+        """How its rows are read. Whoever reads them sets it, for snapshots and later readers."""
+        return self._header.reading
+
+    @reading.setter
+    def reading(self, reading: FeatureSpec) -> None:
+        self._header.reading = reading
+
+    @property
+    def flags(self) -> dict[str, Flag]:
+        return self._header.flags
 
     @property
     def targets(self) -> list[str]:
@@ -118,11 +136,14 @@ class StreamModel:
         record, so that a row without a target can be the question of a later one.
         """
         stop = len(batch) if stop is None else stop
-        examples, before, outputs = examples_of(batch), self.records, dict(self.outputs)
+        as_given, flags, before, outputs = batch, None, self.records, dict(self.outputs)
         refused, row, log = [], start, NO_LOG
         if report or given is not None:
             log = self._log(stop - start, given, places)
         while True:
+            if flags is not self.flags:
+                batch, flags = self._with_known_flags(as_given, row, stop), self.flags
+                examples = examples_of(batch)
             reason, row = self._advance(examples, row, stop, log, batch.features.categories)
             if reason == Stop.DONE:
                 break
@@ -147,7 +168,8 @@ class StreamModel:
         """Changes nothing."""
         stop = len(batch) if stop is None else stop
         log = self._log(stop - start, None, None)
-        self._driver.advance(examples_of(batch), start, stop, log, False)
+        examples = examples_of(self._with_known_flags(batch, start, stop))
+        self._driver.advance(examples, start, stop, log, False)
         return Answers(log.records, self.outputs, self.settings.boost)
 
     def learn_known(self, row: OneRow) -> bool:
@@ -176,7 +198,7 @@ class StreamModel:
         return scored(self._described(), self._header, self._learner)
 
     def _described(self) -> list[Document]:
-        tree = describe(self._header, self._learner)
+        tree = with_reading(describe(self._header, self._learner), self.reading)
         if not self.settings.boost:
             return [tree]
         return [tree, describe_boosted(tree, self._learner, self._header.names)]
@@ -234,6 +256,10 @@ class StreamModel:
     @property
     def _entries(self) -> int:
         return len(self.outputs) * (1 + self.settings.boost)
+
+    def _with_known_flags(self, batch: Batch, start: int, stop: int) -> Batch:
+        features = respell(batch.features, self.flags, start, stop)
+        return batch if features is batch.features else replace(batch, features=features)
 
     def _log(self, rows: int, given: Array | None, places: Array | None) -> PredictionLog:
         records = blank_records(rows, self._entries, given)
@@ -297,6 +323,8 @@ class StreamModel:
         """Heal what the latest rows show to be harm, and drop what has gone quiet."""
         learner, names = self._learner, self._names
         self._driver.check()
+        if (flags := learned_flags(learner, self._header.names)) != self.flags:
+            self._header.flags = flags
         if self._heals:
             self._header.profile.update(learner, self._header.names.inputs)
         if learner.boosts:

@@ -8,8 +8,9 @@ import numpy as np
 
 from stream_app.errors import InputError, UnusedInputWarning
 from stream_app.records.batch import Field, SparseTable
+from stream_app.records.feature_names import split_list_feature
 from stream_app.records.limits import shown
-from stream_app.records.spec import nearest, split_list_feature
+from stream_app.records.spec import nearest
 from stream_app.records.values import MISSING_MARKERS
 
 Form = Literal["numbers", "categories", "times", "lists of categories", "lists of numbers"]

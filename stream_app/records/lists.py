@@ -9,9 +9,10 @@ import numpy as np
 
 from stream_app.records import limits
 from stream_app.records.batch import starts_of
+from stream_app.records.feature_names import member_name, place_name
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.raw_table import RawTable, Values, factorize
-from stream_app.records.spec import FeatureSpec, member_name, place_name
+from stream_app.records.spec import FeatureSpec
 from stream_app.records.values import NOT_FINITE, category_text, plain, unusable
 
 LISTS = (list, tuple, set, frozenset, np.ndarray)

@@ -1,6 +1,5 @@
 """How records are read: which fields are targets, features, or give the model, id and weight."""
 
-import re
 import zoneinfo
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ import msgspec
 
 from stream_app.errors import InputError
 from stream_app.records import limits
+from stream_app.records.feature_names import is_named_like_time, split_list_feature
 from stream_app.records.limits import check_name, shown
 
 DEFAULT_MODEL = "default"
@@ -24,20 +24,6 @@ _TYPING = ("--categorical", "--timestamp")
 UTC = "UTC"
 AS_WRITTEN = "as-written"
 """In place of a time zone: offsets are ignored, and no name makes a number an epoch time."""
-
-_LIST_FEATURE = re.compile(r'(.*?)\[(?:"(.*)"|#([0-9]{1,4}))\]', re.DOTALL)
-_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_TIME_WORDS = frozenset(
-    {"ts", "time", "timestamp", "tstamp", "date", "datetime", "dt", "epoch", "unixtime", "at"}
-    | {"created", "updated", "modified", "eventtime", "ctime", "mtime"}
-)
-_UNIT_WORDS = frozenset(
-    {"s", "sec", "secs", "seconds", "ms", "millis", "milliseconds", "us", "micros"}
-    | {"microseconds", "ns", "nanos", "nanoseconds", "nano", "unix", "utc", "on", "stamp"}
-)
-_DURATION_WORDS = frozenset(
-    {"duration", "elapsed", "latency", "response", "cpu", "gc", "wait", "idle", "total", "delta"}
-)
 
 Convention = Literal["point", "comma", "day-first", "month-first"]
 Role = Literal["feature", "target", "model", "id", "weight", "ignored"]
@@ -130,30 +116,6 @@ def as_spec(spec: Any) -> FeatureSpec:
     return (
         spec if isinstance(spec, FeatureSpec) else FeatureSpec.of(spec) if spec else DEFAULT_READING
     )
-
-
-def is_named_like_time(name: str) -> bool:
-    """As are `ts`, `eventTime`, `created_at_ms` and `date_of_sale`, but not `response_time`."""
-    words = [word.lower() for word in _WORDS.findall(name)]
-    while words and words[-1] in _UNIT_WORDS:
-        words.pop()
-    first = [word for word in words[:1] if word in ("ts", "timestamp", "date", "datetime")]
-    return not _TIME_WORDS.isdisjoint(first + words[-1:]) and _DURATION_WORDS.isdisjoint(words[-2:])
-
-
-def member_name(name: str, member: str) -> str:
-    return f'{name}["{member}"]'
-
-
-def place_name(name: str, place: int) -> str:
-    return f"{name}[#{place}]"
-
-
-def split_list_feature(feature: str) -> tuple[str, str | int] | None:
-    """The list's name and the member or place, if the feature is named as one of a list's."""
-    if not (match := feature.endswith("]") and _LIST_FEATURE.fullmatch(feature)):
-        return None
-    return match[1], int(match[3]) if match[3] else match[2]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from stream_app.records.batch import Kind
+from stream_app.records.feature_names import split_list_feature
 from stream_app.snapshots.format import Document, Node
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -55,6 +56,8 @@ class Condition:
         return replace(both, among=tuple(x for x in lists[0] if x in allowed), except_for=None)
 
     def words(self, categories_shown: int | None = CATEGORIES_SHOWN) -> str:
+        if membership := self._membership_words():
+            return membership
         subject = input_name(self.feature, self.kind)
         if self._passes_none:
             return f"{subject} is missing" if self.missing else "no record"
@@ -71,6 +74,18 @@ class Condition:
     @property
     def _passes_none(self) -> bool:
         return not self.among and (self.above, self.up_to, self.except_for) == (None, None, None)
+
+    def _membership_words(self) -> str | None:
+        """For a member of a list, which is either true or missing."""
+        name, member = split_list_feature(self.feature) or (None, None)
+        if not isinstance(member, str) or self.kind != "category":
+            return None
+        has = (
+            "true" in (self.among or ())
+            if self.except_for is None
+            else "true" not in self.except_for
+        )
+        return None if has == self.missing else f'{name} {"has" if has else "lacks"} "{member}"'
 
     def _range_words(self) -> str:
         spell = _clock if self.kind == "hour" else _cut

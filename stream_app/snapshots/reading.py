@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from stream_app.errors import InputError
 from stream_app.records.batch import Field
+from stream_app.records.feature_names import split_list_feature
 from stream_app.records.flags import Flag, find_flags
 from stream_app.records.raw_table import EXACT
-from stream_app.records.spec import AS_WRITTEN, UTC, FeatureSpec, covers, split_list_feature
+from stream_app.records.spec import AS_WRITTEN, UTC, FeatureSpec, covers
 from stream_app.records.times import LIKELY_EPOCHS, TIME_KINDS, epoch_clock_seconds
 from stream_app.records.values import type_value
 from stream_app.snapshots.format import Document, Input

@@ -6,13 +6,13 @@ from operator import itemgetter
 from typing import Any
 
 from stream_app.records.batch import Field, Kind
+from stream_app.records.feature_names import split_list_feature
 from stream_app.records.flags import TRUTH
 from stream_app.records.known_features import KnownFeatures, warn_unused
 from stream_app.records.limits import LARGEST_NUMBER, RecordError, shown
 from stream_app.records.lists import LISTS, list_features
 from stream_app.records.one_record import type_feature
 from stream_app.records.raw_table import EXACT
-from stream_app.records.spec import split_list_feature
 from stream_app.records.times import Moment
 from stream_app.records.values import MISSING_MARKERS, as_dict, flatten
 from stream_app.snapshots.format import Document

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 
 from stream_app.errors import InputError
 from stream_app.records import limits
+from stream_app.records.feature_names import is_named_like_time
 from stream_app.records.frames import feature_table
 from stream_app.records.messages import MessageReader
 from stream_app.records.one_record import type_feature, type_record
-from stream_app.records.spec import FeatureSpec, RecordSpec, is_named_like_time
+from stream_app.records.spec import FeatureSpec, RecordSpec
 
 NEW = FeatureSpec.of()
 

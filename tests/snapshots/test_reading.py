@@ -265,3 +265,12 @@ def test_the_wrong_table_is_refused():
             snapshot.predict(table)
     with pytest.warns(UnusedInputWarning, match="lacks 'km'.*nearest column is 'KM'"):
         trips().predict(pd.DataFrame({"KM": [1], "city": ["Oslo"]}))
+
+
+def test_a_split_on_a_member_reads_as_has_and_lacks():
+    split = Node(2, [0], None, 'v["a"]', 0, groups=[["true"]], children=[1], other=2, missing=2)
+    parts = {"inputs": [category('v["a"]')], "nodes": [split, Node(1, [1]), Node(1, [2])]}
+    snapshot = Snapshot(document(outputs=[Output("minutes")], **parts)).with_reading(FeatureSpec())
+    assert snapshot.features == ["v"]
+    assert snapshot.explain({"v": ["a"]}).conditions == ['v has "a"']
+    assert snapshot.explain({"v": ["b"]}).conditions == ['v lacks "a"']

@@ -6,13 +6,22 @@ from stream_app.errors import InputError
 from stream_app.job.shards.handles import RefusedError
 from stream_app.models.stream import StreamModel
 from stream_app.models.warnings import listed
+from stream_app.records.spec import FeatureSpec
 from stream_app.records.task import Task
+from stream_app.snapshots.reading import misreading
 
 
 def open_replacement(
-    name: str, parts: Mapping[str, bytes], targets: Sequence[str], task: Task | None
+    name: str,
+    parts: Mapping[str, bytes],
+    targets: Sequence[str],
+    task: Task | None,
+    reading: FeatureSpec | None = None,
 ) -> StreamModel:
-    """Refuses a model that records with these `targets` and `task` would start afresh."""
+    """Refuses a model that records with these `targets` and `task` would start afresh.
+
+    With the workers' `reading`, it also refuses one that learned its features in another way.
+    """
     try:
         model = StreamModel.load(parts, name)
     except InputError as error:
@@ -24,4 +33,6 @@ def open_replacement(
         )
     if task not in (None, model.task):
         raise RefusedError(f"It is a {model.task}, but the workers' --task is {task}.")
+    if reading and (why := misreading(model.snapshot().document, reading)):
+        raise RefusedError(f"The workers would misread its features: {why}.")
     return model

@@ -16,7 +16,9 @@ from stream_app.job.shards.checkpoints import Parts
 from stream_app.job.shards.handles import ModelFactory
 from stream_app.records.blocks import Block
 from stream_app.records.commands import Command
+from stream_app.records.spec import DEFAULT_READING, FeatureSpec
 from stream_app.snapshots.format import Document, Task
+from stream_app.snapshots.reading import with_reading
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Windows:
     targets: Sequence[str]
     task: Task | None
     labels: LabelPolicy
+    reading: FeatureSpec = DEFAULT_READING
+    """How the workers read the rows."""
 
     @property
     def factory(self) -> ModelFactory:
@@ -75,7 +79,7 @@ class ManagedWindow:
                 command.leave_out, lambda held: self._window.add(held.block.rows.batch)
             )
         else:
-            text = self._start_from(model)
+            text = self._start_from(model, command.action == "load")
         self.version += 1
         return text
 
@@ -87,17 +91,16 @@ class ManagedWindow:
 
     def snapshots(self) -> list[Document]:
         tree = self._window.rebuild(self._windows.max_depth)
-        return [tree.document] if tree else []
+        return [with_reading(tree.document, self._windows.reading)] if tree else []
 
     def save(self) -> Parts:
         return {**self._window.save(), **save_pairing(self._pairing), **self._pause.save()}
 
-    def _start_from(self, parts: Mapping[str, bytes]) -> str:
+    def _start_from(self, parts: Mapping[str, bytes], is_load: bool) -> str:
         """The stream model was replaced, so the window takes the new one's latest rows."""
         old = self._window
-        rows = open_replacement(old.name, parts, self._windows.targets, old.task).latest_rows(
-            old.size
-        )
+        targets, reading = self._windows.targets, self._windows.reading if is_load else None
+        rows = open_replacement(old.name, parts, targets, old.task, reading).latest_rows(old.size)
         self._window = Window(old.name, old.size, old.task)
         self._window.add(rows)
         return f"Its window starts again from {len(rows):,} records."

@@ -48,7 +48,7 @@ class Rebuilder:
         # Pairing is always on, so that workers can take up --predict without a restart here.
         labels = identity.labels or LabelPolicy()
         targets, task = identity.spec.get("targets", ()), identity.spec.get("task")
-        windows = Windows(self.window, self.max_depth, targets, task, labels)
+        windows = Windows(self.window, self.max_depth, targets, task, labels, identity.reading)
         # A window needs only the latest rows, so blocks that retention took are no reason to stop.
         rules = Rules(
             self.model_memory, retry_set_aside=True, skip_lost=True, publish_before_saving=False

@@ -5,10 +5,11 @@ from itertools import zip_longest
 
 from stream_app.errors import InputError
 from stream_app.records.conventions import GROUP_MARKS, SYMBOLS, sentinels
+from stream_app.records.feature_names import split_list_feature
 from stream_app.records.flags import Flag
 from stream_app.records.limits import LARGEST_NUMBER
 from stream_app.records.raw_table import EXACT
-from stream_app.records.spec import AS_WRITTEN, Convention, FeatureSpec, split_list_feature
+from stream_app.records.spec import AS_WRITTEN, Convention, FeatureSpec
 from stream_app.records.times import CALENDAR, LIKELY_EPOCHS, TIME_KINDS
 from stream_app.records.values import NOT_FINITE
 from stream_app.snapshots.exports import sql_times

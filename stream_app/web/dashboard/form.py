@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from stream_app.records.batch import Field
+from stream_app.records.feature_names import split_list_feature
 from stream_app.records.known_features import Form, source_of
-from stream_app.records.spec import split_list_feature
 from stream_app.snapshots.format import Document, Input
 from stream_app.snapshots.outline import spell_number
 from stream_app.web.dashboard.overview import importances
