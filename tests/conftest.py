@@ -12,6 +12,7 @@ from stream_app.cluster.broker import LocalKafka
 from stream_app.cluster.connection import Connection
 from stream_app.cluster.java import KAFKA_VERSION
 from stream_app.cluster.processes import Child
+from tests.postgresql import running_postgresql
 
 TREEWIRE = [sys.executable, "-m", "stream_app"]
 IMAGE = "confluentinc/cp-kafka:7.9.0"
@@ -25,6 +26,12 @@ def docker_answers():
         return docker.from_env(timeout=5).ping()
     except (docker.errors.DockerException, OSError):
         return False
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with running_postgresql(docker_answers) as address:
+        yield address
 
 
 @pytest.fixture(scope="session")

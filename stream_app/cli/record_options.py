@@ -85,7 +85,7 @@ registry_option = click.option(
     "registry",
     metavar="URL",
     callback=_registry,
-    help="A Confluent-compatible registry, for Avro. It may hold user:password@.",
+    help="A registry of Avro, Protobuf or JSON schemas. It may hold user:password@.",
 )
 
 model_option = click.option(

@@ -56,6 +56,7 @@ class PackedBlock(msgspec.Struct, tag="rows"):
     watermarks: bytes | None = None
     source_codes: bytes | None = None
     """None if there is one source."""
+    changes: bytes | None = None
 
 
 class _Deletion(msgspec.Struct, tag="deletion"):
@@ -120,6 +121,7 @@ def pack_block(block: Block) -> PackedBlock:
         timestamps=times[0],
         event_times=times[1],
         watermarks=times[2],
+        changes=None if rows.changes is None else rows.changes.tobytes(),
     )
 
 
@@ -177,9 +179,10 @@ def unpack_block(packed: PackedBlock) -> Block:
     features = unpack_table(packed.features, size, targets=False)
     batch = Batch(features, unpack_table(packed.targets, size, targets=True), weights)
     codes = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+    changes = None if packed.changes is None else unpack(packed.changes, "i1", size)
     times = packed.timestamps, packed.event_times, packed.watermarks
     return Block(
-        Rows(batch, packed.models, codes, offsets, elements, packed.ids),
+        Rows(batch, packed.models, codes, offsets, elements, packed.ids, changes),
         packed.sources,
         packed.epochs,
         sources,

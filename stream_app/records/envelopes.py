@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from stream_app.records.formats.connect import is_wrapped, unwrap
+from stream_app.records.formats.debezium import ChangeEvent, may_be_event, names_event_fields
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.spec import DEFAULT_TARGET, RecordSpec, Role
 from stream_app.records.values import flatten
@@ -44,8 +45,13 @@ def is_envelope(record: dict[Any, Any], spec: RecordSpec) -> bool:
     )
 
 
-def flat_record(record: Any, spec: RecordSpec, labels: bool = False) -> dict[Any, Any]:
-    """Leaves the record as it is. The result may be the same object."""
+def flat_record(record: Any, spec: RecordSpec, labels: bool = False) -> dict[Any, Any] | None:
+    """Leaves the record as it is. The result may be the same object.
+
+    None for a change event with nothing to learn, such as a delete.
+    """
+    if event := ChangeEvent.of(record, spec):
+        return event.row_to_learn()
     if type(record) is dict and is_wrapped(record):
         record = unwrap(record)
     if type(record) is not dict:
@@ -81,7 +87,9 @@ def flat_template(template: dict[Any, Any], spec: RecordSpec, labels: bool) -> d
     """
     if {"schema", "payload"} <= template.keys():
         raise ValueError("Connect's schema says what the payload means")
-    flat = flat_record(template, spec, labels)
+    if may_be_event(template) and not names_event_fields(spec):
+        raise ValueError("each change event says what its row means")
+    flat = flat_record(template, spec, labels) or {}
     if len(flat) != len(list(leaves_of(template))) or dict in map(type, flat.values()):
         raise ValueError("two fields have one name")
     return flat

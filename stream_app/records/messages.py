@@ -1,54 +1,75 @@
 """The message values of one fetch, as checked rows."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from stream_app.records import limits
+from stream_app.records.batch import pick
+from stream_app.records.changes import Changes, Treatment
 from stream_app.records.envelopes import flat_record
+from stream_app.records.formats.debezium import ChangeEvent
 from stream_app.records.formats.deserializer import Deserializer
-from stream_app.records.formats.schemaless import Schemaless, decode
+from stream_app.records.formats.framing import Framed, Headers
+from stream_app.records.formats.json_columns import UniformJson
+from stream_app.records.formats.registry import Registry
+from stream_app.records.formats.schemaless import decode
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.parsed import parse_each
 from stream_app.records.rows import Refusal, Rows, in_order
 from stream_app.records.spec import CHOOSING, RecordSpec, nearest
 from stream_app.records.unchecked import UncheckedBatch
 
-if TYPE_CHECKING:
-    from stream_app.records.formats.registry import Registry
-
 
 class MessageReader:
-    """Remembers what a topic's records look like, for speed alone: results never depend on it."""
+    """Remembers what a topic's records look like, for speed alone: rows never depend on it."""
 
     def __init__(
-        self, spec: RecordSpec, keep_questions: bool = False, registry: "Registry | None" = None
+        self,
+        spec: RecordSpec,
+        keep_questions: bool = False,
+        registry: Registry | None = None,
+        topic: str = "",
     ) -> None:
-        self.spec, self.keep_questions, self.registry = spec, keep_questions, registry
+        self.spec, self.keep_questions, self._topic = spec, keep_questions, topic
+        self._framed_keys = registry and Framed(registry, topic, "key")
+        self._framed = registry and Framed(registry, topic, "value")
         self._names: set[Any] = set()
-        self._schemaless = {labels: Schemaless() for labels in (False, True)}
+        self._schemaless = {labels: UniformJson() for labels in (False, True)}
+        self._has_changes = False
 
     def read(
         self,
         values: Sequence[bytes | None],
         keys: Sequence[bytes | None] | None = None,
+        headers: Sequence[Headers] = (),
         *,
         labels: bool = False,
     ) -> tuple[Rows, list[Refusal]]:
         """Rows and refusals, both in input order. `labels` says that this is a label topic."""
         if not values:
             return Rows.concatenate([]), []
+        keys = keys or [None] * len(values)
+        if self._framed and self._framed_keys and any(headers):
+            values = self._framed.with_prefixes(values, headers)
+            if self.spec.model_from_key:
+                keys = self._framed_keys.with_prefixes(keys, headers)
         messages: Any = values if all(values) else [value or b"" for value in values]
-        batches, refusals = self._deserialize(messages, labels)
+        batches, refusals = self._deserialize(messages, keys, labels)
+        names = self._key_names(keys) if self.spec.model_from_key else None
         checked = []
-        for batch in batches:
+        for batch, treatment in batches:
             if len(self._names) < limits.FEATURES:
                 self._names.update(batch.names)
-            if self.spec.model_from_key:
-                names = self._key_names(keys or [None] * len(values))
-                batch.metadata["model"] = [names[position] for position in batch.positions.tolist()]
-            rows, refused = batch.check(self.spec, self.keep_questions, labels=labels)
+            if names:
+                batch.metadata["model"] = pick(names, batch.positions)
+            rows, refused = batch.check(
+                self.spec, treatment.keep_questions, labels=treatment.labels
+            )
+            if treatment.change:
+                rows = replace(rows, changes=np.full(len(rows), treatment.change, np.int8))
             checked.append(rows)
             refusals += refused
         rows = Rows.concatenate(checked)
@@ -67,23 +88,38 @@ class MessageReader:
         ]
 
     def _deserialize(
-        self, values: Sequence[bytes], labels: bool
-    ) -> tuple[list[UncheckedBatch], list[Refusal]]:
+        self, values: Sequence[bytes], keys: Sequence[bytes | None], labels: bool
+    ) -> tuple[list[tuple[UncheckedBatch, Treatment]], list[Refusal]]:
         """By the fast path of the middle message's format, and what that leaves one at a time."""
-        usual = self._deserializer(values[len(values) // 2], labels)
-        batches, left = usual.decode_many(values, self.spec, labels)
+        usual = Treatment(self.keep_questions, labels)
+        deserializer = self._deserializer(values[len(values) // 2], labels)
+        fast, left = deserializer.decode_many(values, self.spec, labels)
+        batches = [(batch, usual) for batch in fast]
         if not left:
             return batches, []
+        changes = Changes(self.spec, usual, self._topic, keys)
+
+        def records_at(position: int) -> Any:
+            decoded = self._decode(values[position])
+            if not (event := ChangeEvent.of(decoded, self.spec)):
+                return decoded
+            self._has_changes = True
+            changes.add(event, position)
+            return []
+
         parsed = parse_each(
-            ((position, values[position]) for position in left),
-            self._decode,
+            zip(left, left, strict=True),
+            records_at,
             lambda record: flat_record(record, self.spec, labels),
         )
-        return [*batches, UncheckedBatch.from_parsed(parsed, self.spec)], parsed.refusals
+        batches += [(UncheckedBatch.from_parsed(parsed, self.spec), usual), *changes.batches()]
+        if self._has_changes:  # Debezium sends a tombstone after each delete
+            return batches, [each for each in parsed.refusals if each.cause != "tombstone"]
+        return batches, parsed.refusals
 
     def _deserializer(self, value: bytes, labels: bool = False) -> Deserializer:
-        if self.registry and self.registry.accepts(value):
-            return self.registry
+        if self._framed and self._framed.accepts(value):
+            return self._framed
         return self._schemaless[labels]
 
     def _decode(self, value: bytes) -> Any:
@@ -100,8 +136,8 @@ class MessageReader:
     def _key_name(self, key: bytes) -> Any:
         """A key is text, or one encoded value, which may be a record of one field."""
         try:
-            if self.registry and self.registry.accepts(key):
-                name = self.registry.decode(key)
+            if self._framed_keys and self._framed_keys.accepts(key):
+                name = self._framed_keys.decode(key)
             elif key.startswith((b"{", b'"')):
                 name = decode(key)
             else:

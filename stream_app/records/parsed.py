@@ -22,11 +22,14 @@ class Parsed(NamedTuple):
 
 
 def parse_each(
-    values: Iterable[tuple[int, bytes]],
-    decode: Callable[[bytes], Any],
-    flatten: Callable[[Any], dict[Any, Any]],
+    values: Iterable[tuple[int, Any]],
+    decode: Callable[[Any], Any],
+    flatten: Callable[[Any], dict[Any, Any] | None],
 ) -> Parsed:
-    """The general path: numbered messages or lines, each a record or an array of records."""
+    """The general path: numbered messages or lines, each a record or an array of records.
+
+    `flatten` gives None for a record that holds nothing to learn.
+    """
     records, positions, elements, refusals = [], [], [], []
     for position, value in values:
         try:
@@ -36,9 +39,10 @@ def parse_each(
             continue
         for element, record in enumerate(decoded if type(decoded) is list else [decoded]):
             try:
-                records.append(flatten(record))
-                positions.append(position)
-                elements.append(element)
+                if (flat := flatten(record)) is not None:
+                    records.append(flat)
+                    positions.append(position)
+                    elements.append(element)
             except RecordError as error:
                 refusals.append(Refusal(position, error.cause, str(error), element))
     raw = RawTable.from_dicts(records)

@@ -12,6 +12,10 @@ from stream_app.records.batch import Batch, pick, starts_of
 
 Id = str | int | None
 
+NO_CHANGE, FIRST_CHANGE, LATER_CHANGE = range(3)
+"""Whether a row comes from a database's change event. A later change may repeat a target that was
+learned, so it counts only while a question with its id is waiting."""
+
 
 class Refusal(NamedTuple):
     """A record that could not be read or learned, and why."""
@@ -40,6 +44,8 @@ class Rows:
     """Its place in that message's array of records, else 0."""
     ids: list[Id] | None = None
     """None if no row has one."""
+    changes: NDArray[np.int8] | None = None
+    """None if every row is NO_CHANGE."""
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -52,6 +58,7 @@ class Rows:
             self.positions[rows],
             self.elements[rows],
             self.ids and pick(self.ids, rows),
+            None if self.changes is None else self.changes[rows],
         )
 
     @classmethod
@@ -67,6 +74,7 @@ class Rows:
         ids: list[Id] | None = None
         if any(part.ids for part in parts):
             ids = list(chain.from_iterable(part.ids or [None] * len(part) for part in parts))
+        has_changes = any(part.changes is not None for part in parts)
         return cls(
             Batch.concatenate([part.batch for part in parts]),
             list(models),
@@ -74,7 +82,13 @@ class Rows:
             np.concatenate([np.empty(0, np.int64), *(part.positions for part in parts)]),
             np.concatenate([np.empty(0, np.int32), *(part.elements for part in parts)]),
             ids,
+            np.concatenate([part.each_change() for part in parts]) if has_changes else None,
         )
+
+    def each_change(self, span: slice = slice(None)) -> NDArray[np.int8]:
+        if self.changes is None:
+            return np.full(len(self.positions[span]), NO_CHANGE, np.int8)
+        return self.changes[span]
 
     def for_model(self, name: str) -> "Rows":
         """The same rows, whatever model each names."""

@@ -1,22 +1,16 @@
-import base64
 import datetime as dt
 import io
 import json
 import random
-import tarfile
-import threading
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from urllib.request import Request, urlopen
 
 import fastavro
 import pytest
 
-from stream_app.cluster.java import find_java
-from stream_app.cluster.processes import Child, free_ports
-from stream_app.records.formats.registry import Registry, RegistryUnavailableError
+from stream_app.records.formats.registry import Registry
 from stream_app.records.messages import MessageReader
 from stream_app.records.spec import RecordSpec
+from tests.job.schema_server import SchemaServer
 
 SPEC = RecordSpec(targets=("minutes",), id_field="trip")
 PLACE = {"type": "record", "name": "Place", "fields": [{"name": "city", "type": "string"}]}
@@ -62,25 +56,8 @@ def framed(record, schema=SCHEMA, schema_id=1):
 
 @pytest.fixture
 def server():
-    """Answers each path from `answers`, and every other as a registry does an unknown id."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.logins.append(self.headers["Authorization"])
-            status, body = server.answers.get(self.path, (404, {"error_code": 40403}))
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.answers = {"/schemas/ids/1": (200, {"schema": json.dumps(SCHEMA)})}
-        server.logins, server.url = [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with SchemaServer(SCHEMA) as server:
         yield server
-        server.shutdown()
 
 
 def reader_for(url, spec=SPEC):
@@ -95,7 +72,7 @@ def test_avro_says_what_the_same_json_says(server, listed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_columnar_path_gives_exactly_what_fastavro_gives(seed, server, listed, monkeypatch):
+def test_the_columnar_path_gives_exactly_what_fastavro_gives(seed, server, read_both_ways):
     rng, values = random.Random(seed), []
     parsed = fastavro.parse_schema(SCHEMA)
     for _ in range(300):
@@ -111,112 +88,66 @@ def test_the_columnar_path_gives_exactly_what_fastavro_gives(seed, server, liste
         if rng.random() < 0.3:
             value[rng.randrange(4, len(value))] = rng.randrange(256)
         values.append(bytes(value[: rng.choice([None] * 19 + [rng.randrange(len(value))])]))
-    reader = reader_for(server.url)
-    _, left = reader.registry.decode_many(values, SPEC, labels=False)
-    rows, refusals = reader.read(values)
-    monkeypatch.setattr(reader.registry, "decode_many", lambda *_: ([], range(len(values))))
-    slow_rows, slow_refusals = reader.read(values)
-    assert (listed(rows), refusals) == (listed(slow_rows), slow_refusals)
-    assert len(left) < 120
+    assert read_both_ways(Registry(server.url), SPEC, values) < 120
 
 
+def read_one(server, listed, schema, body, copies):
+    """Both paths, by the number of copies. The schema is not given to fastavro's writer."""
+    number = server.register("trips", {"schema": json.dumps(schema)})["id"]
+    reader = MessageReader(SPEC, True, Registry(server.url))
+    rows, refusals = reader.read([b"\0" + number.to_bytes(4) + body] * copies)
+    assert not refusals
+    return listed(rows)[0]["features"]
+
+
+def annotated(kind, logical=None, **more):
+    return {"type": kind, "logicalType": logical} | more
+
+
+AFTERNOON = 1_577_971_800
+DECIMAL = b"\xfb\x2e"
+
+
+@pytest.mark.parametrize("copies", [1, 100])
 @pytest.mark.parametrize(
-    "answer", [(503, {}), (401, {}), (404, "no such page"), (200, "a login page")]
+    ("kind", "stored", "meant"),
+    [
+        (annotated("long", "timestamp-nanos"), AFTERNOON * 10**9, "2020-01-02T13:30Z"),
+        (annotated("long", "local-timestamp-nanos"), AFTERNOON * 10**9, "2020-01-02T13:30"),
+        (annotated("long", "timestamp-millis"), 2**63 - 1, None),
+        (annotated("int", "time-millis"), 48_600_000, 48_600_000),
+        (annotated("long", "time-micros"), 48_600_000_000, 48_600_000_000),
+        (annotated("int", **{"connect.name": "io.debezium.time.Date"}), 1, "1970-01-02"),
+        (annotated("bytes", "decimal", scale=2), DECIMAL, -12.34),
+        (annotated("bytes", "decimal", precision="9", scale="2"), DECIMAL, -12.34),
+        (annotated("bytes", "decimal", precision=1, scale=2), DECIMAL, -12.34),
+        (annotated("string", "decimal", precision=0, scale=2), "1.5", 1.5),
+        (annotated("string", "timestamp-millis"), "soon", "soon"),
+        (annotated("string", "uuid"), "not one", "not one"),
+    ],
 )
-@pytest.mark.parametrize("messages", [1, 100])
-def test_a_failing_registry_refuses_no_record(answer, messages, server):
-    reader, working = reader_for(server.url), server.answers
-    server.answers = {"/schemas/ids/1": answer}
-    with pytest.raises(RegistryUnavailableError):
-        reader.read([framed(TRIP)] * messages)
-    server.answers = working
-    rows, refusals = reader.read([framed(TRIP)] * messages)
-    assert (len(rows), refusals) == (messages, [])
+def test_an_annotation_is_read_if_it_can_be_and_else_ignored(
+    kind, stored, meant, copies, server, listed
+):
+    body = framed({"x": stored}, schema_of({"x": kind["type"]}))[5:]
+    [expected] = listed(MessageReader(SPEC, True).read([json.dumps({"x": meant}).encode()])[0])
+    assert read_one(server, listed, schema_of({"x": kind}), body, copies) == expected["features"]
 
 
-def test_a_schema_that_cannot_be_used_is_asked_for_once(server):
-    server.answers["/schemas/ids/3"] = 200, {"schema": "", "schemaType": "PROTOBUF"}
-    _, refusals = reader_for(server.url).read([framed(TRIP, schema_id=n) for n in (2, 2, 3)])
-    assert [refusal.cause for refusal in refusals] == ["unknown_schema"] * 3
-    assert "PROTOBUF" in refusals[2].message and len(server.logins) == 2
+def test_a_default_that_does_not_fit_its_type_is_no_obstacle(server, listed):
+    schema = PLACE | {"fields": [{"name": "city", "type": "string", "default": None}]}
+    assert read_one(server, listed, schema, b"\x08Oslo", 1) == {("city", "category"): "Oslo"}
 
 
-def test_bytes_that_only_look_like_a_schemas_id_hold_nothing_back(server):
-    server.answers[f"/schemas/ids/{0xFF000001}"] = 404, {"error_code": 404}
-    rows, [refusal] = reader_for(server.url).read([b"\0\xff\0\0\1junk", framed(TRIP)])
-    assert (len(rows), refusal.cause) == (1, "unknown_schema")
-
-
-@pytest.mark.parametrize("code", [40301, 40401, 40402, 42202])
-def test_what_the_registry_says_of_one_schema_holds_nothing_back(server, code):
-    server.answers["/schemas/ids/2"] = code // 100, {"error_code": code, "message": "Its words"}
-    rows, [refusal] = reader_for(server.url).read([framed(TRIP), framed(TRIP, schema_id=2)])
-    assert len(rows) == 1 and "Its words" in refusal.message
-
-
-def test_references_and_keys_are_looked_up_too(server, listed):
-    reference = {"name": "Place", "subject": "a/place", "version": 2}
-    referring = json.dumps(schema_of(TYPES | {"to": "Place"}))
-    server.answers = {
-        "/schemas/ids/1": (200, {"schema": referring, "references": [reference]}),
-        "/subjects/a%2Fplace/versions/2?deleted=true": (200, {"schema": json.dumps(PLACE)}),
-        "/schemas/ids/2": (200, {"schema": '"string"'}),
-    }
-    reader = reader_for(server.url, RecordSpec(targets=("minutes",), model_from_key=True))
-    [row] = listed(reader.read([framed(TRIP)], [framed("taxis", "string", 2)])[0])
-    assert (row["model"], row["features"]["to.city", "category"]) == ("taxis", "Zürich")
-
-
-def test_the_password_is_sent_but_never_shown(server):
-    server.answers = {"/schemas/ids/1": (403, {})}
-    with pytest.raises(RegistryUnavailableError) as raised:
-        reader_for(server.url.replace("//", "//me:s%40cret@")).read([framed(TRIP)])
-    assert server.logins == [f"Basic {base64.b64encode(b'me:s@cret').decode()}"]
-    assert "cret" not in str(raised.value)
-
-
-@pytest.fixture
-def apicurio(tmp_path, wait_for):
-    from jgo.maven import MavenContext
-
-    release = (
-        MavenContext().project("io.apicurio", "apicurio-registry-app").at_version("2.3.1.Final")
-    )
-    with tarfile.open(release.artifact(classifier="all", packaging="tar.gz").resolve()) as archive:
-        archive.extractall(tmp_path, filter="data")
-    [port], [jar] = free_ports(1), tmp_path.glob("*runner.jar")
-    options = ["-Xmx256m", "-XX:TieredStopAtLevel=1", "-Dquarkus.http.host=127.0.0.1"]
-    command = [find_java(), *options, f"-Dquarkus.http.port={port}", "-jar", str(jar)]
-    child = Child(command, tmp_path / "registry.log")
-    try:
-        wait_for(lambda: "Listening on" in child.output or not child.running)
-        assert child.running, child.output
-        yield child, f"http://127.0.0.1:{port}/apis/ccompat/v6"
-    finally:
-        child.kill()
-
-
-@pytest.mark.kafka
-def test_schemas_evolve_in_a_real_registry_and_its_outage_refuses_nothing(apicurio, listed):
-    child, url = apicurio
-
-    def register(schema):
-        body = json.dumps({"schema": json.dumps(schema)}).encode()
-        headers = {"Content-Type": "application/vnd.schemaregistry.v1+json"}
-        with urlopen(Request(f"{url}/subjects/trips-value/versions", body, headers)) as response:
-            return json.load(response)["id"]
-
-    later = schema_of({"minutes": "int", "stops": ["null", "int", "string"]})
-    old = framed(TRIP, SCHEMA, register(SCHEMA))
-    new = framed({"minutes": 3, "stops": "many"}, later, register(later))
-    reader = reader_for(url)
-    rows, [refusal] = reader.read([old, new] * 70 + [framed(TRIP, schema_id=999)])
-    first, second, *_ = listed(rows)
-    assert (len(rows), refusal.cause) == (140, "unknown_schema")
-    assert (first["id"], first["features"]["at", "hour"]) == (2**60 + 1, 13.5)
-    assert second["features"] == {("stops", "category"): "many"}
-
-    child.kill()
-    assert len(reader.read([old, new])[0]) == 2
-    with pytest.raises(RegistryUnavailableError, match="refused"):
-        reader_for(url).read([old])
+def test_a_topic_may_hold_a_union_of_referenced_records(server, listed):
+    label = {"type": "record", "name": "Label", "fields": [{"name": "minutes", "type": "int"}]}
+    references = [
+        {"name": each["name"]} | server.register(each["name"], {"schema": json.dumps(each)})
+        for each in (PLACE, label)
+    ]
+    union = server.register("trips", {"schema": '["Place", "Label"]', "references": references})
+    records = {"city": "Oslo"}, {"minutes": 3}
+    values = [framed(record, [PLACE, label], union["id"]) for record in records]
+    first, second = listed(MessageReader(SPEC, True, Registry(server.url)).read(values * 40)[0])[:2]
+    assert first["features"] == {("city", "category"): "Oslo"}
+    assert second["targets"] == {("minutes", "number"): 3}

@@ -1,18 +1,12 @@
 """Trees of every kind, and real databases to run them in."""
 
-import os
-import shutil
 import sqlite3
-import subprocess
-import tempfile
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import closing
 
 import duckdb
 import psycopg
 import pytest
 
-from tests.conftest import docker_answers
 from tests.snapshots.grown import GROWN, grown_snapshot
 from tests.snapshots.made_up import (
     KINDS_OF_BOOSTED,
@@ -54,42 +48,6 @@ class Database:
 
 def _quote(name):
     return '"' + name.replace('"', '""') + '"'
-
-
-@contextmanager
-def _local_postgresql(programs):
-    """A server of our own, reached through a socket in a private folder."""
-    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *arguments):
-            command = [programs / program, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run("initdb", "--username=tests", "--auth=trust", "--encoding=UTF8", "--no-locale", "-N")
-        options = f"-k {folder} -c listen_addresses='' -c fsync=off"
-        run("pg_ctl", "--log=log", f"--options={options}", "start")
-        try:
-            yield f"host={folder} user=tests dbname=postgres"
-        finally:
-            run("pg_ctl", "--mode=immediate", "stop")
-
-
-@pytest.fixture(scope="session")
-def postgresql():
-    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    if initdb := shutil.which("initdb") or next(reversed(installed), None):
-        with _local_postgresql(Path(initdb).resolve().parent) as address:
-            yield address
-    elif docker_answers():
-        from testcontainers.community.postgres import PostgresContainer
-
-        with PostgresContainer("postgres:17", driver=None) as container:
-            yield container.get_connection_url()
-    else:
-        pytest.fail("These tests need PostgreSQL's server programs (initdb) or a Docker engine.")
 
 
 @pytest.fixture(params=["sqlite", "duckdb", pytest.param("postgresql", marks=pytest.mark.outside)])

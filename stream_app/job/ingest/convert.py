@@ -46,9 +46,7 @@ class Ingest:
         self._predict, self._dead_letters = labels is not None, dead_letters
         self._last_tick = NO_TIME
         self._ingested: Counter[str] = Counter()
-        self._readers: dict[str, MessageReader] = defaultdict(
-            lambda: MessageReader(spec, self._predict, registry)
-        )
+        self._readers: dict[str, MessageReader] = {}
 
     def convert(
         self, fetches: Iterable[tuple[Source, Fetch]], order: Order | None = None
@@ -89,11 +87,17 @@ class Ingest:
         self, source: Source, messages: list[Message]
     ) -> tuple[Rows, list[bytes | None] | None, list[Refusal]]:
         """Also gives the messages' keys, if answers will need them."""
+        if source.topic not in self._readers:
+            reader = MessageReader(self.spec, self._predict, self.registry, source.topic)
+            self._readers[source.topic] = reader
         reader, is_labels = self._readers[source.topic], source.topic in self.spec.label_topics
         keeps_keys = self._predict and not is_labels
-        needs_keys = keeps_keys or self.spec.model_from_key
+        # Flat records may be change events, whose keys tell a table's rows apart.
+        needs_keys = keeps_keys or self.spec.model_from_key or self.spec.targets
         keys = [message.key for message in messages] if needs_keys else None
-        rows, refusals = reader.read([each.value for each in messages], keys, labels=is_labels)
+        headers = [message.headers for message in messages] if self.registry else ()
+        values = [message.value for message in messages]
+        rows, refusals = reader.read(values, keys, headers, labels=is_labels)
         before = self._ingested[source.topic]
         self._ingested[source.topic] += len(rows)
         if before < ROWS_TO_JUDGE <= before + len(rows) and not is_labels:

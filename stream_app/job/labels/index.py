@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from stream_app.jit.kernels import inlined, lean_kernel
 from stream_app.records.blocks import EXAMPLE, LABEL, QUESTION
+from stream_app.records.rows import LATER_CHANGE, NO_CHANGE
 
 NONE = -1
 IS_OPEN, IS_LABEL, IS_HIDDEN = 1, 2, 4
@@ -42,7 +43,7 @@ class Event(IntEnum):
     EXPIRED = 3
     UNMATCHED = 4
     CORRECTED = 5
-    """A label that a later one replaces."""
+    """A waiting row that a later one replaces."""
     STRAY = 6
     """A complete record with the id of a waiting question, which may be meant as its label."""
 
@@ -86,6 +87,7 @@ class JoinIndex:
         hashes: NDArray[np.int64],
         horizons: NDArray[np.int64],
         holds_pairs: bool,
+        changes: NDArray[np.int8],
     ) -> Iterator[tuple[int, NDArray[np.int64]]]:
         """Takes in the rows from the serial `first`. Gives, in steps, rows done and their events.
 
@@ -104,6 +106,7 @@ class JoinIndex:
                 first,
                 row,
                 kinds,
+                changes,
                 hashes,
                 horizons,
                 holds_pairs,
@@ -232,6 +235,18 @@ def _take_half(
     return count
 
 
+@inlined
+def _complete(
+    entries: Entries, counts: np.record, serial: int, question: int, events: np.ndarray, count: int
+) -> int:
+    """A table's row comes again, with its target, and is learned in place of its question."""
+    if entries.partners[question] != NONE:  # that has a label, and is learned when its wait ends
+        return count
+    _note_end(counts, 0.0)
+    count = _emit(events, count, Event.CORRECTED, NONE, _close(entries, counts, question))
+    return _emit(events, count, Event.LEARNED, serial, serial)
+
+
 @lean_kernel
 def _join(
     entries: Entries,
@@ -240,6 +255,7 @@ def _join(
     first: int,
     start: int,
     kinds: np.ndarray,
+    changes: np.ndarray,
     hashes: np.ndarray,
     horizons: np.ndarray,
     holds_pairs: bool,
@@ -256,10 +272,16 @@ def _join(
         serial, kind, hash_ = first + row, kinds[row], hashes[row]
         if kind == QUESTION:
             count = _emit(events, count, Event.ASKED, serial, NONE)
-        if kind == EXAMPLE:
+        is_checked = hash_ != 0 and (kind == EXAMPLE or changes[row] == LATER_CHANGE)
+        found = table[_place(entries, table, hash_)] if is_checked else NONE
+        is_awaited = found != NONE and entries.flags[found] == IS_OPEN
+        if changes[row] == LATER_CHANGE and not is_awaited:
+            pass
+        elif kind == EXAMPLE and is_awaited and changes[row] != NO_CHANGE:
+            count = _complete(entries, counts, serial, found, events, count)
+        elif kind == EXAMPLE:
             count = _emit(events, count, Event.LEARNED, serial, serial)
-            found = table[_place(entries, table, hash_)] if hash_ else NONE
-            if found != NONE and entries.flags[found] == IS_OPEN:
+            if is_awaited:
                 count = _emit(events, count, Event.STRAY, NONE, NONE)
         elif hash_:
             count = _take_half(

@@ -49,13 +49,17 @@ class Pairing:
         return int(np.count_nonzero(self.index.entries.flags & (IS_OPEN | IS_LABEL) == IS_OPEN))
 
     @property
+    def is_waiting(self) -> bool:
+        return bool(self.index.counts["open"])
+
+    @property
     def memory(self) -> int:
         return self.index.memory + self.buffer.memory
 
     @property
     def due(self) -> int | None:
         """The watermark at which a wait ends, even if the model gets no more rows."""
-        return self.deadlines.due if self.deadlines and self.index.counts["open"] else None
+        return self.deadlines.due if self.deadlines and self.is_waiting else None
 
     @property
     def expired_share(self) -> float | None:
@@ -85,6 +89,7 @@ class Pairing:
             block.id_hashes[span],
             self._horizons(block, span, now),
             holds_pairs=self.default is not None,
+            changes=block.rows.each_change(span),
         ):
             step = Step(self, block, range(start + done, start + reached), events)
             self.expired += step.expired

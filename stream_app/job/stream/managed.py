@@ -117,7 +117,8 @@ class ManagedStreamModel:
     def learn(self, block: Block, rows: range, now: int, outputs: Outputs) -> None:
         if not self._follows_options:
             self._follow_options()
-        if self._trees.labels:
+        # A table's row waits for its target even if no answer is wanted.
+        if self._trees.labels or block.rows.changes is not None or self._pairing.is_waiting:
             for step in self._pairing.steps(block, rows, now):
                 self._learn_step(block, step, outputs)
             if not self.model.records:  # so there is no snapshot to carry them
@@ -239,7 +240,7 @@ class ManagedStreamModel:
             for row, refusal in enumerate(refused):
                 learned[refusal.position] = False
                 outputs.refuse(origins, [row], refusal.cause, refusal.message)
-            if answers is not None and len(step.asked):
+            if self._trees.labels and answers is not None and len(step.asked):
                 # An expired record raises the version too, since snapshots show their count.
                 versions = self.version + np.cumsum(learned) + step.expired_before
                 asked = step.asked, step.answer_places, versions[~step.labelled]

@@ -1,52 +1,49 @@
-"""Messages in Confluent's framing, whose schemas come by id from a registry with its API."""
+"""A client of a schema registry with Confluent's API."""
 
 import base64
-import time
-from collections.abc import Callable, Sequence
+import re
 from contextlib import suppress
 from http.client import HTTPException
-from typing import Any
 from urllib.error import HTTPError
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote, urlencode, urlsplit
 from urllib.request import Request, urlopen
+from uuid import UUID
 
 import msgspec
-import numpy as np
 
 from stream_app.errors import InputError, TreewireError
-from stream_app.records import limits
-from stream_app.records.batch import pick
-from stream_app.records.formats.avro import Avro
-from stream_app.records.formats.deserializer import PREFIX_BYTES, Decoded, Deserializer
+from stream_app.records.formats.deserializer import Schema
 from stream_app.records.limits import RecordError
-from stream_app.records.spec import RecordSpec
 from stream_app.tls import client_context
 
-FORMATS: dict[str, Callable[[list[str]], Deserializer]] = {"AVRO": Avro}
-"""By the registry's `schemaType`. Each is given a schema's references, and then the schema."""
+Query = dict[str, str]
 TIMEOUT_SECONDS = 5
-REFUSAL_SECONDS = 60
-"""How long an unusable schema is not asked for again."""
 _LARGEST_ID = 2**31 - 1
 """A registry answers a request for a larger one as it does a wrong address."""
 _DENIED = 40301
-_MOST_KEPT = 10_000
-_FEWEST_FOR_FAST_PATH = 64
+_CONTEXT = re.compile(r":\.[^:]*:")
+"""What a subject starts with, if it names its context."""
 
 
 class RegistryUnavailableError(TreewireError):
     """Says nothing about the records: read the same ones again later."""
 
 
+class _NoSuchPageError(RegistryUnavailableError):
+    pass
+
+
 class _Reference(msgspec.Struct):
     subject: str
     version: int
+    name: str = ""
 
 
 class _Answer(msgspec.Struct, rename="camel"):
     schema: str
     schema_type: str | None = None
     references: list[_Reference] | None = None
+    subject: str | None = None
 
 
 class _Failure(msgspec.Struct):
@@ -54,9 +51,7 @@ class _Failure(msgspec.Struct):
     message: str = ""
 
 
-class Registry(Deserializer):
-    """Reads each message by the schema that it was written with, so schemas may evolve freely."""
-
+class Registry:
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.netloc:
@@ -64,75 +59,72 @@ class Registry(Deserializer):
         self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
         self._login = unquote(f"{parts.username}:{parts.password or ''}") if parts.username else ""
         self._context = client_context() if parts.scheme == "https" else None
-        self._schemas: dict[int, Deserializer] = {}
-        self._refused: dict[int, tuple[float, str]] = {}
+        self._has_answered = False
 
-    @staticmethod
-    def accepts(value: bytes) -> bool:
-        return PREFIX_BYTES <= len(value) <= limits.MESSAGE_BYTES and value[0] == 0
+    def schemas(self, schema_id: int | UUID, subject: str) -> tuple[str, list[Schema]]:
+        """A schema's type; and the schemas that it refers to, followed by itself.
 
-    def decode(self, value: bytes) -> Any:
-        return self._deserializer(value).decode(value)
+        Raises RecordError only if the registry itself says that it has no such schema to give.
+        """
+        path, query, answer = self._find(schema_id, subject)
+        kind, form = answer.schema_type or "AVRO", {}
+        if kind == "JSON":  # its messages can be read without it
+            return kind, []
+        if kind == "PROTOBUF":  # protoc does not accept all the text that Confluent's registry has
+            form = {"format": "serialized"}
+            with suppress(RecordError):
+                answer = self._fetch(path, query | form)
+        return kind, self._with_references(f"{schema_id}.proto", answer, form, set())
 
-    def decode_many(self, values: Sequence[bytes], spec: RecordSpec, labels: bool) -> Decoded:
-        # NumPy cuts each message to its first eight bytes, of which the shift keeps the prefix.
-        prefixes = np.array(values, "S8").view(">u8") >> 8 * (8 - PREFIX_BYTES)
-        distinct, counts = np.unique(prefixes, return_counts=True)
-        batches, left = [], np.ones(len(values), bool)
-        for prefix in distinct[counts >= _FEWEST_FOR_FAST_PATH]:
-            own = np.flatnonzero(prefixes == prefix)
-            if self.accepts(first := values[own[0]]):
-                with suppress(RecordError):  # `decode` then refuses each of these messages
-                    decoded = self._deserializer(first).decode_many(pick(values, own), spec, labels)
-                    for batch in decoded[0]:
-                        batch.positions = own[batch.positions]
-                        left[batch.positions] = False
-                        batches.append(batch)
-        return batches, np.flatnonzero(left).tolist()
-
-    def _deserializer(self, value: bytes) -> Deserializer:
-        """Raises RecordError only if the registry itself says that it has no schema to use."""
-        schema_id = int.from_bytes(value[1:PREFIX_BYTES])
-        if schema_id not in self._schemas:
-            until, reason = self._refused.get(schema_id, (0.0, ""))
-            if time.monotonic() < until:
-                raise RecordError(reason, "unknown_schema")
+    def _find(self, schema_id: int | UUID, subject: str) -> tuple[str, Query, _Answer]:
+        """The request that gives the schema, and its answer."""
+        if isinstance(schema_id, UUID):
+            path = f"schemas/guids/{schema_id}"
             try:
-                self._schemas[schema_id] = self._load(schema_id)
-            except RecordError as error:
-                reason = f"The record's schema, with id {schema_id}, {error}."
-                if len(self._refused) > _MOST_KEPT:
-                    self._refused.clear()
-                self._refused[schema_id] = time.monotonic() + REFUSAL_SECONDS, reason
-                raise RecordError(reason, "unknown_schema") from None
-        return self._schemas[schema_id]
-
-    def _load(self, schema_id: int) -> Deserializer:
+                return path, {}, self._fetch(path, {})
+            except _NoSuchPageError:  # if the address is right, the registry is older than GUIDs
+                with suppress(RecordError):
+                    self._find(_LARGEST_ID, "")
+                raise RecordError("is not in the registry, which has no GUIDs") from None
         if schema_id > _LARGEST_ID:
             raise RecordError("is not in the registry")
-        answer = self._fetch(f"schemas/ids/{schema_id}")
-        if (kind := answer.schema_type or "AVRO") not in FORMATS:
-            raise RecordError(f"is {kind[:20]}, not Avro")
-        return FORMATS[kind](self._with_references(answer, set()))
+        path = f"schemas/ids/{schema_id}"
+        # Each context has ids of its own, and the subject finds the right one. But a topic need
+        # not use the subject that is named after it.
+        if subject:
+            with suppress(RecordError):
+                return path, {"subject": subject}, self._fetch(path, {"subject": subject})
+        return path, {}, self._fetch(path, {})
 
-    def _with_references(self, answer: _Answer, fetched: set[str]) -> list[str]:
-        schemas = []
+    def _with_references(
+        self, name: str, answer: _Answer, form: Query, fetched: set[tuple[str, str]]
+    ) -> list[Schema]:
+        schemas, context = [], _CONTEXT.match(answer.subject or "")
         for reference in answer.references or ():
-            path = f"subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
-            if path not in fetched:
-                fetched.add(path)
+            subject = reference.subject
+            if context and not _CONTEXT.match(subject):
+                subject = context[0] + subject
+            path = f"subjects/{quote(subject, safe='')}/versions/{reference.version}"
+            # Protobuf needs a file under each name by which it is imported.
+            if (key := (path, reference.name if form else "")) not in fetched:
+                fetched.add(key)
                 # Schemas go on referring to a version that was soft-deleted.
-                schemas += self._with_references(self._fetch(f"{path}?deleted=true"), fetched)
-        return [*schemas, answer.schema]
+                referred = self._fetch(path, {"deleted": "true"} | form)
+                referred.subject = subject
+                schemas += self._with_references(reference.name, referred, form, fetched)
+        return [*schemas, Schema(name, answer.schema)]
 
-    def _fetch(self, path: str) -> _Answer:
-        request = Request(f"{self.url}/{path}")
+    def _fetch(self, path: str, query: Query) -> _Answer:
+        request = Request(f"{self.url}/{path}?{urlencode(query)}".rstrip("?"))
+        unavailable = RegistryUnavailableError
         if self._login:
             login = base64.b64encode(self._login.encode()).decode()
             request.add_unredirected_header("Authorization", f"Basic {login}")
         try:
             with urlopen(request, timeout=TIMEOUT_SECONDS, context=self._context) as response:
-                return msgspec.json.decode(response.read(), type=_Answer)
+                answer = msgspec.json.decode(response.read(), type=_Answer)
+            self._has_answered = True
+            return answer
         except HTTPError as error:
             failure = _failure(error)
             reason = f"it answered {error.code} {failure.message[:200].rstrip('.') or error.reason}"
@@ -140,13 +132,15 @@ class Registry(Deserializer):
             # wrong path, and must not cost any records; nor must a login that is denied everything.
             if error.code in (404, 422) and failure.error_code // 100 == error.code:
                 raise RecordError(f"is not in the registry ({reason})") from None
-            if failure.error_code == _DENIED and self._schemas:
+            if failure.error_code == _DENIED and self._has_answered:
                 raise RecordError(f"is not open to this user ({reason})") from None
+            if error.code == 404:
+                unavailable = _NoSuchPageError
         except (OSError, HTTPException) as error:
             reason = str(getattr(error, "reason", error))
         except msgspec.MsgspecError:
             reason = "its answer was not a schema"
-        raise RegistryUnavailableError(f"The schema registry at {self.url} failed: {reason}.")
+        raise unavailable(f"The schema registry at {self.url} failed: {reason}.")
 
 
 def _failure(error: HTTPError) -> _Failure:

@@ -56,7 +56,7 @@ class Schemaless(Deserializer):
         spread = missed[:: len(missed) // _SAMPLE_RECORDS + 1]
         for record in islice(_records(spread), _SAMPLE_RECORDS):
             with suppress(RecordError, RecursionError):
-                widths.append(len(flat_record(record, spec, labels)))
+                widths.append(len(flat_record(record, spec, labels) or ()))
                 widen(self._template, record)
         if not widths:
             return
@@ -89,7 +89,7 @@ def decode(value: bytes, what: str = "message") -> Any:
     except (msgspec.MsgspecError, ValueError, TypeError, OverflowError) as error:
         message = f"The {what} is not valid {'MessagePack' if packed else 'JSON'}: {error}."
         if value[0] == 0:
-            message = f"The {what} looks like Avro, which needs --schema-registry."
+            message = f"The {what} starts with a schema's id, so it needs --schema-registry."
         raise RecordError(message, "undecodable") from None
 
 

@@ -21,7 +21,7 @@ from stream_app.records.formats.deserializer import Decoded
 from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable, Values, factorize
 from stream_app.records.rows import places_in
-from stream_app.records.spec import RecordSpec
+from stream_app.records.spec import RecordSpec, covers
 from stream_app.records.unchecked import Column, UncheckedBatch
 
 MSGPACK_STARTS = frozenset(bytes([byte]) for byte in [*range(0x80, 0xA0), *range(0xDC, 0xE0)])
@@ -155,8 +155,10 @@ class _Leaf:
         """Choose the type to decode. Ids stay as they are, since a float could round them."""
         self.key = key
         self.type: Any = _Scalar | list
-        if role_of(key, spec)[0] in ("feature", "target"):
-            if self.types <= {int, float}:
+        role, name = role_of(key, spec)
+        is_category = role == "feature" and covers(spec.categorical, name)
+        if role in ("feature", "target"):
+            if self.types <= {int, float} and not is_category:
                 self.type = _NUMBERS
             elif self.types == {str}:
                 self.type = _TEXT

@@ -1,0 +1,83 @@
+"""Debezium's change events, which hold a table's row as it was `before` and is `after`."""
+
+from contextlib import suppress
+from typing import Any
+
+from stream_app.records.formats import connect
+from stream_app.records.limits import RecordError, shown
+from stream_app.records.spec import RecordSpec
+from stream_app.records.values import flatten, type_target
+
+_NEW_ROW, _UPDATE = ("c", "r"), "u"
+"""An insert, a read of the connector's snapshot, and an update."""
+_OPERATIONS = (*_NEW_ROW, _UPDATE, "d", "t")
+
+
+class ChangeEvent:
+    def __init__(self, event: dict[str, Any], spec: RecordSpec) -> None:
+        self.is_update = event["op"] == _UPDATE
+        self.row: dict[Any, Any] | None = None
+        """The row's columns, or None if the event is neither a question nor has a target."""
+        self.had_target: bool | None = False
+        """Before the event. None if it does not say, as by PostgreSQL's default."""
+        if event["op"] in _NEW_ROW:
+            self.row = _columns(event.get("after"))
+        elif self.is_update and has_target(after := _columns(event.get("after")), spec):
+            before = _columns(event.get("before") or {})
+            self.row = after
+            self.had_target = has_target(before, spec) if before.keys() & spec.targets else None
+
+    @classmethod
+    def of(cls, record: Any, spec: RecordSpec) -> "ChangeEvent | None":
+        """None for any other record, and if the options name fields of the event itself."""
+        is_wrapped = type(record) is dict and connect.is_wrapped(record)
+        event = record["payload"] if is_wrapped else record
+        if type(event) is not dict or not may_be_event(event) or not any(spec.targets):
+            return None
+        images = event.get("before"), event.get("after")
+        if event["op"] not in _OPERATIONS or dict not in map(type, (event.get("source"), *images)):
+            return None
+        if names_event_fields(spec):
+            return None
+        return cls(connect.unwrap(record) if is_wrapped else event, spec)
+
+    def row_to_learn(self) -> dict[Any, Any] | None:
+        """For a reader that cannot tell this row's events from other rows'."""
+        if self.had_target is None:
+            raise RecordError(
+                "The update has neither a key nor the row as it was before, so it may repeat a "
+                "row that was learned.",
+                "no_id",
+            )
+        return None if self.had_target else self.row
+
+
+def may_be_event(record: dict[Any, Any]) -> bool:
+    return "op" in record and ("after" in record or "before" in record)
+
+
+def names_event_fields(spec: RecordSpec) -> bool:
+    return any(name.startswith(("after.", "before.")) for name in spec.targets)
+
+
+def has_target(row: dict[Any, Any], spec: RecordSpec) -> bool:
+    try:
+        return any(type_target(row.get(name)) is not None for name in spec.targets)
+    except RecordError:  # the checks refuse it, and name the field
+        return True
+
+
+def _columns(image: Any) -> dict[Any, Any]:
+    if type(image) is not dict:
+        raise RecordError(
+            f"The event's row must be an object, not {shown(image)}.", "not_an_object"
+        )
+    return flatten({name: _value(value) for name, value in image.items()})
+
+
+def _value(value: Any) -> Any:
+    """Without its schema, a decimal of variable scale can still be told by its fields."""
+    if type(value) is dict and value.keys() == {"scale", "value"}:
+        with suppress(ValueError, TypeError, ArithmeticError):
+            return connect.variable_decimal(value) if type(value["value"]) is str else value
+    return value
