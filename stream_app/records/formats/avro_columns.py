@@ -14,6 +14,7 @@ from stream_app.records import limits
 from stream_app.records.envelopes import leaves_of
 from stream_app.records.formats.columns import Messages, Present
 from stream_app.records.formats.logical_types import Rule
+from stream_app.records.formats.slices import distinct_slices
 from stream_app.records.raw_table import Values
 
 
@@ -63,7 +64,7 @@ class Cursor:
         sizes = self.integers(present)
         starts = self.at
         self.skip(sizes, present)
-        return self.messages.distinct(starts, self.at)
+        return distinct_slices(self.messages.raw, starts, self.at)
 
 
 Read = Callable[[Cursor, Present], Values]

@@ -10,12 +10,12 @@ from stream_app.records import limits
 from stream_app.records.batch import starts_of
 from stream_app.records.formats.deserializer import Decoded
 from stream_app.records.formats.logical_types import Rule
-from stream_app.records.raw_table import Values, factorize
+from stream_app.records.formats.slices import Offsets
+from stream_app.records.raw_table import Values
 from stream_app.records.spec import RecordSpec
 from stream_app.records.unchecked import Column, UncheckedBatch
 
 Present = NDArray[np.bool_]
-Offsets = NDArray[np.int64]
 _PADDING = 16
 """Bytes after the last message, so that a read that starts at its end stays inside."""
 
@@ -31,18 +31,6 @@ class Messages:
     def numbers_at(self, starts: Offsets, dtype: str) -> NDArray[Any]:
         size = len(self.raw) - np.dtype(dtype).itemsize + 1
         return np.ndarray((size,), dtype, self.raw, strides=(1,))[starts]
-
-    def slices(self, starts: Offsets, stops: Offsets) -> list[bytes]:
-        raw = self.raw
-        return [raw[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
-
-    def distinct(self, starts: Offsets, stops: Offsets) -> tuple[NDArray[np.intp], list[bytes]]:
-        """Each slice's index among the distinct ones, and those."""
-        if (stops - starts).max() < 8:  # each fits one integer, which NumPy can compare
-            words, ones = self.numbers_at(starts, "<i8"), np.int64(1) << (8 * (stops - starts))
-            _, first, codes = np.unique(words & (ones - 1) | ones, True, True)
-            return codes, self.slices(starts[first], stops[first])
-        return factorize(self.slices(starts, stops), len(starts))
 
     def convert(
         self, codes: NDArray[np.intp], distinct: list[Any], rule: Rule, present: Present

@@ -15,8 +15,9 @@ from stream_app.records.formats.columns import joined
 from stream_app.records.formats.deserializer import Decoded
 from stream_app.records.formats.json_scan import scan
 from stream_app.records.formats.schemaless import Schemaless
+from stream_app.records.formats.slices import distinct_slices
 from stream_app.records.parsed import Parsed
-from stream_app.records.raw_table import RawTable, Values, factorize
+from stream_app.records.raw_table import RawTable, Values
 from stream_app.records.spec import RecordSpec
 from stream_app.records.unchecked import UncheckedBatch
 
@@ -52,22 +53,22 @@ def _decode_alike(values: Sequence[bytes], spec: RecordSpec, labels: bool) -> Un
         return None
     text, gaps = np.frombuffer(b"".join(around), np.uint8), starts_of(np.array([*map(len, around)]))
     matched, numbers = np.empty(len(values), bool), np.empty(len(values) * len(keys))
-    others, places = np.empty(len(raw), np.uint8), np.empty(len(numbers), np.intp)
-    data = np.frombuffer(raw, np.uint8)
-    size, found = scan(data, starts, text, gaps, matched, numbers, others, places)
+    data, others = np.frombuffer(raw, np.uint8), np.empty((3, len(numbers)), np.int64)
+    found = scan(data, starts, text, gaps, matched, numbers, others)
     if len(positions := np.flatnonzero(matched)) < _LEAST_SHARE * len(values):
         return None
+    places, *spans = others[:, :found]
+    codes, texts = distinct_slices(raw, *spans)
     try:
-        items = msgspec.json.decode(b"[%b]" % others[: max(size - 1, 0)].data)
+        distinct = Values.from_list(msgspec.json.decode(b"[%b]" % b",".join(texts)))
     except (msgspec.MsgspecError, ValueError):
         return None
-    numbers, places = numbers[: len(positions) * len(keys)], places[:found]
-    if set(map(type, items)) <= {str}:
-        cells = Values(numbers, places, *factorize(items, found))
-    else:
-        mixed = Values.from_list(items)
-        numbers[places] = mixed.numbers
-        cells = Values(numbers, places[mixed.at], mixed.codes, mixed.others)
+    numbers = numbers[: len(positions) * len(keys)]
+    numbers[places] = distinct.numbers[codes]
+    other_codes = np.full(len(texts), -1)
+    other_codes[distinct.at] = distinct.codes
+    is_other = (codes := other_codes[codes]) >= 0
+    cells = Values(numbers, places[is_other], codes[is_other], distinct.others)
     table = RawTable.from_matrix(keys, numbers.reshape(-1, len(keys)))._replace(values=cells)
     return UncheckedBatch.from_parsed(Parsed(table, positions, []), spec)
 

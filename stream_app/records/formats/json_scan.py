@@ -1,11 +1,12 @@
 """Reads JSON messages that differ from each other only in their values.
 
-It converts the numbers that it can convert exactly. Any other value is copied for a JSON parser.
+It converts the numbers that it can convert exactly. Any other value is left to a JSON parser.
 """
 
 import numpy as np
 
 from stream_app.jit.kernels import inlined, lean_kernel
+from stream_app.records.formats.slices import are_equal
 
 _QUOTE, _BACKSLASH, _COMMA, _CLOSE, _MINUS, _POINT, _ZERO, _SPACE = b'"\\,}-.0 '
 _NULL = tuple(b"null")
@@ -93,12 +94,8 @@ def _after_value(data: np.ndarray, at: int, end: int) -> int:
 @inlined
 def _after_text(data: np.ndarray, at: int, end: int, text: np.ndarray, span: range) -> int:
     """The place after `text[span]`, which is past `end` if the message has something else."""
-    if at + len(span) > end:
-        return end + 1
-    differences = 0
-    for place in range(len(span)):
-        differences |= data[at + place] ^ text[span.start + place]
-    return end + 1 if differences else at + len(span)
+    stop = at + len(span)
+    return stop if stop <= end and are_equal(data, at, text, span.start, len(span)) else end + 1
 
 
 @lean_kernel
@@ -110,18 +107,17 @@ def scan(
     matched: np.ndarray,
     numbers: np.ndarray,
     others: np.ndarray,
-    places: np.ndarray,
-) -> tuple[int, int]:
+) -> int:
     """Finds the messages that have the same text around their values. `data` ends in zeros.
 
     Before value `v` comes `text[gaps[v]:gaps[v + 1]]`, and one more such piece ends a message.
-    The values of the messages that are `matched` go to `numbers`, one message after another. A
-    value that is neither converted nor null goes to `others`, followed by a comma, and its index
-    goes to `places`. Returns how much of those two is used.
+    The values of the messages that are `matched` go to `numbers`, one message after another. For
+    a value that is neither converted nor null, a column of `others` gets its index in `numbers`,
+    its start and its stop. Returns the number of those.
     """
-    width, done, size, count = len(gaps) - 2, 0, 0, 0
+    width, done, count = len(gaps) - 2, 0, 0
     for message in range(len(matched)):
-        end, kept = starts[message + 1], (size, count)
+        end, kept = starts[message + 1], count
         at = _after_text(data, starts[message], end, text, range(gaps[0], gaps[1]))
         for value in range(width):
             if at >= end:
@@ -130,16 +126,14 @@ def scan(
             number, after = _number(data, at)
             if number != number or not _ends_value(data[after]):
                 number, after = np.nan, _after_value(data, at, end)
-                if after < end and not (after == at + 4 and _is_null(data, at)):
-                    for place in range(after - at):
-                        others[size + place] = data[at + place]
-                    size += after - at + 1
-                    others[size - 1], places[count], count = _COMMA, done + value, count + 1
+                if not (after == at + 4 and _is_null(data, at)):
+                    others[0, count], others[1, count], others[2, count] = done + value, at, after
+                    count += 1
             numbers[done + value] = number
             at = _after_text(data, after, end, text, range(gaps[value + 1], gaps[value + 2]))
         matched[message] = at == end
         if at == end:
             done += width
         else:
-            size, count = kept
-    return size, count
+            count = kept
+    return count

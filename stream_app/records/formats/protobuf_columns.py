@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stream_app.records import limits
 from stream_app.records.formats import protobuf_wire as wire
-from stream_app.records.formats.columns import Messages, Offsets, Present
+from stream_app.records.formats.columns import Messages, Present
 from stream_app.records.formats.protobuf_values import (
     FREE_FORM,
     SCALARS,
@@ -20,6 +20,7 @@ from stream_app.records.formats.protobuf_values import (
     field_value,
     is_map,
 )
+from stream_app.records.formats.slices import Offsets, distinct_slices, slices
 from stream_app.records.raw_table import Values, factorize
 from stream_app.records.unchecked import Column
 
@@ -107,7 +108,7 @@ class MessageColumns:
                     columns |= self._nested[field.name]._read(messages, *span, own)
                 else:
                     rule = bytes.decode if field.type == Field.TYPE_STRING else bytes
-                    distinct = messages.distinct(*span)
+                    distinct = distinct_slices(messages.raw, *span)
                     columns[self._leaf(field)] = messages.convert(*distinct, rule, own)
             elif not field.is_repeated:
                 columns[self._leaf(field)] = _numbers(messages, field, bits[place], own)
@@ -123,7 +124,7 @@ class MessageColumns:
         parse, places = GetMessageClass(self._kind).FromString, np.flatnonzero(present)
         columns: list[list[Any]] = [[None] * len(starts) for _ in fields]
         pairs = list(zip(fields, columns, strict=True))
-        bodies = messages.slices(starts[places], ends[places])
+        bodies = slices(messages.raw, starts[places], ends[places])
         for place, body in zip(places.tolist(), bodies, strict=True):
             try:
                 parsed = parse(body)
