@@ -44,7 +44,8 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def reading(self) -> FeatureSpec:
-        return FeatureSpec.of(*map(self.spec.get, ("categorical", "timestamps", "time_zone")))
+        spec = self.spec
+        return FeatureSpec.of(spec["categorical"], spec["timestamps"], spec["time_zone"])
 
     def following(self, recorded: "Identity | None") -> "Identity":
         """Without --time-zone, an app that reads times as written goes on so, as its models do."""

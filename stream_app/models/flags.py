@@ -13,5 +13,5 @@ def learned_flags(learner: Learner, names: Names) -> dict[str, Flag]:
     for owner, category in zip(owners, names.categories, strict=True):
         categories[names.inputs[owner].name].append(category)
     ranges = learner.columns.inputs[["low", "high"]].tolist()
-    inputs = ((field, *bounds) for field, bounds in zip(names.inputs, ranges, strict=False))
+    inputs = ((field, low, high) for field, (low, high) in zip(names.inputs, ranges, strict=False))
     return find_flags(inputs, categories)

@@ -70,5 +70,6 @@ def _spellings(table: SparseTable) -> _Spellings:
         by_kind: dict[str, list[Any]] = {"category": texts, "number": [(0.0, 0.0), (1.0, 1.0)]}
         found = _tables[table] = {}
         for column, (name, kind) in enumerate(table.fields):
-            found.setdefault(name, []).extend((column, *each) for each in by_kind.get(kind, ()))
+            own = [(column, value, meaning) for value, meaning in by_kind.get(kind, ())]
+            found.setdefault(name, []).extend(own)
     return found

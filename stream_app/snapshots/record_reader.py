@@ -82,6 +82,8 @@ class RecordReader:
         found: dict[str, str] = {}
         inputs = [None] * self._size
         for name, value in flatten(as_dict(record)).items():
+            if type(value) in _NUMBERS and name in self._number_slots:
+                continue
             sentences: list[str] = []
             if name in self._slots:
                 try:

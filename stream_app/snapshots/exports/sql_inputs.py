@@ -28,13 +28,15 @@ def typing_steps(document: Document, used: list[int], sql: Dialect) -> dict[str,
     for index in used:
         kinds.setdefault(document.inputs[index].name, {})[document.inputs[index].kind] = index
     columns, lists = _sources(list(kinds), spec, sql)
-    features, inputs = [], {}
+    features = []
+    inputs: Step = {}
     for place, (name, own) in enumerate(kinds.items()):
         feature = _Feature(f"f{place}", columns[name], sql)
         typed = feature.read(name, set(own), spec, flags.get(name))
         inputs |= {f"x{index}": typed[kind] for kind, index in own.items()}
         features.append(feature)
-    steps, carried = {"lists": lists}, {}
+    steps = {"lists": lists}
+    carried: Step = {}
     for count, row in enumerate(zip_longest(*(each.steps for each in features), fillvalue={})):
         step = carried | {name: value for own in row for name, value in own.items()}
         steps[f"fields_{count}" if count else "fields"] = step
