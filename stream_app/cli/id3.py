@@ -55,4 +55,4 @@ def command(
         raise InputError(f"{source.reader.name} has no row that can be learned.{advice}")
     for name in names:
         tree = sets.pop(name).build(max_depth, name=name)
-        print_snapshot(tree.with_reading(source.reader.reading), lines, as_json)
+        print_snapshot(tree.with_reading(source.reader.reading), lines, as_json, spec.model_field)

@@ -143,7 +143,7 @@ def command(
         raise InputError(f"{table.reader.name} has no row that can be learned.{advice}")
     if saving:
         saving.write()
-    _print(replay, lines, as_json)
+    _print(replay, lines, as_json, spec.model_field)
 
 
 def _remembering(
@@ -209,7 +209,7 @@ def _say_compiling() -> None:
     click.echo("Compiling the learner. This happens once, and takes under a minute.", err=True)
 
 
-def _print(replay: "Replay", lines: int, as_json: bool) -> None:
+def _print(replay: "Replay", lines: int, as_json: bool, model_field: str | None) -> None:
     from stream_app.snapshots.snapshot import Snapshot
     from stream_app.snapshots.text import summarize
 
@@ -219,7 +219,7 @@ def _print(replay: "Replay", lines: int, as_json: bool) -> None:
             *others, answering = map(Snapshot, model.documents())
             for other in () if as_json else others:
                 click.echo(summarize(other))
-            print_snapshot(answering, lines, as_json)
+            print_snapshot(answering, lines, as_json, model_field)
         return
     for model in models[:MODELS_LISTED]:
         for document in model.documents():

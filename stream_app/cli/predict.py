@@ -34,7 +34,11 @@ Column = tuple[str, str]
 @file_argument
 @click.option("--probabilities", is_flag=True, help="Add a column TARGET_CLASS for each class.")
 @click.option("--intervals", is_flag=True, help="Add the 90% interval: TARGET_low and TARGET_high.")
-@click.option("--model-field", metavar="NAME", help="The field that names each row's model.")
+@click.option(
+    "--model-field",
+    metavar="NAME",
+    help="The field that names each row's model. By default, the one that `learn` was given.",
+)
 @model_option
 @file_options
 def command(
@@ -59,6 +63,11 @@ def command(
     if model and model_field:
         raise InputError("Give either --model or --model-field, not both.")
     found = read_snapshots(snapshot_file, model)
+    if (
+        len(found) > 1
+        and len(fields := {each.document.model_field for each in found.values()}) == 1
+    ):
+        model_field = model_field or fields.pop()
     by_row = len(found) > 1 or bool(model_field)
     snapshots = {name: each for name, each in found.items() if each.targets}
     _check_tasks({each.task for each in snapshots.values()}, probabilities, intervals)

@@ -32,12 +32,19 @@ def command(
         print_snapshot(snapshot, lines, as_json)
 
 
-def print_snapshot(snapshot: "Snapshot", lines: int, as_json: bool) -> None:
+def print_snapshot(
+    snapshot: "Snapshot", lines: int, as_json: bool, model_field: str | None = None
+) -> None:
+    import msgspec
+
     from stream_app.snapshots.outline import boosting_note, printable
     from stream_app.snapshots.text import draw_tree, summarize, weigh_features
 
     if as_json:
-        click.echo(snapshot.to_json())
+        field = model_field or snapshot.document.model_field
+        click.echo(
+            msgspec.json.encode(msgspec.structs.replace(snapshot.document, model_field=field))
+        )
         return
     click.echo(summarize(snapshot))
     click.echo(draw_tree(snapshot, max_lines=lines or None))

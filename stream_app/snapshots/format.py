@@ -250,6 +250,8 @@ class Document(Struct, kw_only=True):
     format: int = 1
     """The lowest that predicts rightly from this document. It follows from the other fields."""
     model: str
+    model_field: str | None = None
+    """The column that named the model of each row, if it was learned from a file."""
     learner: Learner
     task: Task
     targets: list[str]

@@ -8,6 +8,9 @@ from stream_app.snapshots.answers import typical
 from stream_app.snapshots.conditions import Condition, branches
 from stream_app.snapshots.format import Class, Document
 
+_JOINERS = "\u200c\u200d"
+"""Part of the spelling of Persian words and of emoji."""
+
 
 @dataclass(eq=False)
 class Line:
@@ -121,4 +124,4 @@ def count(number: int, noun: str) -> str:
 
 def printable(text: str) -> str:
     """With escapes for what would steer a terminal, start a line or break an XML document."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c in _JOINERS else ascii(c)[1:-1] for c in text)

@@ -66,7 +66,7 @@ class Snapshot:
         """From a file, or from standard input if the path is "-"."""
         value = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
         if (count := value.count(b'\n{"format":') + 1) > 1:
-            raise InputError(f"{path} holds {count:,} snapshots, one a line: pick one, as by grep.")
+            raise InputError(f"{path} holds {count:,} snapshots: give each line to `from_json`.")
         try:
             return cls.from_json(value)
         except InputError as error:

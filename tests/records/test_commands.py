@@ -101,16 +101,22 @@ def test_a_file_of_several_models_predicts_each_row_by_its_own(file, tmp_path):
     options = ["--target", "minutes", "--model-field", "city", "--json"]
     trees.write_text(run("learn", file, *options).stdout)
     a, b = map(Snapshot.from_json, trees.read_text().splitlines())
-    result = run("predict", trees, "-", "--model-field", "city", "--intervals", stdin=rows)
+    result = run("predict", trees, "-", "--intervals", stdin=rows)
     header, *found = table(result.stdout)
     assert header == ["minutes", "minutes_low", "minutes_high"]
     assert [float(row[0]) if row[0] else None for row in found] == pytest.approx(
         [b.predict_one({"km": 2}), a.predict_one({"km": 2}), None, None, b.predict_one({"km": 5})]
     )
     assert "line 4: There is no snapshot of the model 'c'" in result.stderr
-    for given, stdin in [(["--model", "b"], rows), ([], '{"features": {"km": 2}, "model": "b"}')]:
+    for given, stdin in [
+        (["--model", "b"], rows),
+        (["--model-field", "town"], "km,town\n2,b\n"),
+        ([], '{"features": {"km": 2}, "model": "b"}'),
+    ]:
         assert table(run("predict", trees, "-", *given, stdin=stdin).stdout)[1] == found[0][:1]
-    assert "--model-field" in run("predict", trees, "-", stdin="km\n2\n").stderr
+    assert "no column 'city'" in run("predict", trees, "-", stdin="km\n2\n").stderr
+    (tmp_path / "unnamed").write_bytes(trees.read_bytes().replace(b'"model_field":"city",', b""))
+    assert "--model-field" in run("predict", tmp_path / "unnamed", "-", stdin=rows).stderr
     assert "stream/a" in (shown := run("show", trees).stdout) and "stream/b" in shown
     assert "--model" in run("export", trees, "--to", "rules").stderr
     assert run("export", trees, "--to", "rules", "--model", "b").stdout == b.export("rules")
@@ -120,7 +126,7 @@ def test_models_with_other_classes_share_the_columns_of_probabilities(tmp_path):
     rows = "m,x,y\na,1,p\na,2,q\nb,1,r\nb,2,q\n"
     trees = run("id3", "-", "--target", "y", "--model-field", "m", "--json", stdin=rows).stdout
     (tmp_path / "trees").write_text(trees)
-    options = ["--model-field", "m", "--probabilities"]
+    options = ["--probabilities"]
     result = run("predict", tmp_path / "trees", "-", *options, stdin=rows)
     answers = list(csv.DictReader(io.StringIO(result.stdout)))
     assert [row["y"] for row in answers] == list("pqrq")
