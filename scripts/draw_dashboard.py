@@ -1,55 +1,63 @@
-"""Redraws docs/dashboard.png: python -m scripts.draw_dashboard [FLIGHTS_FILE]
+"""Runs the demo and redraws docs/dashboard.png from it: python -m scripts.draw_dashboard"""
 
-Without a file it uses the demo's flights.
-"""
-
-import json
+import re
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
-from stream_app.cluster.subscription import CaughtUp
-from stream_app.snapshots.snapshot import Snapshot
-from tests.web.serving import Site, chromium
+from playwright.sync_api import expect
+
+from tests.web.serving import chromium
 
 ROOT = Path(__file__).parents[1]
+WIDTH = 1440
 FLIGHT = {
-    "month": 7,
-    "day": 12,
-    "sched_dep_time": 1730,
-    "dep_delay": 42,
-    "sched_arr_time": 2015,
+    "hour": "18",
     "carrier": "UA",
     "origin": "EWR",
-    "dest": "IAH",
-    "distance": 1400,
+    "dest": "SFO",
+    "distance": "2565",
+    "duration": "380",
 }
 
 
-def grow(command: str, file: str, *options: str) -> Snapshot:
-    spec = ["--target=arr_delay", f"--features={','.join(FLIGHT)}", "--json"]
-    arguments = [sys.executable, "-m", "stream_app", command, file, *spec, *options]
-    return Snapshot.from_json(json.loads(subprocess.check_output(arguments)) | {"model": "flights"})
-
-
-def main(file: str = str(ROOT / "stream_app/demo/flights.csv.gz")) -> None:
-    with closing(Site()) as site, chromium() as browser:
-        site.publish(grow("learn", file), grow("id3", file, "--max-depth=2"))
-        site.apply(CaughtUp())
-        page = browser.new_page(viewport={"width": 1440, "height": 1100}, device_scale_factor=1.5)
-        page.goto(site.url)
+def draw(url: str) -> None:
+    with chromium() as browser:
+        size = {"width": WIDTH, "height": 900}
+        page = browser.new_page(
+            viewport=size, device_scale_factor=1.25, timezone_id="America/New_York"
+        )
+        page.goto(url)
+        expect(page.locator("#learners table").first).to_contain_text("ID3", timeout=30_000)
         for name, value in FLIGHT.items():
-            page.get_by_role("main").get_by_label(name, exact=True).fill(str(value))
-        page.wait_for_timeout(3000)  # for the last answer to be drawn
+            with page.expect_response("**/answer*"):
+                page.get_by_label(name, exact=True).fill(value)
+        page.wait_for_timeout(1000)  # for the last answer to be drawn
+        page.evaluate("document.activeElement.blur(); scrollTo(0, 0)")
         for tree in page.get_by_role("tree").all():
             tree.evaluate("rows => rows.scrollTo(0, 0)")
-        page.evaluate("document.activeElement.blur(); scrollTo(0, 0)")
-        page.set_viewport_size(
-            {"width": 1440, "height": page.evaluate("document.body.scrollHeight")}
-        )
-        page.screenshot(path=ROOT / "docs/dashboard.png")
+        above_rules = {
+            "x": 0,
+            "y": 0,
+            "width": WIDTH,
+            "height": page.locator(".rule").first.bounding_box()["y"],
+        }
+        page.screenshot(path=ROOT / "docs/dashboard.png", full_page=True, clip=above_rules)
+
+
+def main() -> None:
+    command = [sys.executable, "-m", "stream_app", "demo", "--seconds=15"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as demo:
+        try:
+            output = ""
+            for line in demo.stdout:
+                output += line
+                if "Every flight is learned" in line:
+                    return draw(re.search(r"Dashboard: (\S+)", output)[1])
+            sys.exit("The demo stopped early.")
+        finally:
+            demo.terminate()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
