@@ -13,7 +13,8 @@ from stream_app.errors import InputError, NewerFormatError
 from stream_app.snapshots.format import Document
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.snapshots.text import draw_tree
-from stream_app.web.views import tree_view
+from stream_app.web.dashboard.form import form_fields
+from stream_app.web.dashboard.trees import node_views
 from tests.snapshots.javascript import javascript_answers
 from tests.snapshots.made_up import (
     ODD_TEXT,
@@ -129,7 +130,8 @@ def test_a_damaged_snapshot_is_refused_or_works_everywhere():
         alone = [snapshot.explain(record).prediction for record in records]
         assert snapshot.predict(records).tolist() == alone
         assert draw_tree(snapshot)
-        assert tree_view(snapshot.document)
+        assert node_views(snapshot.document, next(iter(snapshot.targets), None))
+        form_fields([snapshot.document])
         with contextlib.suppress(InputError):
             snapshot.export(rng.choice(["sql", "rules", "dot", "svg"]))
     assert FUZZ_ROUNDS / 10 < accepted < FUZZ_ROUNDS / 2

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from stream_app.web.views import rule_view
+from stream_app.web.dashboard.trees import rule_text
 from tests.snapshots.made_up import calibrated_trips, random_records, random_snapshot, trips
 
 NUMBER = r"[+-]? ?[\d.]+(?:e[+-]\d+)?"
@@ -17,7 +17,7 @@ def test_rules_come_in_an_order_in_which_the_first_match_is_right():
 
 
 def test_a_rule_names_every_step_and_the_export_ends_with_their_tables():
-    rule, *tables = "\n".join(rule_view(calibrated_trips().document, 1)).split("\n\n")
+    rule, *tables = "\n".join(rule_text(calibrated_trips().document, 1).splitlines()).split("\n\n")
     assert rule.splitlines()[2:] == [
         "  minutes = 10 + 2 × (km - 5), clipped to [2, 19]",
         "    then + 0.5 + effects, clipped to [1, 60]",
