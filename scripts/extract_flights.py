@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks.late_flights import Flights
 
 ROOT = Path(__file__).parents[1]
-MONTHS = (6, 7)
+FIRST_DAY, LAST_DAY = "2013-06-03", "2013-07-21"
 
 
 def main(folder: str) -> None:
@@ -19,7 +19,7 @@ def main(folder: str) -> None:
         duration=flights.landed - flights.asked - delays, arr_delay=delays
     )
     extract.insert(0, "departs", [at.isoformat(timespec="minutes") for at in departs])
-    extract[table["month"].isin(MONTHS)].to_csv(
+    extract[extract["departs"].str[:10].between(FIRST_DAY, LAST_DAY)].to_csv(
         ROOT / "stream_app/demo/flights.csv.gz",
         index=False,
         compression={"method": "gzip", "mtime": 0},

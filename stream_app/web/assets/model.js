@@ -8,7 +8,7 @@ import { Inside } from "./inside.js";
 import { learnerTables } from "./learners.js";
 import { compact, comparison, count, dateAndTime, number, percent, signed, whole, wholePercent } from "./numbers.js";
 import { ask } from "./server.js";
-import { LEARNERS, chips, howWell, whatIsPredicted } from "./words.js";
+import { chips, howWell, whatIsPredicted } from "./words.js";
 
 export class ModelPage {
   element = byId("model");
@@ -71,13 +71,13 @@ export class ModelPage {
   }
 }
 
-function figures({ task, quantile, loss, score, learners: [main], version, time, expired }) {
+function figures({ task, quantile, loss, score, learners: [main], version, time, expired, overall_ratio: overall }) {
   const figure = (title, value, spell, note) =>
     html("div", {}, clipped(title, "", "dt"), html("dd", {}, clipped(value == null ? "–" : spell(value), "", "b"), clipped(note, "", "small")));
   const right = (wrong) => percent(1 - wrong);
   const tendency = quantile == null ? "above 0, it answers high" : "a quantile is biased by design";
   return [
-    figure("Against baseline", loss?.ratio, comparison, `${LEARNERS[main.learner]}, lately`),
+    figure("Against baseline", loss?.ratio, comparison, overall == null ? "lately" : `lately; ${comparison(overall)} overall`),
     task === "regression"
       ? [
           figure("Inside 90% interval", score.coverage, percent, "should be near 90%"),

@@ -48,7 +48,7 @@ export const MEASURES = [
   { name: "RMSE", field: "rmse", baseline: "rmse_baseline", naive: "the average", spell: number },
   { name: "MAE", field: "mae", baseline: "baseline", naive: "a typical value", spell: number },
   { name: "bias", field: "bias", spell: (value) => signed(value, number) },
-  { name: "log-loss", field: "log_loss", baseline: "log_loss_baseline", naive: "how common each class is", spell: number },
+  { name: "log-loss", field: "log_loss", baseline: "log_loss_baseline", naive: "the usual odds", spell: number },
   { name: "error rate", field: "error_rate", baseline: "baseline", naive: "the commonest class", spell: percent },
   { name: "AUC", field: "auc", spell: number },
   { name: "pinball loss", field: "pinball", naive: "one fixed value", spell: number },

@@ -20,6 +20,7 @@ export class TreePanel {
   #colour;
   #visible = [];
   #taken = new Set();
+  #revealed = new Set();
   #said = null;
   #rule = null;
   // Nodes are renumbered as the tree grows, so these two remember them by their conditions.
@@ -44,6 +45,7 @@ export class TreePanel {
 
   reset() {
     this.#toggled.clear();
+    this.#revealed.clear();
     this.#selected = null;
     this.#parts.rows.scrollTop = 0;
   }
@@ -72,13 +74,15 @@ export class TreePanel {
     const nodes = this.#nodes.filter((node) => path.has(node.index));
     this.#taken = new Set(nodes);
     this.#said = own && own.words && { key: nodes.at(-1).key, words: own.words };
-    if (reveal && nodes.length) this.#reveal(nodes.at(-1));
-    else this.#draw();
+    if (reveal) this.#revealed = new Set(nodes.map((node) => node.key));
+    this.#draw();
+    if (reveal && this.#visible.includes(nodes.at(-1))) this.#scrollTo(nodes.at(-1));
     this.#drawRule();
   }
 
   #isOpen(node) {
-    return node.children.length > 0 && (this.#toggled.get(node.key) ?? node.open ?? false);
+    const isUsual = this.#revealed.has(node.key) || Boolean(node.open);
+    return node.children.length > 0 && (this.#toggled.get(node.key) ?? isUsual);
   }
 
   #openAll(open) {
@@ -96,14 +100,14 @@ export class TreePanel {
   #select(node) {
     this.#pin();
     this.#selected = node.key;
-    this.#reveal(node);
+    for (let above = node.above; above; above = above.above) this.#toggled.set(above.key, true);
+    this.#draw();
+    this.#scrollTo(node);
     this.#parts.rule.scrollTop = 0;
     this.#loadRule();
   }
 
-  #reveal(node) {
-    for (let above = node.above; above; above = above.above) this.#toggled.set(above.key, true);
-    this.#draw();
+  #scrollTo(node) {
     const { rows } = this.#parts;
     const top = this.#visible.indexOf(node) * ROW_HEIGHT;
     rows.scrollTop = Math.min(top, Math.max(rows.scrollTop, top + ROW_HEIGHT - rows.clientHeight));

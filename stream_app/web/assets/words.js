@@ -35,11 +35,11 @@ export function whatIsPredicted({ target, targets, classes, quantile }, features
   return ["Predicts ", what, ` from ${listed(features) || "no feature"}.`, others];
 }
 
-export function howWell({ loss }) {
+export function howWell({ loss, learners }) {
   if (!loss) return "No prediction has been scored yet.";
   const { name, field, naive, spell } = MEASURES.find((measure) => measure.field === loss.measure);
   const subject = { rmse: "typical error (RMSE)", mae: "average error (MAE)", log_loss: "error (log-loss)" }[field] ?? name;
-  const own = [`On recent records its ${subject} is `, strong(spell(loss.value))];
+  const own = [`On recent records ${learners[0].learner === "boosted" ? "the boosted model’s" : "its"} ${subject} is `, strong(spell(loss.value))];
   if (loss.ratio == null) return [own, "."];
   const verdict = comparison(loss.ratio);
   const link = verdict === "the same" ? "as" : "than";

@@ -14,7 +14,7 @@ from stream_app.snapshots.health import ModelEvent
 from stream_app.snapshots.outline import spell_class, spell_number
 from stream_app.snapshots.summary import Summary
 from stream_app.web.dashboard.comparisons import comparisons
-from stream_app.web.dashboard.standing import of_target, recent_loss, standing
+from stream_app.web.dashboard.standing import loss_in, of_target, recent_loss, standing
 from stream_app.web.dashboard.versions import Trees, versions_of
 
 MOST_FEATURES = 200
@@ -46,6 +46,7 @@ def importances(document: Document) -> dict[str, float]:
 def overview(trees: Trees, target: str | None) -> dict[str, Any]:
     main = trees[0]
     own, loss = standing(main, time.time()), recent_loss(main, target)
+    overall = loss_in(main.snapshot.metrics, target, main.quantile)
     return {
         "model": main.model,
         "versions": versions_of(trees),
@@ -61,6 +62,7 @@ def overview(trees: Trees, target: str | None) -> dict[str, Any]:
         "flags": own.flags,
         "notes": list(dict.fromkeys([*own.notes, *(x for tree in trees for x in tree.warnings)])),
         "loss": loss and loss._asdict() | {"ratio": loss.ratio},
+        "overall_ratio": overall and overall.ratio,
         "score": of_target(main.score, target),
         "learners": [_history(tree) for tree in trees],
         "comparisons": comparisons(trees, target),

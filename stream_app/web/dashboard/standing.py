@@ -53,11 +53,15 @@ def recent_loss(summary: Summary, target: str | None = None) -> Loss | None:
     health = summary.health
     if health and health.loss is not None and target in (None, health.target):
         return Loss(health.measure, health.loss, health.baseline)
-    if summary.quantile is None:  # the measures of a score all favour the middle
-        score = of_target(summary.score, target)
-        for measure, baseline in _BASELINES.items():
-            if (value := getattr(score, measure)) is not None:
-                return Loss(measure, value, getattr(score, baseline))
+    return loss_in(summary.score, target, summary.quantile)
+
+
+def loss_in(score: Score, target: str | None, quantile: float | None) -> Loss | None:
+    """By the most telling measure that it has. None suits a quantile: all favour the middle."""
+    own = of_target(score, target)
+    for measure, baseline in _BASELINES.items():
+        if quantile is None and (value := getattr(own, measure)) is not None:
+            return Loss(measure, value, getattr(own, baseline))
     return None
 
 
