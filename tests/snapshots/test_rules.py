@@ -17,7 +17,7 @@ def test_rules_come_in_an_order_in_which_the_first_match_is_right():
 
 
 def test_a_rule_names_every_step_and_the_export_ends_with_their_tables():
-    rule, *tables = "\n".join(rule_text(calibrated_trips().document, 1).splitlines()).split("\n\n")
+    rule, *tables = rule_text(calibrated_trips().document, 1).strip().split("\n\n")
     assert rule.splitlines()[2:] == [
         "  minutes = 10 + 2 × (km - 5), clipped to [2, 19]",
         "    then + 0.5 + effects, clipped to [1, 60]",
@@ -57,5 +57,5 @@ def test_following_a_leafs_rule_gives_the_prediction():
     for record in random_records(3, 100):
         record |= dict.fromkeys(["at", "doors", "paid"])  # the text of these needs typing
         why = snapshot.explain(record)
-        text = "\n".join(rule_view(snapshot.document, why.path[-1]))
+        text = rule_text(snapshot.document, why.path[-1])
         assert work_out(text, record) == pytest.approx(why.prediction, abs=1e-4)
