@@ -262,6 +262,8 @@ class Document(Struct, kw_only=True):
     drifts: list[Drift] = []
     time: str | None = None
     """Of the last record learned, as `health.spell_time` writes it."""
+    times: list[tuple[int, str]] = []
+    """The records and the time at which each stretch of the metrics' history ends."""
     paused: bool = False
     events: list[ModelEvent] = []
     """The latest few, oldest first."""

@@ -42,6 +42,7 @@ def tree_of(snapshot):
         "health": health,
         "version": None,
         "time": None,
+        "times": None,
         "events": None,
     }
 

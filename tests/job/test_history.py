@@ -377,9 +377,11 @@ def test_a_snapshot_has_the_time_of_the_last_record_learned():
 
 
 @pytest.mark.parametrize("per_fetch", [77, 5000])
-def test_a_models_own_events_have_the_time_of_their_record(per_fetch):
+def test_its_own_events_and_its_history_have_the_time_of_their_record(per_fetch):
     rig, records = Rig(), trips(3000) + [r | {"target": -r["target"]} for r in trips(2000, seed=1)]
     rig.produce(records, per_fetch, timestamps=range(1, 5001))
     rig.settle(per_fetch=1)
     assert (events := rig.latest()["events"])
     assert [event["time"] for event in events] == [spell_time(event["records"]) for event in events]
+    ends = [stretch["records"] for stretch in rig.latest()["metrics"]["history"]]
+    assert rig.latest()["times"] == [[end, spell_time(end)] for end in ends]

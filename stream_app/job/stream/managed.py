@@ -210,6 +210,7 @@ class ManagedStreamModel:
             and replace(document.health, expired_share=pairing.expired_share),
             warnings=[*paused, *pairing.warnings, *document.warnings],
             time=self._timeline.spelled_time,
+            times=self._timeline.stretches,
             paused=self._pause.is_on,
             events=self._timeline.events(document.events),
         )

@@ -6,6 +6,7 @@ from itertools import takewhile
 import msgspec
 from msgspec.structs import replace
 
+from stream_app.learner.metrics import BLOCK_ROWS, HISTORY
 from stream_app.records.blocks import NO_TIME, Times
 from stream_app.snapshots.health import MOST_EVENTS, ModelEvent, spell_time
 
@@ -17,6 +18,8 @@ class Timeline(msgspec.Struct, omit_defaults=True):
     """Of the last record learned."""
     times: dict[int, int] = {}
     """Of the model's own events, by its records then."""
+    stretches: list[tuple[int, str]] = []
+    """The records and the time at which each stretch of the metrics' history ends."""
     commands: list[ModelEvent] = []
     branches: list[tuple[int, int]] = []
     """Its past: the version and the records at which it began, and at each rollback since."""
@@ -34,9 +37,17 @@ class Timeline(msgspec.Struct, omit_defaults=True):
     def note_learned(self, before: int, times: Times, events: Sequence[int]) -> None:
         """`times` are of the records that followed `before`. `events` are counts of records."""
         self.time = int(times[-1])
+        self._note_stretches(before, times)
         if new := [count for count in events if before < count <= before + len(times)]:
             self.times = {count: time for count, time in self.times.items() if count in events}
             self.times |= {count: int(times[count - before - 1]) for count in new}
+
+    def _note_stretches(self, before: int, times: Times) -> None:
+        after = before + len(times)
+        stride = max(BLOCK_ROWS, 1 << (after // (HISTORY + 1)).bit_length())
+        if ends := range((before // stride + 1) * stride, after + 1, stride):
+            new = [(end, _spelled(int(times[end - before - 1]))) for end in ends]
+            self.stretches = [(n, at) for n, at in self.stretches + new if at and n % stride == 0]
 
     def note_command(self, kind: str, records: int, text: str, time: int) -> None:
         self.commands.append(ModelEvent(kind, records, text, _spelled(time)))

@@ -88,7 +88,7 @@ def _history(tree: Summary) -> dict[str, Any]:
 
 def _times(document: Document) -> list[tuple[int, str]]:
     """Counts of records, each with the time of that record."""
-    return [(document.records, document.time)] if document.time else []
+    return [*document.times, (document.records, document.time)] if document.time else []
 
 
 def _events(document: Document) -> list[ModelEvent]:

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 
 from stream_app.cluster.subscription import CaughtUp, Deleted, Disconnected
 from stream_app.errors import TreewireError
-from stream_app.snapshots.format import Drift, Input, Metrics, Node, Output
-from stream_app.snapshots.health import CalibrationBin, FeatureHealth, Health
+from stream_app.snapshots.format import Drift, Input, Metrics, Node, Output, Score
+from stream_app.snapshots.health import CalibrationBin, FeatureHealth, Health, ModelEvent
 from stream_app.snapshots.snapshot import Snapshot
 from tests.snapshots.made_up import boosted_trips, document, random_snapshot, trips
 from tests.web.scored import scored, yes_or_no
@@ -53,6 +53,25 @@ def test_a_quantile_is_named_and_judged_by_its_own_loss(page, site):
         "a value that minutes stays below 90% of the time"
     )
     expect(page.locator("#about")).to_contain_text("pinball loss is 3. That is 50% worse")
+
+
+def test_events_are_marked_where_they_happened_on_an_axis_of_time(page, site):
+    days = {1000: "01", 2000: "02", 3000: "09", 5000: "11"}
+    times = {records: f"2024-03-{day}T00:00:00.000Z" for records, day in days.items()}
+    history = [Score(records, rmse=2, rmse_baseline=8) for records in times]
+    events = [
+        ModelEvent("drift", 2000, "A subtree was replaced."),
+        ModelEvent("burst", 2500, "Wild targets came.", "2024-03-04T00:00:00.000Z"),
+        ModelEvent("rollback", 3000, "Rolled back today.", "2027-01-01T00:00:00.000Z"),
+    ]
+    site.publish(
+        scored(history=history, events=events, times=list(times.items()), time=times[5000])
+    )
+    page.goto(site.url)
+    expect(page.locator("#errors .tick").first).to_contain_text("Mar")
+    marks = page.locator("#errors .mark").evaluate_all("all => all.map((x) => x.style.left)")
+    assert marks == ["10%", "30%", "80%"]
+    expect(page.locator("#events p")).to_have_text([event.text for event in reversed(events)])
 
 
 def test_calibration_and_a_vanished_feature_are_shown(page, site):
