@@ -28,7 +28,8 @@ def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
     flights = (data or files("stream_app.demo")) / "flights.csv.gz"
     with TemporaryDirectory() as scratch, LocalKafka() as kafka:
         compare = partial(_compare, kafka.bootstrap_servers)
-        yield compare("flights" if data else "the demo's flights", [flights], "arr_delay", 4)
+        name, target = ("flights", 4) if data else ("the demo's flights", None)
+        yield compare(name, [flights], "arr_delay", target)
         if not quick:
             yield compare("five files of those", [flights] * 5, "arr_delay")
             yield compare("Friedman #1", [friedman_csv(Path(scratch), 500_000)], "y")

@@ -198,6 +198,13 @@ def test_quotes_are_read_in_the_files_own_dialect(rows, layout, texts, read):
     assert ([row["features"]["a", "category"] for row in found[1:]], refused) == (texts, [])
 
 
+def test_a_delete_among_change_events_is_passed_over(read):
+    row, source = {"a": 1, "y": 2}, {"connector": "postgresql", "table": "t"}
+    events = [{"op": "c", "before": None, "after": row}, {"op": "d", "before": row, "after": None}]
+    rows, refused = read("\n".join(json.dumps(event | {"source": source}) for event in events))
+    assert ([row["features"] for row in rows], refused) == ([{("a", "number"): 1}], [])
+
+
 def test_an_array_of_too_many_records_is_refused_before_it_is_parsed(opened, monkeypatch):
     monkeypatch.setattr(json_lines, "DOCUMENT_RECORDS", 10)
     with pytest.raises(InputError, match="one record a line"):

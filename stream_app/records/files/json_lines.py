@@ -56,9 +56,9 @@ def json_chunks(written: Iterable[str], spec: RecordSpec) -> Iterator[Parsed]:
     flat = spec if spec.targets else replace(spec, targets=("",))
     enveloped = replace(spec, targets=()) if spec.targets == (DEFAULT_TARGET,) else spec
 
-    def flatten(record: Any) -> dict[Any, Any]:
+    def flatten(record: Any) -> dict[Any, Any] | None:
         fields = flat_record(record, enveloped if _looks_enveloped(record) else flat)
-        if len(fields) > MOST_COLUMNS:
+        if fields and len(fields) > MOST_COLUMNS:
             raise too_many("fields", MOST_COLUMNS)
         return fields
 
