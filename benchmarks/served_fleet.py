@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -51,18 +52,17 @@ def _served(kafka: LocalKafka, folder: Path, snapshot: dict, models: int) -> Ite
     connection, (port,) = Connection(kafka.bootstrap_servers, f"fleet{models}"), free_ports(1)
     ensure_topics(connection, ["snapshots"], 1)
     stop = threading.Event()
-    publisher = threading.Thread(target=_publish, args=(connection, snapshot, models, stop))
     options = [f"--bootstrap-servers={kafka.bootstrap_servers}", f"--app-id={connection.app_id}"]
     command = [sys.executable, "-m", "stream_app", "serve", f"--http-port={port}", *options]
     server = Child(command, folder / "log")
-    publisher.start()
+    publishing = ThreadPoolExecutor(1).submit(_publish, connection, snapshot, models, stop)
     try:
         _wait_until_served(server, f"http://127.0.0.1:{port}/models/{models - 1}")
         yield f"http://127.0.0.1:{port}"
     finally:
         stop.set()
-        publisher.join()
         server.stop()
+        publishing.result()  # raises if the broker did not keep up
 
 
 def _publish(connection: Connection, snapshot: dict, models: int, stop: threading.Event) -> None:

@@ -104,7 +104,7 @@ def exported_labels():
     """By each metric of the worker and of serve."""
     store, health = SnapshotStore(), Health("rmse", "minutes", 1, 1, 1, 1, 0, 1, 0)
     health.features = [FeatureHealth("km", 0, 0, 0)]
-    store.models["trips"] = {"stream": Summary(trips(health=health).to_json(), 0)}
+    store.models["trips"] = {"stream": Summary.of(trips(health=health).to_json(), 0)}
     found = {each.name: set(each.samples[0].labels) for each in ModelMetrics(store).collect()}
     declared = {x._name: x._labelnames for x in vars(metrics).values() if hasattr(x, "_labelnames")}
     for family in REGISTRY.collect():

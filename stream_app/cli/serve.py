@@ -1,6 +1,7 @@
 """`treewire serve`"""
 
 import logging
+from functools import partial
 
 import click
 
@@ -35,4 +36,4 @@ def command(
 
     start_logging("info")
     logging.getLogger("aiohttp").setLevel(logging.ERROR)  # a handler that fails must show
-    asyncio.run(serve(connection, http_host, http_port, allow_host))
+    asyncio.run(serve(connection, http_host, http_port, allow_host, partial(start_logging, "info")))

@@ -240,7 +240,7 @@ class _Follower:
             Snapshot.from_json(value)
             pause = (time.thread_time() - start) / CHECK_SHARE
             self._next_check = max(self._next_check, now - CHECK_SPAN) + pause
-        return Summarized(key, Summary(value, milliseconds / 1000))
+        return Summarized(key, Summary.of(value, milliseconds / 1000))
 
 
 def _news(changes: Iterable[Change], versions: dict[str, int]) -> Iterator[Change]:

@@ -15,18 +15,15 @@ class _Scores(Score):
     expired: int = 0
 
 
-class _Head(msgspec.Struct):
-    """The fields of a document that a list of models shows. The decoder skips the others."""
+class _Figures(msgspec.Struct, kw_only=True):
+    """The fields of a document that a list of models shows."""
 
-    format: int
     model: str
     learner: Learner
     task: Task
     targets: list[str]
     version: int
     records: int
-    metrics: _Scores
-    nodes: list[msgspec.Raw]
     warnings: list[str] = []
     quantile: float | None = None
     time: str | None = None
@@ -34,23 +31,39 @@ class _Head(msgspec.Struct):
     health: Health | None = None
 
 
+class _Head(_Figures, kw_only=True):
+    """The decoder skips all else."""
+
+    format: int
+    metrics: _Scores
+    nodes: list[msgspec.Raw]
+
+
 _decode_head = msgspec.json.Decoder(_Head).decode
 
 
-class Summary:
+class Summary(_Figures, kw_only=True, dict=True):
     """Takes a tenth of the time of a `Snapshot` to make, and little more memory than its JSON."""
 
-    def __init__(self, json: bytes, received: float) -> None:
-        """`received` is when Kafka got it, in seconds since the epoch."""
+    json: bytes
+    received: float
+    """When Kafka got it, in seconds since the epoch."""
+    nodes: int
+    expired: int
+    score: Score
+    """The recent one, or else the overall one."""
+
+    @classmethod
+    def of(cls, json: bytes, received: float) -> "Summary":
         head = _read_head(json)
-        self.json, self.received = json, received
-        self.model, self.learner, self.version = head.model, head.learner, head.version
-        self.task, self.targets, self.quantile = head.task, head.targets, head.quantile
-        self.records, self.nodes, self.expired = head.records, len(head.nodes), head.metrics.expired
-        self.time, self.paused = head.time, head.paused
-        self.warnings, self.health = head.warnings, head.health
-        self.score = head.metrics.recent or Score(
-            *msgspec.structs.astuple(head.metrics)[: len(Score.__struct_fields__)]
+        overall = msgspec.structs.astuple(head.metrics)[: len(Score.__struct_fields__)]
+        return cls(
+            **{name: getattr(head, name) for name in _Figures.__struct_fields__},
+            json=json,
+            received=received,
+            nodes=len(head.nodes),
+            expired=head.metrics.expired,
+            score=head.metrics.recent or Score(*overall),
         )
 
     @cached_property

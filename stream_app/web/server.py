@@ -1,22 +1,22 @@
-"""The web application, and the thread that keeps it current."""
+"""The web application, and running it."""
 
 import asyncio
 import ipaddress
 import logging
 import os
 import signal
-import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from stream_app.cluster.connection import Connection
-from stream_app.cluster.subscription import follow
 from stream_app.errors import TreewireError
 from stream_app.web import api, pages
 from stream_app.web.dashboard import routes as dashboard
+from stream_app.web.follower import follow_apart
 from stream_app.web.limits import CAPACITY, IDLE_SECONDS, Capacity
 from stream_app.web.metrics import ModelMetrics
 from stream_app.web.requests import STORE, refusals
@@ -54,36 +54,27 @@ async def listen(
 
 
 async def serve(
-    connection: Connection, host: str, port: int, allowed_hosts: Collection[str] = ()
+    connection: Connection,
+    host: str,
+    port: int,
+    allowed_hosts: Collection[str],
+    start_logging: Callable[[], None],
 ) -> None:
-    """Runs until SIGTERM or Ctrl-C, or until Kafka refuses the first login."""
-    loop, store, stop = asyncio.get_running_loop(), SnapshotStore(), threading.Event()
+    """Runs until SIGTERM or Ctrl-C, or until Kafka refuses the first login.
+
+    `start_logging` is called in the process that follows Kafka.
+    """
+    store = SnapshotStore()
     runner = await listen(store, host, port, allowed_hosts)
-    ended = loop.create_future()
-
-    def end(error: Exception | None = None) -> None:
-        if not ended.done():
-            ended.set_result(error)
-
-    def keep_current() -> None:
-        try:
-            for event in follow(connection, stop, summaries=True):
-                loop.call_soon_threadsafe(store.apply, event)
-        except Exception as error:
-            if not stop.is_set():
-                loop.call_soon_threadsafe(end, error)
-
+    following = asyncio.create_task(follow_apart(connection, store.apply, start_logging))
     for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, end)
-    # A daemon, so that stopping never waits for a broker that does not answer.
-    threading.Thread(target=keep_current, daemon=True).start()
+        asyncio.get_running_loop().add_signal_handler(number, following.cancel)
     address = f"[{host}]" if ":" in host else host
     log.info("Dashboard: http://%s:%d/  API: /docs", address, runner.addresses[0][1])
     try:
-        if error := await ended:
-            raise error
+        with suppress(asyncio.CancelledError):
+            await following
     finally:
-        stop.set()
         await runner.cleanup()
 
 

@@ -47,7 +47,7 @@ class Site:
 
     def publish(self, *snapshots, received=None):
         for snapshot in snapshots:
-            summary = Summary(snapshot.to_json(), received or time.time())
+            summary = Summary.of(snapshot.to_json(), received or time.time())
             self.apply(Summarized(snapshot.key, summary))
 
     def call(self, *arguments, **options):

@@ -1,6 +1,7 @@
 import contextlib
 import socket
 
+import psutil
 import pytest
 
 from stream_app.cluster.broker import LocalKafka
@@ -65,3 +66,23 @@ def test_a_port_in_use_is_one_sentence(treewire):
     assert (
         done.stderr == f"Error: Cannot listen on 127.0.0.1 port {port}: Address already in use.\n"
     )
+
+
+@pytest.mark.parametrize("killed", ["server", "follower"])
+def test_neither_of_its_processes_outlives_the_other(killed, start_treewire, wait_for):
+    (nobody,) = free_ports(1)
+    server = start_treewire("serve", "--http-port=0", f"--bootstrap-servers=127.0.0.1:{nobody}")
+    parent = psutil.Process(server.process.pid)
+
+    def followers():
+        return [each for each in parent.children() if "spawn_main" in " ".join(each.cmdline())]
+
+    wait_for(lambda: followers() and "Dashboard" in server.output)
+    (follower,) = followers()
+    if killed == "server":
+        parent.kill()
+        wait_for(lambda: not follower.is_running() or follower.status() == psutil.STATUS_ZOMBIE)
+    else:
+        follower.kill()
+        assert server.process.wait(30) == 1
+        assert "follows Kafka has ended" in server.output
