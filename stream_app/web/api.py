@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from aiohttp import web
 
 from stream_app.errors import InputError
 from stream_app.records.limits import shown
+from stream_app.records.values import flatten
 from stream_app.snapshots.outline import spell_class
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.snapshots.summary import Summary
@@ -28,6 +30,7 @@ from stream_app.web.requests import (
 from stream_app.web.snapshot_store import preferred
 
 ANSWER_LIMIT = 32_000_000
+MOST_UNREAD = 20
 _SMALL_BODY = 4096
 """Up to this many bytes, handing the work to a thread would cost more than doing it."""
 _MODEL = r"/models/{model:[\s\S]+}"
@@ -112,14 +115,27 @@ def _answer_record(
     try:
         if not isinstance(record, dict):
             raise InputError(f"Expected an object of features, not {shown(record)}.")
-        # An envelope would otherwise be answered as a record in which everything is missing.
-        if isinstance(record.get("features"), dict) and not any(
-            name in record or name.startswith("features.") for name in snapshot.features
-        ):
-            raise InputError('Send the features themselves, without "features" around them.')
-        return answer(snapshot, record)
+        unread = snapshot.unread(record)
+        _require_a_feature(snapshot, record, unread)
+        answered = answer(snapshot, record)
     except InputError as error:
         raise RefusedError(422, f"{where}{error}") from None
+    answered.unread = dict(islice(unread.items(), MOST_UNREAD))
+    return answered
+
+
+def _require_a_feature(snapshot: Snapshot, record: dict[str, Any], unread: dict[str, str]) -> None:
+    """Without one, every record would get the same plausible answer."""
+    if not (features := snapshot.features) or any(name in record for name in features):
+        return
+    names = flatten(record).keys()
+    if names - unread.keys() or names & features:
+        return
+    if isinstance(record.get("features"), dict):
+        raise InputError('Send the features themselves, without "features" around them.')
+    examples = ", ".join(map(shown, features[:5]))
+    given = f" It has {', '.join(map(shown, islice(unread, 5)))}." if unread else ""
+    raise InputError(f"The record has none of the model's features, such as {examples}.{given}")
 
 
 def _predict(snapshot: Snapshot, record: dict[str, Any]) -> shapes.Prediction:

@@ -16,7 +16,7 @@ _PROBLEMS = {
     404: "There is no such model, or it has no tree of that learner.",
     408: "The body did not arrive in time.",
     413: f"The body has more than {BODY_LIMIT // 10**6} MB or {RECORD_LIMIT:,} records.",
-    422: "A record is not an object of features, or holds a value that cannot be used.",
+    422: "A record is not an object, has no known feature, or holds a value that cannot be used.",
     503: "The snapshots topic has not been read yet, or the server is too busy.",
 }
 _TYPES = (Document, shapes.Model, shapes.Prediction, shapes.ExplainedPrediction)

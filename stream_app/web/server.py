@@ -5,6 +5,7 @@ import ipaddress
 import logging
 import os
 import signal
+import warnings
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
@@ -13,7 +14,7 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from stream_app.cluster.connection import Connection
-from stream_app.errors import TreewireError
+from stream_app.errors import TreewireError, UnusedInputWarning
 from stream_app.web import api, pages
 from stream_app.web.dashboard import routes as dashboard
 from stream_app.web.follower import follow_apart
@@ -64,6 +65,7 @@ async def serve(
 
     `start_logging` is called in the process that follows Kafka.
     """
+    warnings.simplefilter("ignore", UnusedInputWarning)  # the answers say it
     store = SnapshotStore()
     runner = await listen(store, host, port, allowed_hosts)
     following = asyncio.create_task(follow_apart(connection, store.apply, start_logging))

@@ -27,12 +27,16 @@ class Model(Struct):
 
 
 class Prediction(Struct, omit_defaults=True):
-    """With several targets, all but `version` are objects by target."""
+    """With several targets, all but `version` and `unread` are objects by target.
+
+    `unread` names the fields that are no feature or whose value does not suit, and says why.
+    """
 
     prediction: Any
     version: int
     interval: Any = None
     probabilities: Any = None
+    unread: dict[str, str] = {}
 
 
 class ExplainedPrediction(Prediction, kw_only=True):

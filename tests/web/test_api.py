@@ -8,13 +8,14 @@ from msgspec import msgpack
 
 from stream_app.cluster.subscription import CaughtUp, Deleted, Disconnected
 from stream_app.errors import TreewireError
-from stream_app.snapshots.format import Metrics, Score
+from stream_app.snapshots.format import Input, Metrics, Score
 from stream_app.snapshots.snapshot import Snapshot
 from stream_app.web.requests import BODY_LIMIT, RECORD_LIMIT
 from tests.snapshots.made_up import boosted_trips, document, random_records, random_snapshot, trips
 from tests.web.serving import Site
 
 PREDICT = "/models/trips/predict"
+TRIP = {"km": 6}
 
 
 def test_one_record_gets_an_object_and_an_array_gets_an_array(site):
@@ -29,7 +30,7 @@ def test_one_record_gets_an_object_and_an_array_gets_an_array(site):
 
 def test_pythons_nan_is_a_missing_value(site):
     site.publish(trips())
-    assert site.call(PREDICT, {"km": float("nan")}) == site.call(PREDICT, {})
+    assert site.call(PREDICT, {"km": float("nan")}) == site.call(PREDICT, {"km": None})
 
 
 def test_classes_keep_their_type_and_come_with_probabilities(site):
@@ -50,15 +51,15 @@ def test_an_explanation_adds_up_to_its_prediction(site):
 
 def test_a_model_that_has_learned_nothing_answers_null(site):
     site.publish(Snapshot(document()))
-    assert site.call(PREDICT, {"km": 1}) == (200, {"prediction": None, "version": 1})
+    assert site.call(PREDICT, {}) == (200, {"prediction": None, "version": 1})
 
 
 def test_the_stream_tree_answers_unless_id3_is_asked_for_or_alone(site):
     site.publish(trips(learner="id3", version=3))
-    assert site.call(PREDICT, {})[1]["version"] == 3
+    assert site.call(PREDICT, TRIP)[1]["version"] == 3
     assert site.call(f"{PREDICT}?learner=stream", {})[0] == 404
     site.publish(trips(version=9))
-    assert site.call(PREDICT, {})[1]["version"] == 9
+    assert site.call(PREDICT, TRIP)[1]["version"] == 9
     assert Snapshot.from_json(site.call("/models/trips?learner=id3")[1]).version == 3
 
 
@@ -84,10 +85,10 @@ def test_any_model_name_can_be_reached(site):
     site.publish(*(trips(model=name, version=n) for n, name in enumerate(NAMES)))
     for version, name in enumerate(NAMES):
         encoded = quote(name, safe="")
-        assert site.call(f"/models/{encoded}/predict", {})[1]["version"] == version
+        assert site.call(f"/models/{encoded}/predict", TRIP)[1]["version"] == version
         assert site.call(f"/models/{encoded}")[1]["model"] == name
-        assert site.call(f"/models/-/predict?model={encoded}", {})[1]["version"] == version
-    assert site.call("/models/eu/oslo/predict", {})[1]["version"] == 0
+        assert site.call(f"/models/-/predict?model={encoded}", TRIP)[1]["version"] == version
+    assert site.call("/models/eu/oslo/predict", TRIP)[1]["version"] == 0
 
 
 BAD_REQUESTS = {
@@ -96,10 +97,13 @@ BAD_REQUESTS = {
     "not text": (PREDICT, b'{"city": "\xff"}', 400, "not valid JSON"),
     "deep": (PREDICT, b"[" * 100_000, 400, "nests"),
     "a number": (PREDICT, b"3", 422, "object of features"),
-    "among others": (PREDICT, [{}, [1]], 422, "Record 1: Expected an object"),
+    "among others": (PREDICT, [TRIP, [1]], 422, "Record 1: Expected an object"),
     "array value": (PREDICT, {"km": [1]}, 422, "'km' holds an array"),
     "long value": (PREDICT, {"city": "x" * 20_000}, 422, "'city' holds text of over"),
     "envelope": (PREDICT, {"features": {"km": 3}}, 422, 'without "features"'),
+    "no field": (PREDICT, {}, 422, "none of the model's features, such as 'km', 'city'"),
+    "misspelt": (PREDICT, [TRIP, {"KM": 1}], 422, "Record 1: The record has none"),
+    "nested too far": (PREDICT, {"trip": TRIP}, 422, "It has 'trip.km'."),
     "too many": (PREDICT, [{}] * (RECORD_LIMIT + 1), 413, "10,000 records"),
     "learner": (f"{PREDICT}?learner=forest", {}, 400, "'forest'"),
     "unknown parameter": (f"{PREDICT}?version=5", {"km": 1}, 400, "no parameter 'version'"),
@@ -164,7 +168,7 @@ def test_every_operation_answers_as_the_openapi_document_says(site):
     for path, methods in api["paths"].items():
         ((method, operation),) = methods.items()
         for model in ("trips", "absent"):
-            for body in [None] if method == "get" else [{"km": 1}, [{}], b"{"]:
+            for body in [None] if method == "get" else [{"km": 1}, [TRIP], {}, b"{"]:
                 status, answer = site.call(path.format(model=model), body)
                 schema = operation["responses"][str(status)]["content"]["application/json"]
                 validator = jsonschema.Draft202012Validator
@@ -194,3 +198,20 @@ def test_a_snapshot_whose_trees_are_damaged_is_named_when_it_is_asked_for(site):
     site.publish(Snapshot(document(nodes=[])))
     status, answer = site.call(PREDICT, {"km": 1})
     assert (status, "no nodes" in answer["error"]) == (503, True)
+
+
+@pytest.mark.filterwarnings("ignore::stream_app.errors.UnusedInputWarning")
+@pytest.mark.parametrize("verb", ["predict", "explain"])
+def test_an_answer_names_the_fields_that_it_did_not_read(site, verb):
+    site.publish(trips())
+    _, answer = site.call(f"/models/trips/{verb}", {"km": "15,000", "cty": "Oslo", "city": None})
+    assert list(answer["unread"]) == ["km", "cty"]
+    assert "learned numbers" in answer["unread"]["km"]
+    assert "not one of the model's features" in answer["unread"]["cty"]
+    _, answer = site.call(f"/models/trips/{verb}", TRIP | dict.fromkeys(map(str, range(999)), 1))
+    assert len(answer["unread"]) == 20
+
+
+def test_a_nested_feature_counts_as_one(site):
+    site.publish(Snapshot(document(inputs=[Input("trip.km", "number")])))
+    assert site.call(PREDICT, {"trip": TRIP}) == (200, {"prediction": None, "version": 1})
