@@ -41,15 +41,15 @@ jobs:
       - name: Test the alert rules
         run: >
           docker run --rm --volume "$PWD/deploy/prometheus:/rules" --entrypoint promtool
-          prom/prometheus:v3.5.0 test rules /rules/alerts_test.yml
+          prom/prometheus:v3.5.0 test rules /rules/alerts_test.yml /rules/model_alerts_test.yml
       - name: Bring the stack up
         run: docker compose up --build --wait --wait-timeout 300 --scale worker=2
       - name: Learn the flights
         timeout-minutes: 5
         run: |
           docker compose exec -T rebuild treewire send - < stream_app/demo/flights.csv.gz
-          until docker compose exec -T serve treewire show --json | jq --exit-status '.records == 75000'; do sleep 5; done
+          until docker compose exec -T serve treewire show --json | jq --exit-status '.records == 55368'; do sleep 5; done
           docker compose exec -T serve treewire watch --learner id3 --count 1
-          curl --fail --json '{"dep_delay": 30}' http://127.0.0.1:8080/models/default/predict
+          curl --fail --json '{"distance": 500}' http://127.0.0.1:8080/models/default/predict
       - if: failure()
         run: docker compose logs

@@ -30,6 +30,7 @@ from stream_app.web.requests import (
 from stream_app.web.snapshot_store import preferred
 
 ANSWER_LIMIT = 32_000_000
+FIELD_LIMIT = 20_000
 MOST_UNREAD = 20
 _SMALL_BODY = 4096
 """Up to this many bytes, handing the work to a thread would cost more than doing it."""
@@ -115,6 +116,8 @@ def _answer_record(
     try:
         if not isinstance(record, dict):
             raise InputError(f"Expected an object of features, not {shown(record)}.")
+        if _count_fields(record) > FIELD_LIMIT:
+            raise RefusedError(413, f"{where}The record has more than {FIELD_LIMIT:,} fields.")
         unread = snapshot.unread(record)
         _require_a_feature(snapshot, record, unread)
         answered = answer(snapshot, record)
@@ -122,6 +125,14 @@ def _answer_record(
         raise RefusedError(422, f"{where}{error}") from None
     answered.unread = dict(islice(unread.items(), MOST_UNREAD))
     return answered
+
+
+def _count_fields(record: dict[str, Any]) -> int:
+    """With those of nested objects, before each is given a dotted name and a sentence."""
+    objects = [record]
+    for each in objects:
+        objects += [value for value in each.values() if type(value) is dict]
+    return sum(map(len, objects))
 
 
 def _require_a_feature(snapshot: Snapshot, record: dict[str, Any], unread: dict[str, str]) -> None:

@@ -45,7 +45,12 @@ class Capacity:
     async def run(self, work: Callable[[float], Result]) -> Result:
         """Off the event loop. `work` gets a deadline by `time.monotonic`, and must keep to it."""
         deadline = time.monotonic() + REQUEST_SECONDS
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work, deadline)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work, deadline)
+        except RefusedError as error:
+            # Its traceback is in a cycle, and would keep the parsed body until a full collection.
+            error.__context__ = None
+            raise error.with_traceback(None) from None
 
     @web.middleware
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:

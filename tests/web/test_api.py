@@ -104,6 +104,7 @@ BAD_REQUESTS = {
     "no field": (PREDICT, {}, 422, "none of the model's features, such as 'km', 'city'"),
     "misspelt": (PREDICT, [TRIP, {"KM": 1}], 422, "Record 1: The record has none"),
     "nested too far": (PREDICT, {"trip": TRIP}, 422, "It has 'trip.km'."),
+    "wide": (PREDICT, {"a": dict.fromkeys(range(20_000))}, 413, "20,000 fields"),
     "too many": (PREDICT, [{}] * (RECORD_LIMIT + 1), 413, "10,000 records"),
     "learner": (f"{PREDICT}?learner=forest", {}, 400, "'forest'"),
     "unknown parameter": (f"{PREDICT}?version=5", {"km": 1}, 400, "no parameter 'version'"),
