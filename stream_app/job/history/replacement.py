@@ -16,7 +16,7 @@ def open_replacement(
     parts: Mapping[str, bytes],
     targets: Sequence[str],
     task: Task | None,
-    reading: FeatureSpec | None = None,
+    reading: FeatureSpec | None,
 ) -> StreamModel:
     """Refuses a model that records with these `targets` and `task` would start afresh.
 

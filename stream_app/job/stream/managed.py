@@ -173,12 +173,14 @@ class ManagedStreamModel:
             self._timeline.branch(self.version, 0)  # it shares no past with one that was deleted
         self.version += self.model.follow(self._trees.spec.task, self._trees.is_ignored)
         self.version += self.model.set_boosting(self._trees.settings.boost)
-        self._follows_options = True
+        # Its rows come typed by the workers' options, which --accept-changes may have changed.
+        self.model.reading, self._follows_options = self._trees.spec.reading, True
 
     def _replace_model(self, command: Command, parts: Mapping[str, bytes]) -> str:
         """Records that wait, for a label or for the end of a pause, stay for the new model."""
         spec = self._trees.spec
-        model = open_replacement(self.model.name, parts, spec.targets, spec.task)
+        reading = spec.reading if command.action == "load" else None
+        model = open_replacement(self.model.name, parts, spec.targets, spec.task, reading)
         timeline = Timeline.load(parts.get(TIMELINE))
         origin, had = command.upload.origin if command.upload else "", self.model.records
         if command.action == "rollback":
@@ -271,4 +273,6 @@ def _fit_note(model: StreamModel, trees: StreamTrees) -> str:
         notes.append(f" Its records must name their targets, as it does: {targets}.")
     if model.settings.boost and not trees.settings.boost:
         notes.append(" Its boosted trees are left out, since the workers run without --boost.")
+    if model.reading.missing or model.reading.conventions:
+        notes.append(" The workers do not apply its file's --missing markers or local spellings.")
     return "".join(notes)
