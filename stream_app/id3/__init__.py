@@ -12,7 +12,13 @@ import numpy as np
 from stream_app.id3.frames import add_columns, as_arrow
 from stream_app.id3.training_set import TrainingSet
 from stream_app.records.batch import Batch, SparseTable
-from stream_app.records.frames import checked_weights, table_batch, target_table
+from stream_app.records.frames import (
+    category_columns,
+    checked_weights,
+    table_batch,
+    target_table,
+    with_categories,
+)
 from stream_app.records.spec import FeatureSpec, covers
 from stream_app.records.task import Task
 from stream_app.snapshots.snapshot import Snapshot
@@ -38,6 +44,7 @@ def build_tree(
     """
     targets = [target] if isinstance(target, str) else list(target)
     reading = FeatureSpec.of(categorical, timestamp, time_zone)
+    reading = with_categories(reading, [n for n in category_columns(rows) if n not in targets])
     training = TrainingSet(task)
     if (frame := as_arrow(rows)) is None:
         batch = table_batch(rows, targets, reading)

@@ -24,7 +24,12 @@ def as_arrow(rows: Any) -> pa.Table | None:
         rows = rows.to_arrow()
     if not isinstance(rows, pa.Table) or len(set(rows.column_names)) < rows.num_columns:
         return None
-    return None if any(pa.types.is_nested(field.type) for field in rows.schema) else rows
+    kinds = (getattr(field.type, "value_type", field.type) for field in rows.schema)
+    is_plain = not any(map(pa.types.is_nested, rows.schema.types)) and not any(
+        isinstance(kind, pa.BaseExtensionType)
+        for kind in kinds  # such as pandas' intervals
+    )
+    return rows if is_plain else None
 
 
 def add_columns(encoder: Encoder, table: pa.Table, reading: FeatureSpec) -> None:

@@ -1,9 +1,11 @@
 """Runs a learner's compiled loop, and does for it the rare things that need to allocate."""
 
 from collections.abc import Callable
+from functools import partial
 from threading import get_ident
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from stream_app.jit.cache import is_cached
@@ -33,6 +35,8 @@ class PredictionLog(NamedTuple):
 
 NO_LOG = PredictionLog(np.empty((0, 0), PREDICTION), np.empty(0, np.int64))
 NO_EXAMPLES = Examples()
+_compiled: dict[tuple[type, ...], Callable] = {}
+"""`advance` without numba's dispatcher, by the types of its arguments."""
 
 
 class Driver:
@@ -72,6 +76,19 @@ class Driver:
                 self._review(
                     learner.drift.suspect, tree.nodes["excess_rows"][learner.drift.suspect]
                 )
+
+    def bind(self, row: Examples) -> tuple[Callable[[bool], tuple[int, int, int]], Workspace]:
+        """The kernel, on one row and lacking only `learns`, and the workspace that it answers in.
+
+        It skips numba's choice among signatures, which costs more than learning a row. It is good
+        on this thread, until anything else changes the learner.
+        """
+        work = self.workspace
+        arguments = self.learner, self.learner.booster, work, row, 0, 1, *NO_LOG
+        if (types := tuple(map(type, arguments))) not in _compiled:
+            signature = tuple(map(numba.typeof, (*arguments, True)))
+            _compiled[types] = advance.compile(signature)  # type: ignore[attr-defined]
+        return partial(_compiled[types], *arguments), work
 
     def _review(self, node: int, rows: int) -> None:
         """Replace a subtree if one grown from its latest rows is better."""

@@ -24,10 +24,9 @@ from stream_app.models.description import MOST_DRIFTS, describe, describe_swap, 
 from stream_app.models.flags import learned_flags
 from stream_app.models.hashing import examples_of
 from stream_app.models.names import NameKeeper, Names
-from stream_app.models.one_row import OneRow
 from stream_app.models.sparse_names import SparseName
 from stream_app.models.warnings import listed
-from stream_app.records.batch import Batch, SparseTable
+from stream_app.records.batch import Batch, Field, SparseTable
 from stream_app.records.flags import Flag, respell
 from stream_app.records.limits import RecordError
 from stream_app.records.rows import Refusal
@@ -93,10 +92,17 @@ class StreamModel:
         return self._names.shown_targets
 
     @property
-    def features(self) -> list[str]:
+    def dense_fields(self) -> list[Field]:
+        return self._header.names.inputs
+
+    @property
+    def fields(self) -> list[Field]:
         names = self._header.names
-        fields = dict.fromkeys([*names.inputs, *(each.field for each in names.sparse)])
-        return [field.name for field in fields]
+        return list(dict.fromkeys([*names.inputs, *(each.field for each in names.sparse)]))
+
+    @property
+    def features(self) -> list[str]:
+        return [field.name for field in self.fields]
 
     @property
     def outputs(self) -> Outputs:
@@ -172,18 +178,21 @@ class StreamModel:
         self._driver.advance(examples, start, stop, log, False)
         return Answers(log.records, self.outputs, self.settings.boost)
 
-    def learn_known(self, row: OneRow) -> bool:
-        """Learn one row, the quick way. Does nothing, and says so, if it needs a new name."""
-        reason, _ = self._advance(row.examples, 0, 1, NO_LOG, row.categories)
+    def bind(self, row: Examples) -> tuple[Callable[[bool], tuple[int, int, int]], Array]:
+        """As `Driver.bind`, with the prediction record that each call fills."""
+        run, work = self._driver.bind(row)
+        return run, work.boosted if self.settings.boost else work.prediction
+
+    def finish_row(self, row: Examples, start: int, texts: list[str]) -> bool:
+        """Go on from where a bound kernel stopped. False if the row has a new name to admit."""
+        reason, done = self._advance(row, start, 1, NO_LOG, texts)
         if reason == Stop.CHECK:
             self._check()
-        return reason <= Stop.CHECK
+        return done == 1
 
-    def predict_row(self, row: OneRow) -> Array:
-        """One row's prediction record, good until this thread's next call to any model."""
-        self._driver.advance(row.examples, 0, 1, NO_LOG, False)
-        work = self._driver.workspace
-        return work.boosted if self.settings.boost else work.prediction
+    def note_categories(self, texts: list[str]) -> None:
+        """After a bound kernel has learned a row with these."""
+        self._names.note_categories(texts)
 
     def latest_rows(self, most: int) -> Batch:
         """As far as its window holds them."""

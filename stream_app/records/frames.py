@@ -1,9 +1,10 @@
 """Python's tables as batches: dicts, arrays, and pandas, Polars and Arrow frames."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,21 +12,21 @@ from stream_app.errors import InputError
 from stream_app.records.batch import Batch, SparseTable
 from stream_app.records.limits import LARGEST_NUMBER, shown
 from stream_app.records.raw_table import RawTable, Values
-from stream_app.records.spec import DEFAULT_TARGET, nearest
+from stream_app.records.spec import DEFAULT_READING, DEFAULT_TARGET, FeatureSpec, covers, nearest
 from stream_app.records.typing import Faults, type_features, type_targets
 from stream_app.records.values import flatten
 
 
 def feature_table(
-    X: Any, categorical: Collection[str] = (), only: Collection[str] | None = None
+    X: Any, reading: FeatureSpec = DEFAULT_READING, only: Collection[str] | None = None
 ) -> SparseTable:
     """Rows of features, or of `only` some. An array's columns are called x0, x1 and so on."""
     if only is not None and _library(X) == "pandas" and not _is_series(X):
         X = X.loc[:, [str(name) in only for name in X.columns]]
-    raw = _raw_table(X, "x")
+    raw = raw_table(X)
     if only is not None and any(name not in only for name in raw.names):
         raw = raw.select([name if name in only else None for name in raw.names])
-    return _typed(type_features, raw, categorical)
+    return _typed(type_features, raw, reading)
 
 
 def number_matrix(X: Any) -> tuple[list[str], NDArray] | None:
@@ -49,32 +50,33 @@ def _is_plain_number(dtype: Any) -> bool:
 
 def target_table(y: Any) -> SparseTable:
     """One target as a sequence, called `target` unless it is a named series, or a table of them."""
+    y = as_table(y)
     if _is_series(y):
         name = y.name if isinstance(getattr(y, "name", None), str) else None
         return _typed(type_targets, _from_columns([(name or DEFAULT_TARGET, _column(y))], len(y)))
-    return _typed(type_targets, _raw_table(y, "y"))
+    return _typed(type_targets, raw_table(y, "y"))
 
 
 def to_batch(
-    X: Any, y: Any = None, weights: Any = None, categorical: Collection[str] = ()
+    X: Any, y: Any = None, weights: Any = None, reading: FeatureSpec = DEFAULT_READING
 ) -> Batch:
-    features = feature_table(X, categorical)
+    features = feature_table(X, reading)
     targets = SparseTable.empty(len(features)) if y is None else target_table(y)
     if len(targets) != len(features):
         raise InputError(f"There are {len(features)} rows of features but {len(targets)} targets.")
     return Batch(features, targets, checked_weights(weights, len(features)))
 
 
-def table_batch(rows: Any, targets: Sequence[str], categorical: Collection[str] = ()) -> Batch:
+def table_batch(rows: Any, targets: Sequence[str], reading: FeatureSpec = DEFAULT_READING) -> Batch:
     """A table that holds its targets among its columns."""
-    raw = _raw_table(rows, "x")
+    raw = raw_table(rows)
     for target in targets:
         if raw.names and target not in raw.names:
             near = shown(nearest(target, raw.names))
             raise InputError(f"There is no column {shown(target)}; the nearest is {near}.")
     features = raw.select([None if name in targets else name for name in raw.names])
     labels = raw.select([name if name in targets else None for name in raw.names])
-    tables = _typed(type_features, features, categorical), _typed(type_targets, labels)
+    tables = _typed(type_features, features, reading), _typed(type_targets, labels)
     return Batch(*tables, np.ones(len(raw.starts) - 1))
 
 
@@ -89,12 +91,37 @@ def _typed(apply: Callable[..., SparseTable], raw: RawTable, *options: Any) -> S
 
 def checked_weights(weights: Any, rows: int) -> NDArray[np.float64]:
     try:
-        checked = np.array(np.broadcast_to(1.0 if weights is None else weights, rows), np.float64)
+        checked = np.broadcast_to(np.asarray(1 if weights is None else weights, float), rows).copy()
     except (TypeError, ValueError):
         raise InputError(f"The weights must be {rows} numbers, one for each row.") from None
     if not ((checked >= 0) & (checked <= LARGEST_NUMBER)).all():
         raise InputError("A weight must be a finite number, and not negative.")
     return checked
+
+
+def as_table(table: Any) -> Any:
+    """As it is, unless it is of another library that can give an array."""
+    is_foreign = hasattr(table, "__array__") and not _library(table)
+    return np.asarray(table) if is_foreign else table
+
+
+def category_columns(table: Any) -> list[str]:
+    """Those whose type says that they hold categories, as pandas' `category` does."""
+    library = _library(table)
+    if library == "pandas" and table.ndim == 2:
+        return [str(name) for name, kind in table.dtypes.items() if kind.name == "category"]
+    if library in ("polars", "pyarrow") and hasattr(table, "schema"):
+        schema = table.head(0).to_arrow().schema if library == "polars" else table.schema
+        return [field.name for field in schema if hasattr(field.type, "index_type")]
+    return []
+
+
+def with_categories(reading: FeatureSpec, names: Iterable[str]) -> FeatureSpec:
+    new = {name for name in names if not covers(reading.timestamps, name)}
+    if new.issubset(reading.categorical):
+        return reading
+    categorical = tuple(sorted(new.union(reading.categorical)))
+    return msgspec.structs.replace(reading, categorical=categorical)
 
 
 def _library(value: Any) -> str:
@@ -113,7 +140,10 @@ def _is_series(y: Any) -> bool:
     )
 
 
-def _raw_table(table: Any, prefix: str) -> RawTable:
+def raw_table(table: Any, prefix: str = "x") -> RawTable:
+    """`prefix` begins the names of an array's columns."""
+    if isinstance(table, RawTable):
+        return table
     library = _library(table)
     if library == "scipy":
         table = table.toarray()
@@ -150,11 +180,12 @@ def _from_array(array: np.ndarray, prefix: str) -> RawTable:
     if array.ndim != 2:
         raise InputError(
             "Expected a list of dicts, a data frame or a 2-D array with rows of one length, "
-            f"not an array of shape {array.shape}."
+            f"not an array of shape {array.shape}. Reshape your data to (rows, features)."
         )
     names = [f"{prefix}{place}" for place in range(array.shape[1])]
     if array.dtype.kind in "fiu":
-        return RawTable.from_matrix(names, array.astype(np.float64, copy=False))
+        raw = RawTable.from_matrix(names, array)
+        return raw._replace(values=Values.from_array(raw.values.numbers))
     return _from_columns(list(zip(names, map(_column, array.T), strict=True)), len(array))
 
 
@@ -185,7 +216,10 @@ def _column(series: Any) -> Values:
         return arrow_values(array.combine_chunks() if hasattr(array, "chunks") else array)
     if library == "pandas":
         if series.dtype.kind in "fiu":
-            return Values(series.to_numpy(np.float64, na_value=np.nan))
+            numbers = series.to_numpy(np.float64, na_value=np.nan)
+            if series.dtype.kind == "f":
+                return Values(numbers)
+            return Values.from_numbers(numbers, series.array.__getitem__)
         if series.dtype != object:  # among objects, pandas takes True for 1
             codes, distinct = series.factorize()
             if hasattr(distinct, "to_pydatetime"):  # far quicker to read than pandas' own
@@ -193,7 +227,7 @@ def _column(series: Any) -> Values:
             return Values.from_codes(codes, distinct.tolist())
     elif isinstance(series, np.ndarray):
         if series.dtype.kind in "fiu":
-            return Values(series.astype(np.float64, copy=False))
+            return Values.from_array(series)
         if series.dtype.kind in "mM":
             distinct, codes = np.unique(series, return_inverse=True)
             return Values.from_codes(codes, list(distinct))

@@ -85,7 +85,7 @@ def test_fit_is_not_misled_by_a_sorted_table():
 
 def test_a_table_with_none_of_the_features_is_refused():
     x, y = step(300)
-    with pytest.raises(TreewireError, match=r"'x0'.*'a'"):
+    with pytest.raises(TreewireError, match=r"'a'.*'x0'"):
         TreeRegressor().fit(x, y).predict(np.ones((2, 2)))
 
 

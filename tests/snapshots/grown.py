@@ -6,6 +6,7 @@ from stream_app.id3 import build_tree
 from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import table_batch
+from stream_app.records.spec import FeatureSpec
 from stream_app.snapshots.snapshot import Snapshot
 from tests.snapshots.made_up import random_records
 
@@ -34,7 +35,7 @@ def grown_snapshot(learner, targets):
         snapshot = build_tree(rows, targets[0], max_depth=2, categorical=["zip"])
     else:
         model = StreamModel("trips", LearnerSettings(boost=learner == "boosted"))
-        model.learn(table_batch(rows, targets, categorical=["zip"]))
+        model.learn(table_batch(rows, targets, FeatureSpec.of(["zip"])))
         snapshot = model.snapshot()
     assert len(snapshot.nodes) > 2
     assert learner != "boosted" or snapshot.boosting.roots
