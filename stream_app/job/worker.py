@@ -24,6 +24,7 @@ from stream_app.job.shards.stage import BlockStage
 from stream_app.job.stream.managed import StreamTrees, warm_up
 from stream_app.job.stream.published import Sampler
 from stream_app.learner.settings import LearnerSettings
+from stream_app.records.formats import json_columns
 from stream_app.records.formats.registry import Registry
 from stream_app.records.spec import AS_WRITTEN, RecordSpec
 
@@ -86,6 +87,7 @@ class Worker:
     def _compile(self) -> None:
         warm_up(self.settings.boost, lambda: log.info("Compiling the learner, once."))
         timestamp_merge.compile_kernels()
+        json_columns.compile_kernels()
         if self.labels:
             pairing.compile_kernels()
 

@@ -22,6 +22,8 @@ from stream_app.records.rows import Refusal, Rows, in_order
 from stream_app.records.spec import CHOOSING, RecordSpec, nearest
 from stream_app.records.unchecked import UncheckedBatch
 
+EVENTS_TO_JUDGE = 1_000
+
 
 class MessageReader:
     """Remembers what a topic's records look like, for speed alone: rows never depend on it."""
@@ -38,7 +40,9 @@ class MessageReader:
         self._framed = registry and Framed(registry, topic, "value")
         self._names: set[Any] = set()
         self._schemaless = {labels: UniformJson() for labels in (False, True)}
-        self._has_changes = False
+        self._events = 0
+        self.doubts: dict[str, None] = {}
+        """Sentences on what the first change events held, in the order in which they arose."""
 
     def read(
         self,
@@ -103,7 +107,9 @@ class MessageReader:
             decoded = self._decode(values[position])
             if not (event := ChangeEvent.of(decoded, self.spec)):
                 return decoded
-            self._has_changes = True
+            if self._events < EVENTS_TO_JUDGE:
+                self.doubts |= dict.fromkeys(event.doubts(self.spec))
+            self._events += 1
             changes.add(event, position)
             return []
 
@@ -113,7 +119,7 @@ class MessageReader:
             lambda record: flat_record(record, self.spec, labels),
         )
         batches += [(UncheckedBatch.from_parsed(parsed, self.spec), usual), *changes.batches()]
-        if self._has_changes:  # Debezium sends a tombstone after each delete
+        if self._events:  # Debezium sends a tombstone after each delete
             return batches, [each for each in parsed.refusals if each.cause != "tombstone"]
         return batches, parsed.refusals
 

@@ -3,7 +3,10 @@ from itertools import pairwise
 
 import psycopg
 import pytest
+from click.testing import CliRunner
 
+from stream_app.cli.main import treewire
+from stream_app.records.block_encoding import decode_block
 from stream_app.records.formats.registry import Registry
 from stream_app.records.messages import MessageReader
 from stream_app.records.spec import RecordSpec
@@ -110,6 +113,24 @@ def test_what_cannot_be_learned_rightly_is_refused_by_cause():
     misspelt, repeat = rig_with([event("c", None, row), keyless], TARGET).dead_letters()
     assert b"nearest field is 'minuets'" in misspelt.headers["treewire.reason"]
     assert b"may repeat a row" in repeat.headers["treewire.reason"]
+
+
+def test_without_schemas_infinity_is_missing_and_an_unreadable_decimal_is_named(caplog):
+    row = {"trip": 1, "due": 2**63 - 1, "tip": {"scale": 3, "value": "BGU="}, "fare": "+y4="}
+    rig = rig_with([event("c", None, row | {"minutes": 5})] * 3, WITH_ID, per_fetch=1)
+    features = decode_block(rig.blocks[0].value).rows.batch.features.row(0)
+    assert features == {("tip", "number"): 1.125, ("fare", "category"): "+y4="}
+    [warning] = caplog.messages
+    assert "'fare' holds Base64" in warning
+
+
+def test_a_file_of_events_teaches_each_row_once(tmp_path):
+    path = tmp_path / "events.jsonl"
+    path.write_text("".join(f"{json.dumps(each)}\n" for _, each in interleaved(True) if each))
+    result = CliRunner().invoke(treewire, ["learn", str(path), "--target", "minutes", "--json"])
+    snapshot = json.loads(result.stdout)
+    assert snapshot["records"] == 40
+    assert {each["name"] for each in snapshot["inputs"]} == {"trip", "km", "fare"}
 
 
 def test_a_target_inside_after_reads_the_event_as_any_nested_record():

@@ -94,6 +94,13 @@ def test_a_schema_as_text_may_import_confluents_files(server, listed):
     assert "is not valid Protobuf: 1:9: Expected message name." in refusal.message
 
 
+def test_a_schema_that_imports_what_is_not_there_is_refused(server):
+    schema = 'syntax = "proto3"; import "lost.proto"; message Fare {}'
+    server.register("fares", {"schemaType": "PROTOBUF", "schema": schema})
+    _, [refusal] = read(server, [server.HEADER + b"\0"])
+    assert refusal.cause == "unknown_schema" and "lost.proto" in refusal.message
+
+
 def random_trip(rng):
     def integer(bits, signed):
         return rng.getrandbits(rng.choice([0, 7, bits])) - signed * rng.choice([0, 2 ** (bits - 1)])

@@ -97,12 +97,15 @@ class Ingest:
         keys = [message.key for message in messages] if needs_keys else None
         headers = [message.headers for message in messages] if self.registry else ()
         values = [message.value for message in messages]
+        told = len(reader.doubts)
         rows, refusals = reader.read(values, keys, headers, labels=is_labels)
+        doubts = list(reader.doubts)[told:]
         before = self._ingested[source.topic]
         self._ingested[source.topic] += len(rows)
         if before < ROWS_TO_JUDGE <= before + len(rows) and not is_labels:
-            for doubt in reader.unmatched_options():
-                log.warning("%s: %s", source.topic, doubt)
+            doubts += reader.unmatched_options()
+        for doubt in doubts:
+            log.warning("%s: %s", source.topic, doubt)
         has_keys = keeps_keys and keys is not None and keys.count(None) < len(keys)
         return rows, keys if has_keys else None, refusals
 

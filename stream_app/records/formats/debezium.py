@@ -1,9 +1,12 @@
 """Debezium's change events, which hold a table's row as it was `before` and is `after`."""
 
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from stream_app.records.formats import connect
+from stream_app.records.formats.logical_types import INFINITY
 from stream_app.records.limits import RecordError, shown
 from stream_app.records.spec import RecordSpec
 from stream_app.records.values import flatten, type_target
@@ -11,6 +14,7 @@ from stream_app.records.values import flatten, type_target
 _NEW_ROW, _UPDATE = ("c", "r"), "u"
 """An insert, a read of the connector's snapshot, and an update."""
 _OPERATIONS = (*_NEW_ROW, _UPDATE, "d", "t")
+_PADDED_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,5}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
 
 
 class ChangeEvent:
@@ -40,6 +44,16 @@ class ChangeEvent:
         if names_event_fields(spec):
             return None
         return cls(connect.unwrap(record) if is_wrapped else event, spec)
+
+    def doubts(self, spec: RecordSpec) -> Iterator[str]:
+        """A sentence for each column that seems to be a decimal whose scale was not sent."""
+        for name, value in (self.row or {}).items():
+            is_encoded = type(value) is str and _PADDED_BASE64.fullmatch(value)
+            if is_encoded and spec.role(name) in ("feature", "target"):
+                yield (
+                    f"The column {shown(name)} holds Base64, which is read as text. If it is a "
+                    "decimal, send the schemas too, or set decimal.handling.mode=double."
+                )
 
     def row_to_learn(self) -> dict[Any, Any] | None:
         """For a reader that cannot tell this row's events from other rows'."""
@@ -76,7 +90,9 @@ def _columns(image: Any) -> dict[Any, Any]:
 
 
 def _value(value: Any) -> Any:
-    """Without its schema, a decimal of variable scale can still be told by its fields."""
+    """What can be told without a schema: an infinite time, and a decimal of variable scale."""
+    if type(value) is int and INFINITY <= abs(value) <= 2**63:
+        return None
     if type(value) is dict and value.keys() == {"scale", "value"}:
         with suppress(ValueError, TypeError, ArithmeticError):
             return connect.variable_decimal(value) if type(value["value"]) is str else value

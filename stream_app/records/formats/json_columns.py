@@ -43,6 +43,11 @@ class UniformJson(Schemaless):
         return [batch, *batches], rest[list(left)].tolist()
 
 
+def compile_kernels() -> None:
+    """So that no record has to wait for them."""
+    _decode_alike([b'{"model": "warm-up"}'], RecordSpec(), labels=False)
+
+
 def _decode_alike(values: Sequence[bytes], spec: RecordSpec, labels: bool) -> UncheckedBatch | None:
     try:
         keys, around = _layout(values[len(values) // 2], spec, labels)

@@ -15,7 +15,7 @@ CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
 VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 
 _LOCAL_EPOCH, _EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
-_INFINITY = 9_223_372_036_825_200_000
+INFINITY = 9_223_372_036_825_200_000
 """Debezium's number for PostgreSQL's `infinity`. As nanoseconds it would pass for the year 2262."""
 
 
@@ -28,7 +28,7 @@ def decimal(unscaled: bytes, scale: int) -> int | float:
 def timestamp(per_second: int, ticks: int, epoch: datetime = _EPOCH) -> datetime | None:
     """None beyond the years 1 to 9999, which is how databases and programs write "never"."""
     try:
-        if abs(ticks) < _INFINITY:
+        if abs(ticks) < INFINITY:
             return epoch + timedelta(0, 0, ticks * 10**6 // per_second)
     except OverflowError:
         pass

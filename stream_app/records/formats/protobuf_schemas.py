@@ -78,6 +78,7 @@ def _protoc(folder: str, arguments: list[str]) -> FileDescriptorSet:
     run = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     if not run.returncode:
         return FileDescriptorSet.FromString(Path(folder, "out").read_bytes())
-    if errors := re.findall(r"^_schema\.proto:(?!.*warning:)(.*)", run.stderr, re.MULTILINE):
-        raise ValueError(errors[0])
-    raise TreewireError(f"protoc could not be run: {run.stderr[-200:].strip()}")
+    if run.returncode < 0 or run.stderr.startswith("Traceback"):  # no fault of the schema
+        raise TreewireError(f"protoc could not be run: {run.stderr[-200:].strip()}")
+    errors = (line for line in run.stderr.splitlines() if "warning" not in line.lower())
+    raise ValueError(next(errors, "").removeprefix("_schema.proto:"))
