@@ -1,7 +1,10 @@
 """Kafka Connect's JSON, where each value travels with its schema."""
 
 import base64
+from functools import lru_cache
 from typing import Any
+
+import msgspec
 
 from stream_app.records import limits
 from stream_app.records.formats.logical_types import (
@@ -11,6 +14,24 @@ from stream_app.records.formats.logical_types import (
     decimal,
 )
 from stream_app.records.limits import RecordError
+
+START = b'{"schema":{'
+"""Of what Connect writes."""
+
+
+class _Wrapped(msgspec.Struct, forbid_unknown_fields=True):
+    schema: msgspec.Raw
+    payload: Any
+
+
+_decode_wrapped = msgspec.json.Decoder(_Wrapped).decode
+_decode_schema = lru_cache(maxsize=32)(msgspec.json.decode)
+
+
+def decode_wrapped(value: bytes) -> dict[str, Any]:
+    """The schema is most of each message and seldom changes, so it is parsed only when new."""
+    wrapped = _decode_wrapped(value)
+    return {"schema": _decode_schema(bytes(wrapped.schema)), "payload": wrapped.payload}
 
 
 def is_wrapped(record: dict[Any, Any]) -> bool:

@@ -8,11 +8,12 @@ from google.protobuf.descriptor import Descriptor
 from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.timestamp_pb2 import Timestamp
 from numpy.typing import NDArray
 
 from stream_app.records import limits
 from stream_app.records.formats import protobuf_wire as wire
-from stream_app.records.formats.columns import Messages, Present
+from stream_app.records.formats.columns import Messages, Present, joined
 from stream_app.records.formats.protobuf_values import (
     FREE_FORM,
     SCALARS,
@@ -148,6 +149,11 @@ class MessageColumns:
                 codes, distinct, lambda each: None if None in each else make(*each), present
             )
         }
+
+
+def compile_kernels() -> None:
+    raw, starts = joined([b""])
+    MessageColumns(Timestamp.DESCRIPTOR).read(Messages(raw, starts[:1], starts[1:]))
 
 
 def _numbers(messages: Messages, field: Field, bits: NDArray[np.int64], present: Present) -> Values:

@@ -80,5 +80,6 @@ def _protoc(folder: str, arguments: list[str]) -> FileDescriptorSet:
         return FileDescriptorSet.FromString(Path(folder, "out").read_bytes())
     if run.returncode < 0 or run.stderr.startswith("Traceback"):  # no fault of the schema
         raise TreewireError(f"protoc could not be run: {run.stderr[-200:].strip()}")
-    errors = (line for line in run.stderr.splitlines() if "warning" not in line.lower())
+    lines = run.stderr.splitlines()
+    errors = (line for line in lines if not re.match(r"W\d{4} |WARNING|.*: warning:", line))
     raise ValueError(next(errors, "").removeprefix("_schema.proto:"))

@@ -10,6 +10,7 @@ import msgspec
 
 from stream_app.records import limits
 from stream_app.records.envelopes import flat_record
+from stream_app.records.formats import connect
 from stream_app.records.formats.deserializer import Decoded, Deserializer
 from stream_app.records.formats.typed_decoder import (
     MSGPACK_STARTS,
@@ -95,7 +96,8 @@ def decode(value: bytes, what: str = "message") -> Any:
 
 def _decode_json(value: bytes) -> Any:
     try:
-        return msgspec.json.decode(value)
+        is_wrapped = value.startswith(connect.START)
+        return connect.decode_wrapped(value) if is_wrapped else msgspec.json.decode(value)
     except (msgspec.MsgspecError, ValueError):
         # Python's own producers write NaN and Infinity, which only its own parser reads.
         decoded = json.loads(value)
