@@ -68,7 +68,7 @@ class FeatureProfile(msgspec.Struct):
 
     def describe(self, learner: Learner, inputs: list[Field]) -> list[FeatureHealth]:
         """Those that changed most come first."""
-        if not self.fields:
+        if not (self.fields and learner.window.end):
             return []
         rise, present, shift = self._changes(learner, inputs)
         changes = np.where(rise >= VANISHED, np.inf, np.fmax(rise / VANISHED, abs(shift) / SHIFTED))

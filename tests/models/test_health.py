@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_app.demo.flights import TARGET, read_flights
+from stream_app.demo.flights import DELAY, read_flights
 from stream_app.errors import InputError
 from stream_app.learner.settings import LearnerSettings
 from stream_app.models.feature_profile import MOST_SHOWN
@@ -59,7 +59,7 @@ def test_a_clean_stream_has_its_true_figures_and_no_alarm():
 
 
 def test_the_hard_days_of_real_flights_raise_no_alarm():
-    batch = table_batch(read_flights(20_000), [TARGET])
+    batch = table_batch(read_flights(20_000), [DELAY])
     model = StreamModel("flights", LearnerSettings())
     for start in range(0, len(batch) - 999, 1000):
         model.learn(batch, start, start + 1000)
@@ -170,3 +170,11 @@ def test_a_rare_event_is_not_suddenly_worse_each_time_it_comes():
     for start in range(0, 8000, 500):
         model.learn(batch, start, start + 500)
         assert not (health_of(model).is_suddenly_worse or health_of(model).stuck)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_that_started_again_from_no_rows_has_a_sound_snapshot():
+    x, y = trips(600)
+    model = learned(x, np.where(y > 30, "long", "short"))
+    model.follow("regression", lambda name: False)
+    assert health_of(model) is None
