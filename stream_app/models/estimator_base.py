@@ -76,11 +76,11 @@ class Estimator(Conventional):
         self._bare_target = next(iter(self._target_order), DEFAULT_TARGET)
 
     def _reading(self, columns: list[str] | None) -> FeatureSpec:
-        names = (
+        categorical, timestamps = (
             table_columns.chosen(parameter, getattr(self, parameter), columns)
             for parameter in ("categorical", "timestamp")
         )
-        return FeatureSpec.of(*names, time_zone=self.time_zone)
+        return FeatureSpec.of(categorical, timestamps, self.time_zone)
 
     def _class_as_known(self, given: Any, typed: Any) -> Any:
         return typed

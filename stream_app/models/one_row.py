@@ -82,7 +82,7 @@ class OneRow:
         self._examples = Examples(rows=1)
         self._features = _Writer(self._examples.features)
         self._targets = _Writer(self._examples.targets)
-        self._weights = self._examples.weights.data
+        self._weights: Any = self._examples.weights.data
         self._values: list[Any] = []
         self._is_flat = False
         self._weights[0] = self._weight = 1.0

@@ -40,7 +40,7 @@ def _column(parameter: str, wanted: Any, columns: Sequence[str]) -> str:
         raise InputError(f"`{parameter}` names no column: {shown(wanted)}; the nearest is {near}.")
     if not -len(columns) <= wanted < len(columns):
         raise InputError(f"`{parameter}` has the position {wanted}, of {len(columns)} columns.")
-    return columns[wanted]
+    return columns[int(wanted)]
 
 
 def typos(reading: FeatureSpec, names: Sequence[str]) -> Iterator[str]:
