@@ -1,10 +1,11 @@
-"""A file of snapshots, one a line, as `learn --model-field --json` prints them."""
+"""A file of snapshots, one a line, as `learn --model-field --json` prints them, or a model file."""
 
 import re
 import sys
 from pathlib import Path
 
 from stream_app.errors import InputError
+from stream_app.models.model_file import MAGIC, decode_models
 from stream_app.records.limits import shown
 from stream_app.records.spec import nearest
 from stream_app.snapshots.snapshot import Snapshot
@@ -13,10 +14,7 @@ from stream_app.snapshots.snapshot import Snapshot
 def read_snapshots(path: str, model: str | None = None) -> dict[str, Snapshot]:
     """By model, or only that of `model`. Of several versions, the highest counts."""
     content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-    try:
-        snapshots = list(map(Snapshot.from_json, re.split(rb'\n(?=\{"format":)', content)))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    snapshots = (_of_models if content.startswith(MAGIC) else _of_lines)(content, path)
     if model and model not in (names := {each.model for each in snapshots}):
         near = shown(nearest(model, names))
         raise InputError(f"{path} has no model {shown(model)}; the nearest is {near}.")
@@ -30,3 +28,20 @@ def read_snapshots(path: str, model: str | None = None) -> dict[str, Snapshot]:
             )
         found[each.model] = each
     return found
+
+
+def _of_lines(content: bytes, path: str) -> list[Snapshot]:
+    try:
+        return list(map(Snapshot.from_json, re.split(rb'\n(?=\{"format":)', content)))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _of_models(content: bytes, path: str) -> list[Snapshot]:
+    from stream_app.models.stream import StreamModel  # only now, since it brings the learner
+
+    saved = decode_models(content, path).items()
+    models = (StreamModel.load(parts, name) for name, parts in saved)
+    if not (snapshots := [model.snapshot() for model in models if model.records]):
+        raise InputError(f"No model in {path} has learned anything.")
+    return snapshots

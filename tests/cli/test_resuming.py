@@ -105,3 +105,18 @@ def test_one_of_several_models_is_chosen_by_name_and_the_others_are_kept():
     learn([row], f"{options} --model bergen")
     records = {name: StreamModel.load(parts).records for name, parts in read_models("m").items()}
     assert records == {"oslo": 100, "bergen": 101}
+
+
+def test_a_model_file_predicts_as_its_snapshots_do(tmp_path):
+    rows = trips(300)
+    (tmp_path / "s.json").write_text(
+        learn(rows, "--target minutes --model-field city --save m").stdout
+    )
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    from_file, from_snapshots = (
+        CliRunner()
+        .invoke(treewire, ["predict", name, "rows.jsonl", "--model-field", "city"])
+        .stdout
+        for name in ("m", "s.json")
+    )
+    assert from_file == from_snapshots and len(from_file.splitlines()) == 301
