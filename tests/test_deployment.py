@@ -96,7 +96,7 @@ def test_a_pod_starts_with_its_ports_and_volumes_in_place(name, monkeypatch):
         [options["http_port"]] if "http_port" in options else []
     )
     assert [mount["mountPath"] for mount in container.get("volumeMounts", [])] == (
-        [str(options["data_dir"])] if "data_dir" in options else []
+        [str(options["data_dir"]), "/tmp"] if "data_dir" in options else ["/tmp"]
     )
 
 

@@ -48,7 +48,8 @@ jobs:
         timeout-minutes: 5
         run: |
           docker compose exec -T rebuild treewire send - < stream_app/demo/flights.csv.gz
-          until docker compose exec -T serve treewire show --json | jq --exit-status '.records == 55368'; do sleep 5; done
+          rows=$(zcat stream_app/demo/flights.csv.gz | tail -n +2 | wc -l)
+          until docker compose exec -T serve treewire show --json | jq --exit-status ".records == $rows"; do sleep 5; done
           docker compose exec -T serve treewire watch --learner id3 --count 1
           curl --fail --json '{"distance": 500}' http://127.0.0.1:8080/models/default/predict
       - if: failure()

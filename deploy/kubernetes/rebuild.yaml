@@ -21,6 +21,8 @@ spec:
         runAsNonRoot: true
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - {name: tmp, emptyDir: {}}
       containers:
         - name: rebuild
           image: treewire
@@ -50,6 +52,7 @@ spec:
             timeoutSeconds: 5
           volumeMounts:
             - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
   volumeClaimTemplates:
     - metadata:
         name: data

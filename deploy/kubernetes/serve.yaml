@@ -19,6 +19,8 @@ spec:
         runAsNonRoot: true
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - {name: tmp, emptyDir: {}}
       containers:
         - name: serve
           image: treewire
@@ -46,6 +48,8 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
 ---
 apiVersion: v1
 kind: Service
