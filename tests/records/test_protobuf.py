@@ -82,6 +82,16 @@ def test_each_message_says_which_type_of_the_file_it_is(server, listed):
     assert "none of the message types" in refusal.message
 
 
+@pytest.mark.parametrize("name", ["StringValue", "Timestamp", "Struct", "Started"])
+def test_a_type_that_has_no_columns_is_refused_message_by_message(server, name):
+    types = message_types()
+    kind = types.get(f"google.protobuf.{name}") or types["taxis.Events"].Started
+    reader = MessageReader(SPEC, False, Registry(server.url))
+    _, refusals = reader.read(serialized(server, [kind()] * 70))
+    cause = "no_target" if name in ("Struct", "Started") else "not_an_object"
+    assert [refusal.cause for refusal in refusals] == [cause] * 70
+
+
 def test_a_schema_as_text_may_import_confluents_files(server, listed):
     text = """syntax = "proto3";
     import "confluent/meta.proto"; import "confluent/type/decimal.proto";

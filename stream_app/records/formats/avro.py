@@ -20,12 +20,14 @@ from stream_app.records.spec import RecordSpec
 
 _OWN_TYPE = "treewire"
 """The one logical type that fastavro is shown. The schema's `rule` converts the value."""
-LOGICAL_READERS.update(
-    {
-        f"{kind}-{_OWN_TYPE}": lambda value, schema, _: schema["rule"](value)
-        for kind in ("int", "long", "bytes", "fixed", "record")
-    }
-)
+
+
+def _apply_rule(value: Any, schema: Any, _reader_schema: Any) -> Any:
+    return schema["rule"](value)
+
+
+for _kind in ("int", "long", "bytes", "fixed", "record"):
+    LOGICAL_READERS[f"{_kind}-{_OWN_TYPE}"] = _apply_rule
 
 
 class Avro(Deserializer):

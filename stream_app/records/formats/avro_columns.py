@@ -93,7 +93,7 @@ def _reader(kind: Any) -> Read:
     match details["type"], details.get("rule"):
         case "int" | "long", None:
             return partial(_integers)
-        case "int" | "long", rule:
+        case "int" | "long", rule if rule:
             return partial(_from_integers, rule)
         case "float" | "double" as name, None:
             return partial(_floats, "<f4" if name == "float" else "<f8")

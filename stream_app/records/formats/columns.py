@@ -39,7 +39,7 @@ class Messages:
         for code, value in enumerate(distinct):
             try:
                 converted.append(rule(value))
-            except (ValueError, ArithmeticError, LookupError):
+            except (ValueError, TypeError, ArithmeticError, LookupError):
                 converted.append(None)
                 failed[code] = True
         self.doubtful |= failed[codes] & present

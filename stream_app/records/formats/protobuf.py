@@ -5,8 +5,6 @@ from functools import cached_property
 from typing import Any
 
 from google.protobuf.descriptor import Descriptor
-from google.protobuf.json_format import Error as JsonError
-from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
 from stream_app.records.envelopes import flat_template, is_envelope
@@ -14,7 +12,13 @@ from stream_app.records.formats.columns import decode_columns
 from stream_app.records.formats.deserializer import Decoded, Deserializer, Schema
 from stream_app.records.formats.protobuf_columns import MessageColumns
 from stream_app.records.formats.protobuf_schemas import load_schemas
-from stream_app.records.formats.protobuf_values import FREE_FORM, record_of
+from stream_app.records.formats.protobuf_values import (
+    FREE_FORM,
+    SCALARS,
+    UNREADABLE,
+    WRAPPERS,
+    record_of,
+)
 from stream_app.records.limits import RecordError
 from stream_app.records.spec import RecordSpec
 
@@ -67,7 +71,7 @@ class MessageType(Deserializer):
     def decode(self, value: bytes) -> Any:
         try:
             return record_of(self._parse(value))
-        except (DecodeError, JsonError, ValueError, TypeError, ArithmeticError):
+        except UNREADABLE:
             message = "The message does not match its Protobuf schema."
             raise RecordError(message, "undecodable") from None
 
@@ -78,10 +82,13 @@ class MessageType(Deserializer):
         except ValueError:
             return super().decode_many(values, spec, labels)
         # With --target, whether such a record is an envelope depends on which of the two are set.
-        if self._kind.full_name in FREE_FORM or (spec.targets and is_envelope(template, spec)):
+        if spec.targets and is_envelope(template, spec):
             return super().decode_many(values, spec, labels)
         return decode_columns(values, leaves, self._columns.read, spec)
 
     @cached_property
     def _columns(self) -> MessageColumns:
+        name = self._kind.full_name
+        if name in FREE_FORM or name in WRAPPERS or name in SCALARS:
+            raise ValueError("its fields are not those of its record")
         return MessageColumns(self._kind)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.descriptor import FieldDescriptor as Field
-from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.timestamp_pb2 import Timestamp
 from numpy.typing import NDArray
@@ -17,6 +16,7 @@ from stream_app.records.formats.columns import Messages, Present, joined
 from stream_app.records.formats.protobuf_values import (
     FREE_FORM,
     SCALARS,
+    UNREADABLE,
     WRAPPERS,
     field_value,
     is_map,
@@ -131,7 +131,7 @@ class MessageColumns:
                 parsed = parse(body)
                 for field, column in pairs:
                     column[place] = field_value(parsed, field)
-            except (DecodeError, ValueError, ArithmeticError):
+            except UNREADABLE:
                 messages.doubtful[place] = True
         yield from zip(map(self._leaf, fields), columns, strict=True)
 

@@ -5,8 +5,9 @@ from datetime import date
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.json_format import Error as JsonError
 from google.protobuf.json_format import MessageToDict
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 
 from stream_app.records.formats.logical_types import decimal, timestamp
 
@@ -17,6 +18,8 @@ WRAPPERS = frozenset(
 """Messages that stand for their one field, `value`."""
 FREE_FORM = frozenset(f"google.protobuf.{kind}" for kind in ("Struct", "Value", "ListValue"))
 """Messages that stand for any JSON."""
+UNREADABLE = DecodeError, JsonError, ValueError, TypeError, ArithmeticError, LookupError
+"""What parsing a message and making its record can raise."""
 
 
 def _date(year: int, month: int, day: int) -> date | str | None:

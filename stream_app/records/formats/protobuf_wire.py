@@ -1,5 +1,7 @@
 """Finds the fields in Protobuf's wire format, where each is a tag and then a value."""
 
+from typing import Any
+
 import numpy as np
 
 from stream_app.jit.kernels import inlined, lean_kernel
@@ -13,7 +15,7 @@ ABSENT = -1
 @inlined
 def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     """The value and the place after it, which is past `end` if there is no whole varint."""
-    value = 0
+    value: Any = 0
     for place in range(min(10, end - at)):
         byte = np.int64(data[at + place])
         value |= (byte & 127) << (7 * place)
@@ -24,7 +26,7 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
 
 @inlined
 def _fixed(data: np.ndarray, at: int, end: int, size: int) -> tuple[int, int]:
-    value = 0
+    value: Any = 0
     if at + size <= end:
         for place in range(size):
             value |= np.int64(data[at + place]) << (8 * place)
