@@ -10,7 +10,7 @@ from google.protobuf.json_format import ParseDict
 from stream_app.records.formats.registry import Registry
 from stream_app.records.messages import MessageReader
 from stream_app.records.spec import RecordSpec
-from tests.records.protos import message_types
+from tests.records.protos import FIXTURES, message_types
 
 SPEC = RecordSpec(targets=("minutes",), id_field="trip")
 ZEROS = dict.fromkeys(["km", *"abcdefgh"], 0) | {"paid": False, "size": "SMALL"}
@@ -102,6 +102,17 @@ def test_a_schema_as_text_may_import_confluents_files(server, listed):
     rows, [refusal] = read(server, [fare] * 70 + [b"\0\0\0\0\2\0"])
     assert listed(rows)[0]["targets"] == {("minutes", "number"): -12.34}
     assert "is not valid Protobuf: 1:9: Expected message name." in refusal.message
+
+
+def test_schemas_as_text_may_refer_to_each_other(server, listed):
+    def register(name, **more):
+        text = (FIXTURES / name).read_text()
+        return server.register(name, {"schemaType": "PROTOBUF", "schema": text} | more)
+
+    place = register("place.proto") | {"name": "place.proto"}
+    prefix = b"\0" + register("trip.proto", references=[place])["id"].to_bytes(4) + b"\0"
+    rows, _ = read(server, [prefix + trip(to={"city": "Oslo"}).SerializeToString()])
+    assert listed(rows)[0]["features"]["to.city", "category"] == "Oslo"
 
 
 def test_a_schema_that_imports_what_is_not_there_is_refused(server):

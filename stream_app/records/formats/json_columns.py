@@ -24,14 +24,24 @@ from stream_app.records.unchecked import UncheckedBatch
 _FEWEST_MESSAGES = 256
 _LEAST_SHARE = 0.9
 """Of the messages that must be alike, since merging them with the others costs time too."""
+_RETRIES, _RETRY_EVERY = 3, 32
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"(?P<key>\s*:)?|[^\s,{}"]+')
 
 
 class UniformJson(Schemaless):
     """Takes the messages that are written as the middle one is. `Schemaless` gets the rest."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._misses = 0
+        """Calls since it last worked. It seldom tries on a topic of varied records."""
+
     def decode_many(self, values: Sequence[bytes], spec: RecordSpec, labels: bool) -> Decoded:
-        batch = _decode_alike(values, spec, labels) if len(values) >= _FEWEST_MESSAGES else None
+        batch = None
+        if len(values) >= _FEWEST_MESSAGES:
+            if self._misses < _RETRIES or self._misses % _RETRY_EVERY == 0:
+                batch = _decode_alike(values, spec, labels)
+            self._misses = 0 if batch else self._misses + 1
         if not batch:
             return super().decode_many(values, spec, labels)
         if len(batch.positions) == len(values):
