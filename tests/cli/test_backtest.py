@@ -69,6 +69,15 @@ def test_the_label_time_is_no_feature_and_rows_with_bad_times_are_named(tmp_path
     assert "line 12: 'at' holds no" in result.stderr and "line 32: 'clicked_at'" in result.stderr
 
 
+@pytest.mark.parametrize("no", ["false", "False", "FALSE", 0])
+def test_a_reported_no_is_the_class_of_the_default_however_it_is_spelled(no, tmp_path):
+    rows = [{"at": n, "ad": "a"} for n in range(300)]
+    for n in range(0, 300, 3):
+        rows[n] |= {"clicked": no, "clicked_at": n + 1}
+    options = [*TIMES, "--label-wait", "5s", "--default-label", "false"]
+    assert len(json.loads(learn(tmp_path / "in.csv", rows, *options).stdout)["outputs"]) == 1
+
+
 @pytest.mark.parametrize(
     ("options", "said"),
     [

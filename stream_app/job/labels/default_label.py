@@ -14,13 +14,15 @@ _OTHER_SPELLING: dict[Kind, Kind] = {"number": "boolean", "boolean": "number"}
 
 class DefaultLabel:
     def __init__(self, by_target: dict[str, Any]) -> None:
-        self.targets = by_target.keys()
+        self.targets, self._by_target = by_target.keys(), by_target
         self.row = Batch(SparseTable.empty(1), target_table([by_target]), np.ones(1))
 
     def fit(self, targets: SparseTable, labelled: NDArray[np.bool_]) -> SparseTable:
         """`targets` must list the default's fields, as a table that was joined with `row` does."""
         for field in self.row.targets.fields:
             targets = _respelled(targets, field)
+            if field.kind == "boolean":
+                targets = _joined(targets, field, self._by_target[field.name])
         return self._filled(targets, labelled) if len(self.targets) > 1 else targets
 
     def _filled(self, targets: SparseTable, labelled: NDArray[np.bool_]) -> SparseTable:
@@ -46,3 +48,14 @@ def _respelled(targets: SparseTable, default: Field) -> SparseTable:
     cells = (targets.columns == targets.fields.index(other)) & np.isin(targets.values, (0, 1))
     columns = np.where(cells, np.int32(targets.fields.index(default)), targets.columns)
     return replace(targets, columns=columns)
+
+
+def _joined(targets: SparseTable, default: Field, value: bool) -> SparseTable:
+    """The text "False", as pandas writes it, is no other class than the default false."""
+    text, word = default._replace(kind="category"), str(value).lower()
+    if text not in targets.fields:
+        return targets
+    codes = [code for code, each in enumerate(targets.categories) if each.lower() == word]
+    cells = (targets.columns == targets.fields.index(text)) & np.isin(targets.values, codes)
+    columns = np.where(cells, np.int32(targets.fields.index(default)), targets.columns)
+    return replace(targets, columns=columns, values=np.where(cells, value, targets.values))
