@@ -13,7 +13,7 @@ from stream_app.records.batch import Field, Kind
 from stream_app.records.conventions import standardize
 from stream_app.records.limits import LARGEST_NUMBER, RecordError, check_name
 from stream_app.records.lists import LISTS, given_twice, list_features
-from stream_app.records.spec import DEFAULT_READING, FeatureSpec, as_spec
+from stream_app.records.spec import DEFAULT_READING, FeatureSpec
 from stream_app.records.times import (
     CALENDAR,
     LIKELY_EPOCHS,
@@ -52,7 +52,6 @@ def type_record(
     record: Mapping[Any, Any], spec: FeatureSpec = DEFAULT_READING
 ) -> tuple[tuple[Field, ...], list[Any]]:
     """One record's fields, and for each a number or a category. Missing values are left out."""
-    spec = as_spec(spec)
     values = list(record.values())
     if _PLAIN_NUMBERS.issuperset(map(type, values)):
         try:

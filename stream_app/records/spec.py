@@ -112,12 +112,6 @@ def _time_zones() -> set[str]:
 DEFAULT_READING = FeatureSpec.of()
 
 
-def as_spec(spec: Any) -> FeatureSpec:
-    return (
-        spec if isinstance(spec, FeatureSpec) else FeatureSpec.of(spec) if spec else DEFAULT_READING
-    )
-
-
 @dataclass(frozen=True)
 class RecordSpec:
     """Names are dotted. In the options of `CHOOSING`, one may name an object."""

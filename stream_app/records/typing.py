@@ -14,7 +14,7 @@ from stream_app.records.conventions import sentinels, standardize
 from stream_app.records.limits import RecordError, check_name
 from stream_app.records.lists import expand_lists
 from stream_app.records.raw_table import RawTable, Values
-from stream_app.records.spec import DEFAULT_READING, UTC, FeatureSpec, FieldRule, as_spec
+from stream_app.records.spec import DEFAULT_READING, UTC, FeatureSpec, FieldRule
 from stream_app.records.times import (
     CALENDAR,
     LIKELY_EPOCHS,
@@ -42,7 +42,6 @@ _NUMBER, _CATEGORY, _BOOLEAN, _HOUR = range(4)
 def type_features(
     raw: RawTable, faults: Faults, spec: FeatureSpec = DEFAULT_READING
 ) -> SparseTable:
-    spec = as_spec(spec)
     raw = expand_lists(raw, faults, spec)
     rules = list(map(spec.rule, raw.names))
     if spec.missing or spec.conventions:

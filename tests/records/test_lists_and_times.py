@@ -92,6 +92,7 @@ def test_long_ids_stay_apart():
     for rows in ([{"id": each} for each in ids], [{"id": str(each)} for each in ids]):
         assert listed(feature_table(rows, spec)) == expected
         assert listed(feature_table(pa.Table.from_pylist(rows), spec)) == expected
+        assert listed(feature_table(pd.DataFrame(rows), spec)) == expected
         assert listed(from_messages(rows, categorical=("id",))[0]) == expected
 
 

@@ -78,8 +78,8 @@ records = st.dictionaries(st.sampled_from("abcd"), scalars | fields)
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(records, max_size=5), st.sampled_from([(), ("a", "a.a", "a.b", "a.c")]))
 def test_many_records_are_typed_as_each_alone_is(rows, categorical):
-    table = feature_table(rows, categorical)
-    alone = [type_record(row, categorical) for row in rows]
+    table = feature_table(rows, FeatureSpec.of(categorical))
+    alone = [type_record(row, FeatureSpec.of(categorical)) for row in rows]
     expected = [
         {f: v if isinstance(v, str) else float(v) for f, v in zip(*typed, strict=True)}
         for typed in alone

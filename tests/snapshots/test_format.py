@@ -138,6 +138,7 @@ def test_a_damaged_snapshot_is_refused_or_works_everywhere():
 
 
 @pytest.mark.outside
+@pytest.mark.filterwarnings("ignore::stream_app.errors.UnusedInputWarning")
 def test_the_javascript_example_predicts_what_python_does(case):
     snapshot, records = case
     odd = [*ODD_TEXT, "20240506T0708", "constructor", 1e-5, 10001, True]

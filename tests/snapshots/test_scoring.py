@@ -55,7 +55,7 @@ def test_each_target_gets_the_weighted_scores_that_scikit_learn_gives():
     weights = rng.random(300)
     truth = {name: rng.integers(len(own), size=300) for name, own in snapshot.classes.items()}
     labels = [{t: snapshot.classes[t][truth[t][row]] for t in truth} for row in range(300)]
-    batch = to_batch(records, labels, weights, snapshot.categorical)
+    batch = to_batch(records, labels, weights, snapshot.reading)
     score = scored(snapshot, batch.slice(0, 100), batch.slice(100, 300))
     for target, shares in snapshot.probabilities(records).items():
         own, true, weighted = score.targets[target], truth[target], {"sample_weight": weights}

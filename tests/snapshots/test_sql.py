@@ -49,6 +49,7 @@ def test_the_largest_trees_run(database, size):
     assert_agrees(database, random_snapshot(9, **size), random_records(10, 200))
 
 
+@pytest.mark.filterwarnings("ignore::stream_app.errors.UnusedInputWarning")
 def test_text_columns_are_typed_as_records_are(database):
     records = [dict.fromkeys(TYPES, text) for text in ODD_TEXT]
     records += [
