@@ -36,7 +36,7 @@ class ModelEvent(Struct, omit_defaults=True):
     time: str | None = None
 
 
-class CalibrationBin(Struct):
+class CalibrationBin(Struct, gc=False):
     """Recent records with similar predictions."""
 
     records: int
@@ -44,7 +44,7 @@ class CalibrationBin(Struct):
     observed: float
 
 
-class FeatureHealth(Struct, omit_defaults=True):
+class FeatureHealth(Struct, omit_defaults=True, gc=False):
     """A feature in the recent records, compared with earlier ones."""
 
     name: str
