@@ -12,6 +12,7 @@ import math
 from collections.abc import Container, Mapping
 from functools import cache, lru_cache
 from inspect import get_annotations
+from struct import Struct
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
 import numba
@@ -83,12 +84,16 @@ class Component:
     numbers: ClassVar[dict[str, Any]]
     layouts: ClassVar[dict[str, Layout]]
     parts: ClassVar[dict[str, type["Component"]]]
+    _absent: ClassVar[set[str]]
     _places: ClassVar[dict[str, int]]
     _words: ClassVar[int]
     _numba_type_: ClassVar[Any]
+    _integers: Any
+    _floats: Any
 
     def __init_subclass__(cls) -> None:
         cls.numbers, cls.layouts, cls.parts, cls._places, cls._words = {}, {}, {}, {}, 0
+        cls._absent = {name for name, declared in vars(cls).items() if declared is ABSENT}
         members: dict[str, Any] = {}
         for name, kind in get_annotations(cls).items():
             cls._places[name], declared = cls._words, vars(cls).get(name)
@@ -97,12 +102,14 @@ class Component:
                 members[name] = types.Array(
                     numba.from_dtype(declared.dtype), len(declared.axes), "C"
                 )
+                setattr(cls, name, _Member(name, cls._words, 1 + len(declared.axes)))
                 cls._words += len(declared.axes)
             elif kind in _NUMBERS:
                 cls.numbers[name], members[name] = kind(declared), _NUMBERS[kind]
                 setattr(cls, name, _number(kind, cls._words))
             else:
                 cls.parts[name], members[name] = kind, kind._numba_type_
+                setattr(cls, name, _Member(name, cls._words, 1))
             cls._words += 1
         cls._numba_type_ = _Type(f"{cls.__module__}.{cls.__name__}", members, cls._places)
 
@@ -119,16 +126,7 @@ class Component:
         for name, layout, shape in others:
             setattr(self, name, layout.allocate(shape))
         for name, kind in self.parts.items():
-            if not hasattr(self, name):
-                setattr(self, name, kind(**sizes))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name in self.layouts:
-            for place, word in enumerate((value.ctypes.data, *value.shape), self._places[name]):
-                self._integers[place] = word
-        elif name in self.parts:
-            self._integers[self._places[name]] = value._address
+            setattr(self, name, ABSENT if name in self._absent else kind(**sizes))
 
     def walk(self, path: str = "") -> list[tuple[str, "Component"]]:
         """This component and all its parts, each with a prefix such as "tree.observers."."""
@@ -211,11 +209,31 @@ def _along(
 
 
 def _number(kind: type, place: int) -> property:
-    table = "_floats" if kind is float else "_integers"
-    return property(
-        lambda self: kind(getattr(self, table)[place]),
-        lambda self, value: getattr(self, table).__setitem__(place, kind(value)),
-    )
+    def write_integer(component: Component, value: Any) -> None:
+        component._integers[place] = kind(value)
+
+    def write_float(component: Component, value: Any) -> None:
+        component._floats[place] = value
+
+    if kind is float:
+        return property(lambda component: component._floats[place], write_float)
+    if kind is int:
+        return property(lambda component: component._integers[place], write_integer)
+    return property(lambda component: component._integers[place] != 0, write_integer)
+
+
+class _Member:
+    """Notes an array or a part in the table. It has no `__get__`, so reading one costs nothing."""
+
+    def __init__(self, name: str, place: int, words: int) -> None:
+        self._name, self._offset, self._write = name, 8 * place, Struct(f"{words}q").pack_into
+
+    def __set__(self, component: Component, value: Any) -> None:
+        component.__dict__[self._name] = value
+        if isinstance(value, np.ndarray):
+            self._write(component._integers, self._offset, value.ctypes.data, *value.shape)
+        else:
+            self._write(component._integers, self._offset, value._address if value else 0)
 
 
 class _Type(types.Type):

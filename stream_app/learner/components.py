@@ -1,7 +1,6 @@
 """A learner is the sum of its components. `loop.py` shows how they work together."""
 
 import math
-from functools import lru_cache
 
 from stream_app.jit.component import ABSENT, NONE, Array, Component, array
 from stream_app.jit.simd import LANES
@@ -98,9 +97,7 @@ def empty_learner(settings: LearnerSettings) -> Learner:
     return learner
 
 
-@lru_cache(maxsize=16)
-def workspace_for(inputs: int, outputs: int, terms: int, _thread: int) -> Workspace:
-    """The learners of one shape on one thread share it."""
+def new_workspace(inputs: int, outputs: int, terms: int) -> Workspace:
     equation = (terms + outputs + LANES) // LANES * LANES
     sizes = {"inputs": inputs, "outputs": outputs, "terms": terms}
     return Workspace(**sizes, sums=sums_for(outputs), equation=equation)

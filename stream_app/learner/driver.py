@@ -1,8 +1,8 @@
 """Runs a learner's compiled loop, and does for it the rare things that need to allocate."""
 
 from collections.abc import Callable
-from functools import partial
-from threading import get_ident
+from functools import lru_cache, partial
+from threading import local
 from typing import NamedTuple
 
 import numba
@@ -12,7 +12,7 @@ from stream_app.jit.cache import is_cached
 from stream_app.jit.component import NONE, Array
 from stream_app.learner import budget, healing, importance, reshaping
 from stream_app.learner.boosting import driver as boosting
-from stream_app.learner.components import Learner, Workspace, empty_learner, workspace_for
+from stream_app.learner.components import Learner, Workspace, empty_learner, new_workspace
 from stream_app.learner.features.encoding import Examples
 from stream_app.learner.loop import Stop, advance
 from stream_app.learner.predictions import PREDICTION
@@ -39,6 +39,16 @@ _compiled: dict[tuple[type, ...], Callable] = {}
 """`advance` without numba's dispatcher, by the types of its arguments."""
 
 
+class _Thread(local):
+    """The learners of one shape share a workspace, which only their own thread can take away."""
+
+    def __init__(self) -> None:
+        self.workspace_for = lru_cache(maxsize=16)(new_workspace)
+
+
+_thread = _Thread()
+
+
 class Driver:
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
@@ -48,7 +58,7 @@ class Driver:
     @property
     def workspace(self) -> Workspace:
         _, outputs, terms = self.learner.tree.slopes.shape
-        return workspace_for(len(self.learner.columns.inputs), outputs, terms, get_ident())
+        return _thread.workspace_for(len(self.learner.columns.inputs), outputs, terms)
 
     def advance(
         self, examples: Examples, start: int, stop: int, log: PredictionLog, learns: bool
@@ -137,5 +147,5 @@ def compile_kernels(on_compile: Callable[[], object] | None = None) -> None:
         importance.squared_changes(learner, 0)
         healing.sum_errors(np.empty((3, 0)), window, 0)
         learner.sparse.add(learner.vocabulary, *np.ones((2, 1), np.uint64), 0)
-        tree.observers.nodes_of(tree.observers.spans)
+        tree.observers.compact(0)
         shrink_to_limit(tree, window)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_app.jit.component import Array
+from stream_app.jit.component import ABSENT, Array
 from stream_app.learner import healing, importance
 from stream_app.learner.boosting import driver as boosting
 from stream_app.learner.components import Learner, empty_learner
@@ -218,8 +218,7 @@ class StreamModel:
             return False
         self._header.settings = replace(self.settings, boost=boost)
         if not boost:
-            self._learner.boosts = False
-            del self._learner.booster
+            self._learner.boosts, self._learner.booster = False, ABSENT
         self._open(self._header, self._learner)
         return True
 

@@ -39,18 +39,17 @@ class Observers(Component):
     def nodes_of(self, spans: Array) -> Array:
         """A copy of these spans' nodes, one span after another."""
         spans = spans.flatten()
+        spans["capacity"] = spans["size"]
         nodes = np.empty((spans["size"].sum(), self.pool.shape[1]))
-        _copy_spans(self.pool, spans, nodes, np.cumsum(spans["size"]) - spans["size"])
+        _move_spans(self.pool, spans, nodes)
         return nodes
 
     def compact(self, spare: int) -> None:
         """Move the spans together, and leave more than `spare` nodes free."""
         spans = self.spans.reshape(-1)
-        sizes = np.where(spans["size"] > 0, np.minimum(spans["capacity"], 2 * spans["size"] + 8), 0)
-        starts, end = np.cumsum(sizes) - sizes, int(sizes.sum())
+        end = _trim_spans(spans)
         pool = np.empty((end + end // 2 + 2 * spare, self.pool.shape[1]))
-        _copy_spans(self.pool, spans, pool, starts)
-        spans["start"], spans["capacity"] = starts, sizes
+        _move_spans(self.pool, spans, pool)
         self.pool, self.merits, self.pool_end = pool, np.empty(len(pool)), end
 
 
@@ -97,6 +96,19 @@ def _copy(pool: Array, span: Record, other: Changed[Array], start: int) -> None:
 
 
 @lean_kernel
-def _copy_spans(pool: Array, spans: Array, other: Changed[Array], starts: Array) -> None:
+def _trim_spans(spans: Changed[Array]) -> int:
+    """Take away most of their spare room. Returns the capacity that they have left."""
+    total = 0
     for index in range(len(spans)):
-        _copy(pool, spans[index], other, starts[index])
+        span = spans[index]
+        span.capacity = min(span.capacity, 2 * span.size + 8) if span.size else 0
+        total += span.capacity
+    return total
+
+
+@lean_kernel
+def _move_spans(pool: Array, spans: Changed[Array], other: Changed[Array]) -> None:
+    start = 0
+    for index in range(len(spans)):
+        _copy(pool, spans[index], other, start)
+        spans[index].start, start = start, start + spans[index].capacity
