@@ -1,15 +1,17 @@
-"""The learner's speed through the Python classes, beside river and MOA on the same rows."""
+"""The learner's speed through the Python classes, beside its peers on the same rows."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
 from river import tree
+from samlb.framework import base as samlb
 
 from benchmarks.figures import Figure, friedman, in_turns, main, seconds
-from benchmarks.peers import MOA_TREE, data_sets, moa, river_predictions
+from benchmarks.peers import MOA_TREE, data_sets, moa, river_predictions, vowpal_wabbit
 from stream_app import TreeClassifier, TreeRegressor
 from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
@@ -21,6 +23,7 @@ def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
         yield from _on_friedman(rows)
     yield from _on_real_sets(data, 2_000 if quick else None)
     yield from _on_odd_records(2_000 if quick else 20_000)
+    yield from _on_small_models(20 if quick else 1_000)
     yield from _at_ten_times(2_000 if quick else 100_000)
 
 
@@ -47,7 +50,14 @@ def _on_friedman(rows: int) -> Iterator[Figure]:
     ours, river = in_turns(_ours(x, y), peer, 7 if short else 1)
     yield beside(what, "river", river, ours, rows, 50)
     yield beside(what, "MOA", moa(MOA_TREE, x, y)[0], ours, rows, 10)
+    wabbit, error = vowpal_wabbit(x, y)
+    figure = beside(what, "Vowpal Wabbit", wabbit, ours, rows, 10)
+    yield replace(figure, detail=f"{figure.detail}, at an RMSE of {error:.2f}")
+    ours, native = in_turns(_ours(x, y), by_dicts(samlb.HoeffdingTreeRegressor), 3)
+    yield beside(what, "SAMLB's Hoeffding tree", native, ours, rows, 5)
     if short:
+        ours, native = in_turns(_ours(x, y), by_dicts(samlb.FIMTDDRegressor))
+        yield beside(what, "SAMLB's FIMT-DD", native, ours, rows, None)
         ours, river = in_turns(by_dicts(TreeRegressor), peer, 3)
         yield beside("`predict_one` + `learn_one` on dicts", "river", river, ours, rows, 3)
 
@@ -76,14 +86,9 @@ def _on_real_sets(data: Path | None, rows: int | None) -> Iterator[Figure]:
 def _on_odd_records(rows: int) -> Iterator[Figure]:
     random = np.random.default_rng(0)
     wide, y = friedman(rows // 4, features=1000)
-    present = random.integers(0, 1000, (rows, 10))
     words = random.zipf(1.3, (rows, 10)) % 5000
     kinds = {
         "1,000 features": ([dict(enumerate(row)) for row in wide.tolist()], y),
-        "sparse records, 10 of 1,000 features": (
-            [{f"f{name}": random.random() for name in row} for row in present.tolist()],
-            (present < 100).sum(axis=1) + random.normal(size=rows),
-        ),
         "text records, 10 fields of 5,000 words": (
             [{f"f{i}": f"word {word}" for i, word in enumerate(row)} for row in words.tolist()],
             (words[:, :3] % 7).sum(axis=1) + random.normal(size=rows),
@@ -97,6 +102,25 @@ def _on_odd_records(rows: int) -> Iterator[Figure]:
             partial(river_predictions, peer, records, y.tolist()),
         )
         yield beside(f"learner, {what}", "river", river, ours, len(y), None)
+
+
+def _on_small_models(count: int, rows: int = 2_000, run: int = 50) -> Iterator[Figure]:
+    batch, models = to_batch(*friedman(count * rows)), []
+
+    def many() -> None:
+        models[:] = [StreamModel("m", LearnerSettings()) for _ in range(count)]
+        for start in range(0, rows, run):
+            for place, model in enumerate(models):
+                model.learn(batch, place * rows + start, place * rows + start + run)
+
+    one = seconds(lambda: StreamModel("m", LearnerSettings()).learn(batch))
+    what = f"{count:,} models of {rows:,} rows"
+    yield beside(
+        f"learner, {what} in runs of {run}", "one model", one, seconds(many), len(batch), None
+    )
+    stored = np.mean([len(part) for model in models for part in model.save().values()])
+    detail = f"{np.mean([model.allocated for model in models]) / 1000:,.0f} kB in memory"
+    yield Figure(f"checkpoint of each of {what}", stored / 1000, "kB", detail=detail)
 
 
 def _at_ten_times(rows: int) -> Iterator[Figure]:

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import vowpalwabbit
 from platformdirs import user_cache_path
 from river import preprocessing, tree
 
@@ -93,6 +95,18 @@ def river_predictions(model, records: list[dict], targets: list, delay: int = 0)
         if row >= delay:
             model.learn_one(records[row - delay], targets[row - delay])
     return predictions
+
+
+def vowpal_wabbit(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """Seconds and RMSE of its own loop over a text file, with all products of two features."""
+    features = " ".join(f"{column}:%.6g" for column in range(x.shape[1]))
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(rows := Path(folder, "rows"), np.column_stack([y, x]), f"%.6g |x {features}")
+        start = time.perf_counter()
+        model = vowpalwabbit.Workspace(arg_list=["--quiet", "-q", "xx", "-d", str(rows)])
+        seconds, loss = time.perf_counter() - start, model.get_sum_loss()
+        model.finish()
+    return seconds, (loss / len(y)) ** 0.5
 
 
 def _moa_jar() -> Path:
