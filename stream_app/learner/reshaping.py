@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_app.jit.component import NONE, Array
 from stream_app.learner.boosting.booster import Booster
+from stream_app.learner.boosting.mixing import PRIOR
 from stream_app.learner.calibration import classes
 from stream_app.learner.components import Learner, sums_for
 from stream_app.learner.effects import CLASS_PRIOR_VARIANCE
@@ -27,6 +28,8 @@ def add_booster(learner: Learner) -> None:
     learner.booster, learner.boosts = Booster(**learner.sizes() | {"ring_nodes": 1}), True
     learner.booster.calibration.reset(slice(None))
     learner.booster.metrics.take_over(learner.metrics, keeps_sums=False)
+    if learner.sparse.count:  # the rings cannot read those, so they must first earn their weight
+        learner.booster.mix.changes[:] = -PRIOR
 
 
 def _resize(learner: Learner, outputs: int, **sizes: int) -> None:

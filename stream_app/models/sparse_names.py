@@ -34,7 +34,7 @@ class SparseNames:
 
     def __init__(self, learner: Learner, names: list[SparseName], memory_budget: int) -> None:
         self._learner, self._names, self._budget = learner, names, memory_budget
-        self._text = int(_text_sizes(names).sum())
+        self._text = sum(_text_sizes(names))
         self._room = 0
 
     @property
@@ -58,8 +58,8 @@ class SparseNames:
     def add(self, keys: list[int], names: list[SparseName]) -> bool:
         """Returns whether others had to give way, or some of these found no room."""
         texts = _text_sizes(names)
-        sizes = np.cumsum(texts + self._feature_bytes)
-        if is_full := self._size + int(sizes[-1]) > self._room:
+        if is_full := self._size + sum(texts) + len(names) * self._feature_bytes > self._room:
+            sizes = np.cumsum(np.add(texts, self._feature_bytes))
             if count := int(np.searchsorted(sizes, self._room // 2, "right")):
                 self._make_room(int(sizes[count - 1]))
             for key in keys[count:]:
@@ -68,7 +68,7 @@ class SparseNames:
         fields = np.array([field_key(name.field) for name in names], np.uint64)
         reshaping.add_sparse(self._learner, np.array(keys, np.uint64), fields)
         self._names += names
-        self._text += int(texts.sum())
+        self._text += sum(texts)
         return is_full
 
     def drop(self, dropped: Array) -> list[str]:
@@ -76,7 +76,7 @@ class SparseNames:
         names, kept = list(self._names), np.flatnonzero(~dropped)
         self._learner.sparse.keep(kept)
         self._names[:] = [names[index] for index in kept.tolist()]
-        self._text = int(_text_sizes(self._names).sum())
+        self._text = sum(_text_sizes(self._names))
         return [names[index].field.name for index in np.flatnonzero(dropped).tolist()]
 
     def _make_room(self, coming: int) -> None:
@@ -85,7 +85,7 @@ class SparseNames:
         changes = learner.sparse.squared_changes(learner.window.end)
         worth = (changes / np.maximum(learner.columns.outputs["variance"], 1e-300)).sum(axis=1)
         order = np.argsort(-worth, kind="stable")
-        sizes = np.cumsum(_text_sizes(self._names)[order] + self._feature_bytes)
+        sizes = np.cumsum(np.take(_text_sizes(self._names), order) + self._feature_bytes)
         dropped = np.zeros(len(order), bool)
         dropped[order] = sizes > min(KEPT * self._room, self._room - coming)
         self.drop(dropped)
@@ -103,6 +103,5 @@ class SparseNames:
         return (FEATURE_MEMORY + 16 * len(self._learner.columns.outputs)) / self._feature_bytes
 
 
-def _text_sizes(names: list[SparseName]) -> Array:
-    sizes = [json_size(field.name) + (json_size(text) if text else 0) for field, text in names]
-    return np.array(sizes, np.int64)
+def _text_sizes(names: list[SparseName]) -> list[int]:
+    return [json_size(field.name) + (json_size(text) if text else 0) for field, text in names]

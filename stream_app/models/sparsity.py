@@ -72,13 +72,14 @@ def _give_columns(keeper: NameKeeper) -> None:
     """To the fields that have been common since the last check. They keep their slopes."""
     learner, sparse = keeper.learner, keeper.learner.sparse
     features, rows = sparse.in_use, learner.window.end - sparse.checked_at
-    keys, firsts, owners = np.unique(features["field_key"], return_index=True, return_inverse=True)
-    common = np.bincount(owners, features["recent"]) >= max(COMMON_SHARE * rows, LEAST_COMMON_ROWS)
-    firsts = firsts[common][~np.isin(keys[common], learner.vocabulary.input_keys)]
+    _, owners = np.unique(features["field_key"], return_inverse=True)
+    counts = np.bincount(owners, features["recent"])[owners]
+    common = np.flatnonzero(counts >= max(COMMON_SHARE * rows, LEAST_COMMON_ROWS))
+    fields = {keeper.names.sparse[index].field for index in common.tolist()}
     kept = MEMORY_ROWS / (MEMORY_ROWS + rows)
     features["total"] *= kept
     features["squares"] *= kept
     features["recent"], sparse.rows = 0, kept * (sparse.rows + rows)
     sparse.checked_at = learner.window.end
-    if len(firsts):
-        keeper.add_fields(sorted(keeper.names.sparse[first].field for first in firsts.tolist()))
+    if fields := fields.difference(keeper.names.inputs):
+        keeper.add_fields(sorted(fields))

@@ -129,3 +129,10 @@ def test_a_snapshot_fits_a_message_and_the_model_its_budget(inputs, classes):
 
 def test_a_model_of_few_records_is_small():
     assert learned(*friedman(50), boost=True).allocated < 250_000
+
+
+def test_the_trees_keep_to_their_share_of_a_small_budget():
+    rings = learned(
+        *messy(6000, classes=True), boost=True, memory_budget=2_000_000
+    )._learner.booster.rings
+    assert rings.nodes.nbytes + rings.values.nbytes + rings.gains.nbytes <= 0.1 * 2_000_000

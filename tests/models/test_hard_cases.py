@@ -162,6 +162,17 @@ def test_drift_is_found_as_fast_at_any_scale():
     assert small[0].records == plain[0].records
 
 
+def test_nodes_below_a_replaced_subtree_count_only_the_records_since_the_change():
+    x, y = step(21_000)
+    y[20_000:] += 18 * (x["b"][20_000:] > 0.5)
+    snapshot = TreeRegressor().partial_fit(x, y).snapshot()
+    root, below = snapshot.nodes[0], snapshot.nodes[1:3]
+    assert [drift.where for drift in snapshot.drifts] == [""] and root.feature == "b"
+    assert (root.records, root.mean[0]) == pytest.approx((len(y), y.mean()))
+    assert [node.mean[0] for node in below] == pytest.approx([5, 23], abs=1.5)
+    assert 800 < sum(node.records for node in below) < 1200
+
+
 def test_the_tree_recovers_once_a_gradual_change_is_over():
     random = np.random.default_rng(0)
     x, row = random.random((30_000, 4)), np.arange(30_000)

@@ -38,6 +38,12 @@ def test_classes_are_learned_from_a_bag_of_words(boost):
     assert snapshot.metrics.recent.log_loss < 0.33
 
 
+def test_boosting_that_starts_late_does_no_harm():
+    x, y = sparse(6000, 300, 6, "tags")
+    model = learned(x, y)
+    assert model.set_boosting(True) and relative_error(model, x, y) < 0.1
+
+
 def beside_friedman(rows, effect):
     (dense, y), (tags, added) = friedman(rows), sparse(rows, 400, 4, "tags")
     columns = zip(*dense.values(), strict=True)
