@@ -137,7 +137,7 @@ def test_without_a_signal_probabilities_are_the_shares_by_weight():
     tree = TreeClassifier().partial_fit(x, random.choice(4, ROWS, p=shares))
     assert tree.predict_proba(x).mean(axis=0) == pytest.approx(shares, rel=0.08)
     y = random.random(ROWS) < 0.5
-    thinned = TreeClassifier().partial_fit(x, y, np.where(y, 1, 9))
+    thinned = TreeClassifier().partial_fit(x, y, sample_weight=np.where(y, 1, 9))
     assert thinned.predict_proba(x)[:, 1].mean() == pytest.approx(0.1, abs=0.006)
 
 
