@@ -56,7 +56,7 @@ def run_demo(
         with Screen(len(flights), footer) as screen:
             _watch(connection, screen, stop)
         if screen.is_complete and stay:
-            say("Every flight is learned. The dashboard stays up until Ctrl-C.")
+            say("Every flight is learned, so updates end here. The dashboard stays until Ctrl-C.")
         elif screen.is_complete:
             stop.set()
         for task in tasks:

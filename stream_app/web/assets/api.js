@@ -13,7 +13,11 @@ function typeOf(schema) {
 }
 
 const definitions = (pairs) =>
-  html("dl", {}, pairs.flatMap(([term, ...text]) => [html("dt", {}, term), html("dd", {}, ...text)]));
+  html(
+    "dl",
+    {},
+    pairs.flatMap(([term, ...text]) => [html("dt", {}, term), html("dd", {}, ...text)]),
+  );
 
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
@@ -22,7 +26,9 @@ async function example() {
   try {
     const [{ model }] = await ask("models", { limit: 1 });
     const { features } = await ask("dashboard/inside", { model });
-    const values = features.filter((x) => x.example).map((x) => [x.name, x.is_text ? x.example : JSON.parse(x.example)]);
+    const values = features
+      .filter((x) => x.example)
+      .map((x) => [x.name, x.is_text ? x.example : JSON.parse(x.example)]);
     return { model, body: JSON.stringify(Object.fromEntries(values)) };
   } catch {
     return { model: "default", body: '{"km": 3.2, "city": "Oslo"}' };
@@ -54,10 +60,13 @@ function operation(path, method, { summary, parameters, requestBody, responses }
   const fields = parameters.map(({ name, description, required, schema }) => {
     const options = ["", ...(schema.enum ?? [])].map((value) => html("option", {}, value));
     const value = name === "model" ? example.model : null;
-    const input = schema.enum ? html("select", { name }, options) : html("input", { name, value, required: required || null });
+    const input = schema.enum
+      ? html("select", { name }, options)
+      : html("input", { name, value, required: required || null });
     return html("label", {}, name, input, html("small", {}, description));
   });
-  const body = requestBody && html("label", {}, "body", html("textarea", { name: "body", rows: 4 }, example.body));
+  const body =
+    requestBody && html("label", {}, "body", html("textarea", { name: "body", rows: 4 }, example.body));
   const oninput = () => curl.replaceChildren(curlLine(requestOf(form, path)));
   const onsubmit = async (event) => {
     event.preventDefault();
@@ -72,7 +81,12 @@ function operation(path, method, { summary, parameters, requestBody, responses }
   return html(
     "details",
     { class: "card", open: path.endsWith("/predict") || null },
-    html("summary", {}, html("code", {}, html("b", {}, method.toUpperCase()), path), html("small", {}, summary)),
+    html(
+      "summary",
+      {},
+      html("code", {}, html("b", {}, method.toUpperCase()), path),
+      html("small", {}, summary),
+    ),
     form,
     definitions(answers),
   );
@@ -85,11 +99,13 @@ function shape([name, { description, properties }]) {
 }
 
 const [{ info, paths, components }, given] = await Promise.all([ask("openapi.json"), example()]);
-document.querySelector("main").append(
-  remark(info.description),
-  ...Object.entries(paths).flatMap(([path, methods]) =>
-    Object.entries(methods).map(([method, details]) => operation(path, method, details, given)),
-  ),
-  html("h2", {}, "Schemas"),
-  ...Object.entries(components.schemas).map(shape),
-);
+document
+  .querySelector("main")
+  .append(
+    remark(info.description),
+    ...Object.entries(paths).flatMap(([path, methods]) =>
+      Object.entries(methods).map(([method, details]) => operation(path, method, details, given)),
+    ),
+    html("h2", {}, "Schemas"),
+    ...Object.entries(components.schemas).map(shape),
+  );

@@ -20,8 +20,15 @@ export function calibration({ task, targets, quantile, calibration: found }) {
   });
   const chance = label == null ? "probability of each class" : `probability of “${label}”`;
   const subject = `${LEARNERS[learner]}: ${task === "regression" ? "prediction" : chance}${targets.length > 1 ? ` for ${target}` : ""}`;
-  const advice = quantile == null ? "On the dashed line they agree." : "A quantile differs from the average by design.";
-  const lines = [line("baseline", [[0, 0], [1, 1]]), line(learner, points)];
+  const advice =
+    quantile == null ? "On the dashed line they agree." : "A quantile differs from the average by design.";
+  const lines = [
+    line("baseline", [
+      [0, 0],
+      [1, 1],
+    ]),
+    line(learner, points),
+  ];
   return [
     html("div", { class: "legend faint" }, `${subject} (across), and what happened (up). ${advice}`),
     plot("Observed against predicted", { across: ticks, up: ticks, lines, marks }),

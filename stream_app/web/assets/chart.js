@@ -7,7 +7,11 @@ import { LEARNERS } from "./words.js";
 
 const TICKS = 5;
 const [MINUTE, HOUR, DAY] = [60e3, 3600e3, 86400e3];
-const STEPS = [1e3, 5e3, 15e3, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY, 2 * DAY, 7 * DAY, 14 * DAY, 28 * DAY, 91 * DAY, 365 * DAY];
+const STEPS = [
+  ...[1, 2, 5, 10, 30].flatMap((length) => [length * 1000, length * MINUTE]),
+  ...[1, 3, 6, 12].map((hours) => hours * HOUR),
+  ...[1, 2, 7, 14, 28, 91, 365].map((days) => days * DAY),
+].sort((a, b) => a - b);
 
 export function errorChart({ learners, targets, events, times }) {
   const [main] = learners;
@@ -16,10 +20,20 @@ export function errorChart({ learners, targets, events, times }) {
   // ID3 is scored from one rebuild to the next, which are other stretches.
   const drawn = learners.filter(({ learner }) => learner !== "id3" || learner === main.learner);
   const series = [
-    ...drawn.map(({ learner, history }) => ({ style: learner, name: LEARNERS[learner], history, field: measure.field })),
+    ...drawn.map(({ learner, history }) => ({
+      style: learner,
+      name: LEARNERS[learner],
+      history,
+      field: measure.field,
+    })),
     { style: "baseline", name: "Baseline", history: main.history, field: measure.baseline },
   ]
-    .map((x) => ({ ...x, values: new Map(x.history.filter((score) => score[x.field] != null).map((score) => [score.records, score[x.field]])) }))
+    .map((x) => ({
+      ...x,
+      values: new Map(
+        x.history.filter((score) => score[x.field] != null).map((score) => [score.records, score[x.field]]),
+      ),
+    }))
     .filter(({ values }) => values.size);
 
   const axis = timeAxis(main, times) ?? recordAxis(main);
@@ -35,8 +49,14 @@ export function errorChart({ learners, targets, events, times }) {
     const [left, right] = [place ? axis.x(main.history[place - 1]) : 0, axis.x(score)];
     const known = series.filter(({ values }) => values.has(score.records));
     const values = known.map(({ name, values }) => `${name}: ${measure.spell(values.get(score.records))}`);
-    const title = [`Up to ${when({ ...score, time: timesByRecords.get(score.records) })}`, ...values].join("\n");
-    return html("div", { class: "stretch", title, style: { ...placed(left, 0), width: inPercent(right - left) } });
+    const title = [`Up to ${when({ ...score, time: timesByRecords.get(score.records) })}`, ...values].join(
+      "\n",
+    );
+    return html("div", {
+      class: "stretch",
+      title,
+      style: { ...placed(left, 0), width: inPercent(right - left) },
+    });
   });
   const marks = events.map((event) => {
     const title = `${event.kind} at ${when(event)}: ${event.text}`;
@@ -45,7 +65,9 @@ export function errorChart({ learners, targets, events, times }) {
   const subject = `${measure.name}${targets.length > 1 ? ", averaged over the targets," : ""} by ${axis.name}`;
   const keys = [
     series.map(({ style, name }) => html("span", { class: `key ${style}` }, name)),
-    [...new Set(events.map(({ kind }) => kind))].map((kind) => html("span", { class: `event ${kind}` }, kind)),
+    [...new Set(events.map(({ kind }) => kind))].map((kind) =>
+      html("span", { class: `event ${kind}` }, kind),
+    ),
   ];
   const up = levels.map((level) => [y(level), (highest >= 1e4 ? compact : measure.spell)(level)]);
   return [
@@ -60,7 +82,11 @@ function recordAxis({ records, history }) {
   const end = Math.max(records, history.at(-1).records);
   const share = scale(0, end);
   const ticks = roundTicks(0, end, TICKS).filter((at) => at <= end && Number.isInteger(at));
-  return { name: "records learned", x: (at) => share(at.records), ticks: ticks.map((at) => [share(at), compact(at)]) };
+  return {
+    name: "records learned",
+    x: (at) => share(at.records),
+    ticks: ticks.map((at) => [share(at), compact(at)]),
+  };
 }
 
 /** Null for a model that learned most of its records in a moment, or from a file, which has no times. */
@@ -77,7 +103,8 @@ function timeAxis({ history }, times) {
     return before.time + (after.time - before.time) * scale(before.records, after.records)(records);
   };
   // A command's time is the clock's, which a replay of old records does not share.
-  const x = ({ records, time }) => share(Date.parse(time) >= start && Date.parse(time) <= end ? Date.parse(time) : timeOf(records));
+  const x = ({ records, time }) =>
+    share(Date.parse(time) >= start && Date.parse(time) <= end ? Date.parse(time) : timeOf(records));
   return { name: "time", x, ticks: timeTicks(start, end).map(([at, text]) => [share(at), text]) };
 }
 
@@ -89,6 +116,7 @@ function timeTicks(start, end) {
   const calendar = step > 28 * DAY ? { month: "short", year: "numeric" } : { day: "numeric", month: "short" };
   const spell = new Intl.DateTimeFormat("en-GB", step < DAY ? clock : calendar).format;
   const ticks = [];
-  for (let at = Math.ceil((start - zone) / step) * step + zone; at <= end; at += step) ticks.push([at, spell(at)]);
+  for (let at = Math.ceil((start - zone) / step) * step + zone; at <= end; at += step)
+    ticks.push([at, spell(at)]);
   return ticks;
 }

@@ -8,7 +8,8 @@ const CLASS_COLOURS = ["#2f7fc1", "#e0702f", "#1f9e89", "#9467bd", "#d4a514", "#
 const fade = (colour, strength) =>
   `color-mix(in oklab, ${colour} ${inPercent(Math.min(Math.max(strength, 0), 1))}, var(--middle))`;
 
-const key = (colour, text) => html("span", {}, html("i", { class: "swatch", style: { background: colour } }), text);
+const key = (colour, text) =>
+  html("span", {}, html("i", { class: "swatch", style: { background: colour } }), text);
 
 /** A node has its commonest class's colour, paler where the classes are mixed. */
 export function classPalette(classes) {
@@ -17,7 +18,11 @@ export function classPalette(classes) {
   return {
     ofClass,
     ofNode: (node) => fade(ofClass(node.label), node.score ** 2),
-    legend: [keys, classes.length > keys.length && key(ofClass(null), "others"), html("span", {}, "paler is more mixed")],
+    legend: [
+      keys,
+      classes.length > keys.length && key(ofClass(null), "others"),
+      html("span", {}, "paler is more mixed"),
+    ],
   };
 }
 
@@ -29,7 +34,12 @@ export function numberPalette(nodes) {
   const sum = (amount) => leaves.reduce((total, leaf) => total + leaf.records * amount(leaf), 0);
   const spread = (2 * sum((leaf) => Math.abs(leaf.score - mean))) / sum(() => 1) || 1;
   return {
-    ofNode: ({ score }) => fade(score < mean ? "var(--low)" : "var(--high)", (Math.abs(score - mean) / spread) ** 0.7),
-    legend: [key("var(--low)", "lower"), key("var(--middle)", `average, ${number(mean)}`), key("var(--high)", "higher")],
+    ofNode: ({ score }) =>
+      fade(score < mean ? "var(--low)" : "var(--high)", (Math.abs(score - mean) / spread) ** 0.7),
+    legend: [
+      key("var(--low)", "lower"),
+      key("var(--middle)", `average, ${number(mean)}`),
+      key("var(--high)", "higher"),
+    ],
   };
 }

@@ -1,7 +1,6 @@
 // Building the page. Names come from users' records, so text is never parsed as HTML.
 
-export const html = (tag, attributes, ...children) =>
-  fill(document.createElement(tag), attributes, children);
+export const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
@@ -52,7 +51,8 @@ function update(old, fresh) {
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) === value) continue;
-    if (name === "style") old.style.cssText = value; // the security policy refuses the attribute
+    if (name === "style")
+      old.style.cssText = value; // the security policy refuses the attribute
     else old.setAttribute(name, value);
   }
   for (const name in { ...old.handlers, ...fresh.handlers }) old[name] = fresh.handlers[name] ?? null;

@@ -6,7 +6,17 @@ import { errorChart } from "./chart.js";
 import { byId, clipped, draw, drawUpdate, html, inPercent, keepOrder, remark } from "./elements.js";
 import { Inside } from "./inside.js";
 import { learnerTables } from "./learners.js";
-import { compact, comparison, count, dateAndTime, number, percent, signed, whole, wholePercent } from "./numbers.js";
+import {
+  compact,
+  comparison,
+  count,
+  dateAndTime,
+  number,
+  percent,
+  signed,
+  whole,
+  wholePercent,
+} from "./numbers.js";
 import { ask } from "./server.js";
 import { chips, howWell, whatIsPredicted } from "./words.js";
 
@@ -58,7 +68,10 @@ export class ModelPage {
     put("learners", learnerTables(model));
     put("calibration", calibration(model));
     put("features", featureTable(this.#features.map((name) => byName.get(name))));
-    draw(byId("target"), model.targets.map((name) => html("option", { "data-key": name, value: name }, name)));
+    draw(
+      byId("target"),
+      model.targets.map((name) => html("option", { "data-key": name, value: name }, name)),
+    );
     if (this.#isAsked || byId("target") !== document.activeElement) byId("target").value = model.target;
     byId("target").parentElement.hidden = model.targets.length < 2;
     this.#inside.show(model, inside);
@@ -71,34 +84,77 @@ export class ModelPage {
   }
 }
 
-function figures({ task, quantile, loss, score, learners: [main], version, time, expired, overall_ratio: overall }) {
+function figures({
+  task,
+  quantile,
+  loss,
+  score,
+  learners: [main],
+  version,
+  time,
+  expired,
+  overall_ratio: overall,
+}) {
   const figure = (title, value, spell, note) =>
-    html("div", {}, clipped(title, "", "dt"), html("dd", {}, clipped(value == null ? "–" : spell(value), "", "b"), clipped(note, "", "small")));
+    html(
+      "div",
+      {},
+      clipped(title, "", "dt"),
+      html("dd", {}, clipped(value == null ? "–" : spell(value), "", "b"), clipped(note, "", "small")),
+    );
   const right = (wrong) => percent(1 - wrong);
-  const tendency = quantile == null ? "above 0, it answers high" : "a quantile is biased by design";
+  const leaning = score.bias ? `its answers run ${score.bias < 0 ? "low" : "high"} by this` : "";
+  const tendency = quantile == null ? leaning : "intended, for a quantile";
   return [
-    figure("Against baseline", loss?.ratio, comparison, overall == null ? "lately" : `lately; ${comparison(overall)} overall`),
+    figure(
+      "Against baseline",
+      loss?.ratio,
+      comparison,
+      overall == null ? "lately" : `lately; ${comparison(overall)} overall`,
+    ),
     task === "regression"
       ? [
           figure("Inside 90% interval", score.coverage, percent, "should be near 90%"),
           figure("Bias", score.bias, (bias) => signed(bias, number), tendency),
         ]
       : [
-          figure("Right class", score.error_rate, right, score.baseline == null ? "" : `baseline ${right(score.baseline)}`),
+          figure(
+            "Right class",
+            score.error_rate,
+            right,
+            score.baseline == null ? "" : `baseline ${right(score.baseline)}`,
+          ),
           figure("AUC", score.auc, number, "0.5 is a guess, 1 perfect"),
         ],
-    figure("Records learned", main.records, whole, expired ? `${count(expired, "label")} never came` : `version ${version}`),
-    figure("Last record", time, (at) => dateAndTime(at).split(", ")[0], time ? new Date(time).toLocaleTimeString("en-GB", { timeZoneName: "short" }) : "its time is not known"),
+    figure(
+      "Records learned",
+      main.records,
+      whole,
+      expired ? `${count(expired, "label")} never came` : `version ${version}`,
+    ),
+    figure(
+      "Last record",
+      time,
+      (at) => dateAndTime(at).split(", ")[0],
+      time ? new Date(time).toLocaleTimeString("en-GB", { timeZoneName: "short" }) : "its time is not known",
+    ),
   ];
 }
 
 function events({ notes, events }) {
   const items = events.toReversed().map(({ kind, records, text, time }) => {
     const when = time ? dateAndTime(time) : `after ${count(records, "record")}`;
-    return html("li", {}, html("small", {}, html("b", { class: `event ${kind}` }, kind), ` ${when}`), html("p", {}, text));
+    return html(
+      "li",
+      {},
+      html("small", {}, html("b", { class: `event ${kind}` }, kind), ` ${when}`),
+      html("p", {}, text),
+    );
   });
   const warnings = notes.map((note) => html("li", { class: "warning" }, note));
-  return warnings.length + items.length ? html("ol", {}, warnings, items) : remark("No warning, drift, burst or rollback so far.");
+  return warnings.length + items.length
+    ? html("ol", {}, warnings, items)
+    : remark("No warning, drift, burst or rollback so far.");
 }
 
 function featureTable(features) {
@@ -112,8 +168,18 @@ function featureTable(features) {
       { "data-key": name },
       clipped(name, "", "td"),
       html("td", {}, html("div", { class: "share" }, html("div", {}, bar), wholePercent(importance))),
-      html("td", { class: vanished ? "bad" : null, title: usual }, health ? wholePercent(health.missing) : "–"),
-      html("td", { class: shifted ? "shifted" : null }, health?.shift == null ? "–" : `${signed(Math.round(10 * health.shift) / 10, (x) => (x < 10 ? x.toFixed(1) : compact(x)))} σ`),
+      html(
+        "td",
+        { class: vanished ? "bad" : null, title: usual },
+        health ? wholePercent(health.missing) : "–",
+      ),
+      html(
+        "td",
+        { class: shifted ? "shifted" : null },
+        health?.shift == null
+          ? "–"
+          : `${signed(Math.round(10 * health.shift) / 10, (x) => (x < 10 ? x.toFixed(1) : compact(x)))} σ`,
+      ),
     );
   });
   const columns = {

@@ -8,7 +8,11 @@ import { FLAGS, chips } from "./words.js";
 
 const COLUMNS = [
   { sort: "model", name: "Model", about: "Its name, and what it predicts" },
-  { sort: "-loss", name: "Against baseline", about: "Its recent loss, against that of a model that reads no feature" },
+  {
+    sort: "-loss",
+    name: "Against baseline",
+    about: "Its recent loss, against that of a model that reads no feature",
+  },
   { sort: "-trend", name: "Trend", about: "Its recent loss, against its own usual loss" },
   { sort: "-records", name: "Records", about: "How many it has learned" },
   { sort: "-age", name: "Last record", about: "How long ago the last record that it learned happened" },
@@ -53,9 +57,17 @@ export class ModelsPage {
     const lines = this.#shown.map((name) => tableRow(name, byName.get(name)));
     (isAsked ? draw : drawUpdate)(byId("model-rows"), lines);
     draw(byId("filters"), this.#filters(counts));
-    draw(byId("columns"), COLUMNS.map((column) => this.#heading(column)));
+    draw(
+      byId("columns"),
+      COLUMNS.map((column) => this.#heading(column)),
+    );
     const first = (page - 1) * size;
-    draw(byId("range"), matches ? `${whole(first + 1)}–${whole(first + order.length)} of ${whole(matches)}` : "No model matches.");
+    draw(
+      byId("range"),
+      matches
+        ? `${whole(first + 1)}–${whole(first + order.length)} of ${whole(matches)}`
+        : "No model matches.",
+    );
     byId("previous").disabled = page === 1;
     byId("next").disabled = first + size >= matches;
     byId("sort-models").classList.toggle("absent", JSON.stringify(order) === JSON.stringify(this.#shown));
@@ -105,12 +117,19 @@ function tableRow(model, row) {
   const name = html("td", {}, link, clipped(row ? row.targets.join(", ") : "deleted", "", "small"));
   if (!row) return html("tr", { "data-key": model, class: "old" }, name, html("td", { colspan: 5 }));
   const { loss, trend, records, time, age, flags, notes, stale } = row;
-  const bar = loss != null && html("div", { class: "bar", style: { width: inPercent(Math.min(Math.abs(1 - loss), 1)) } });
+  const bar =
+    loss != null &&
+    html("div", { class: "bar", style: { width: inPercent(Math.min(Math.abs(1 - loss), 1)) } });
   return html(
     "tr",
     { "data-key": model, class: stale ? "old" : null },
     name,
-    html("td", { class: flags.includes("worse") ? "bad" : null }, loss == null ? "–" : comparison(loss), html("div", { class: "track" }, bar)),
+    html(
+      "td",
+      { class: flags.includes("worse") ? "bad" : null },
+      loss == null ? "–" : comparison(loss),
+      html("div", { class: "track" }, bar),
+    ),
     html("td", { class: flags.includes("sudden") ? "bad" : null }, spellTrend(trend)),
     html("td", { title: whole(records) }, compact(records)),
     html("td", { title: time && dateAndTime(time) }, `${duration(age)} ago`),

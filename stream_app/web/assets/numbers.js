@@ -12,7 +12,8 @@ const [tenths, twoDigits] = [{ maximumFractionDigits: 1 }, { maximumSignificantD
 );
 
 /** A rare event's share keeps its digits. */
-export const percent = (share) => (Math.abs(share) < 0.01 && Math.abs(share) > 1e-5 ? twoDigits : tenths)(share);
+export const percent = (share) =>
+  (Math.abs(share) < 0.01 && Math.abs(share) > 1e-5 ? twoDigits : tenths)(share);
 
 export function number(value) {
   const size = Math.abs(value);
@@ -48,8 +49,20 @@ export const MEASURES = [
   { name: "RMSE", field: "rmse", baseline: "rmse_baseline", naive: "the average", spell: number },
   { name: "MAE", field: "mae", baseline: "baseline", naive: "a typical value", spell: number },
   { name: "bias", field: "bias", spell: (value) => signed(value, number) },
-  { name: "log-loss", field: "log_loss", baseline: "log_loss_baseline", naive: "the usual odds", spell: number },
-  { name: "error rate", field: "error_rate", baseline: "baseline", naive: "the commonest class", spell: percent },
+  {
+    name: "log-loss",
+    field: "log_loss",
+    baseline: "log_loss_baseline",
+    naive: "the usual odds",
+    spell: number,
+  },
+  {
+    name: "error rate",
+    field: "error_rate",
+    baseline: "baseline",
+    naive: "the commonest class",
+    spell: percent,
+  },
   { name: "AUC", field: "auc", spell: number },
   { name: "pinball loss", field: "pinball", naive: "one fixed value", spell: number },
 ];

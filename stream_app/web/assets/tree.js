@@ -32,7 +32,11 @@ export class TreePanel {
     [this.#learner, this.#absent, this.#pin] = [learner, absent, pin];
     const button = (text, open) => html("button", { onclick: () => this.#openAll(open) }, text);
     const list = { class: "rows scroll", role: "tree", tabindex: 0, "aria-label": LEARNERS[learner] };
-    const handlers = { onscroll: () => this.#drawRows(), onkeydown: (key) => this.#press(key), ontouchmove: () => void pin() };
+    const handlers = {
+      onscroll: () => this.#drawRows(),
+      onkeydown: (key) => this.#press(key),
+      ontouchmove: () => void pin(),
+    };
     const parts = (this.#parts = {
       about: html("small", { class: "clip" }),
       actions: html("span", { class: "actions" }, button("Expand", true), button("Collapse", false)),
@@ -40,7 +44,12 @@ export class TreePanel {
       rows: html("div", { ...list, ...handlers }, html("div", { role: "none" })),
       rule: html("pre", { class: "rule scroll" }),
     });
-    card.append(html("h2", {}, LEARNERS[learner], parts.about, parts.actions), parts.map, parts.rows, parts.rule);
+    card.append(
+      html("h2", {}, LEARNERS[learner], parts.about, parts.actions),
+      parts.map,
+      parts.rows,
+      parts.rule,
+    );
   }
 
   reset() {
@@ -69,7 +78,8 @@ export class TreePanel {
   /** Marks the path of the form's record, and with `reveal` opens the tree along it. */
   mark(answer, reveal) {
     if (!this.#nodes.length) return;
-    const own = answer?.versions === this.#view.versions && answer.learners.find((x) => x.learner === this.#learner);
+    const own =
+      answer?.versions === this.#view.versions && answer.learners.find((x) => x.learner === this.#learner);
     const path = new Set(own ? own.path : []);
     const nodes = this.#nodes.filter((node) => path.has(node.index));
     this.#taken = new Set(nodes);
@@ -170,7 +180,10 @@ export class TreePanel {
     const { rows } = this.#parts;
     const first = Math.max(Math.floor(rows.scrollTop / ROW_HEIGHT) - FIRST_ROWS, 0);
     const inSight = this.#visible.slice(first, first + 3 * FIRST_ROWS + 1);
-    draw(rows.firstChild, inSight.map((node, n) => this.#row(node, first + n)));
+    draw(
+      rows.firstChild,
+      inSight.map((node, n) => this.#row(node, first + n)),
+    );
     rows.setAttribute("aria-activedescendant", `${this.#learner}-selected`);
   }
 
@@ -213,7 +226,7 @@ function link(nodes) {
 /** Opens the nodes that most records reach, until the panel is full. */
 function openBusiest(root) {
   const closed = [root];
-  for (let rows = 1; closed.length; ) {
+  for (let rows = 1; closed.length;) {
     const node = closed.sort((a, b) => a.records - b.records).pop();
     if (node !== root && rows + node.children.length > FIRST_ROWS) continue;
     node.open = true;

@@ -39,7 +39,10 @@ export class Trial {
     this.#isTyped ||= view.target !== this.#view?.target;
     [this.#view, this.#colourOf, this.#needsAnswer] = [view, colourOf, true];
     if (!this.#names.length && address().record == null) this.#record = this.#example();
-    this.#names = keepOrder(this.#names, view.features.map(({ name }) => name));
+    this.#names = keepOrder(
+      this.#names,
+      view.features.map(({ name }) => name),
+    );
     this.#drawForm();
     this.explain();
   }
@@ -50,7 +53,9 @@ export class Trial {
     const [asked, { model, versions, target }] = [++this.#asked, this.#view];
     this.#needsAnswer = false;
     const record = Object.fromEntries(this.#names.map((name) => [name, this.#record.get(name) ?? ""]));
-    const answer = await ask("dashboard/answer", { model, versions, target }, record).catch((error) => ({ error }));
+    const answer = await ask("dashboard/answer", { model, versions, target }, record).catch((error) => ({
+      error,
+    }));
     if (asked !== this.#asked) return;
     [this.#answer, this.#needsAnswer] = [answer, Boolean(answer.error)];
     this.#drawForm();
@@ -86,8 +91,19 @@ export class Trial {
         list: suggestions.length ? list : null,
       });
       const options = suggestions.map((value) => html("option", { value }));
-      const below = html("small", { id: note, class: "clip", title: notes.get(name) ?? hint }, notes.get(name) ?? hint);
-      return html("label", { "data-key": name }, clipped(name), input, below, html("datalist", { id: list }, options));
+      const below = html(
+        "small",
+        { id: note, class: "clip", title: notes.get(name) ?? hint },
+        notes.get(name) ?? hint,
+      );
+      return html(
+        "label",
+        { "data-key": name },
+        clipped(name),
+        input,
+        below,
+        html("datalist", { id: list }, options),
+      );
     });
     draw(this.#form, fields);
   }
@@ -108,7 +124,10 @@ function savedRecord() {
   }
 }
 
-function prediction({ target, learners: [main, ...others], interval, probabilities, other_targets, notes }, colourOf) {
+function prediction(
+  { target, learners: [main, ...others], interval, probabilities, other_targets, notes },
+  colourOf,
+) {
   const said = (name, words) => words != null && html("li", {}, clipped(name), html("b", {}, words));
   return [
     clipped(`${LEARNERS[main.learner]}: ${target}`, "", "h3"),
@@ -116,7 +135,12 @@ function prediction({ target, learners: [main, ...others], interval, probabiliti
     notes.map(([, note]) => html("p", { class: "warning" }, note)),
     interval && remark(`9 in 10 such records lie between ${number(interval[0])} and ${number(interval[1])}.`),
     probabilities && bars(probabilities.slice(0, CLASSES_SHOWN), percent, colourOf),
-    html("ul", {}, others.map(({ learner, words }) => said(LEARNERS[learner], words)), other_targets.map(([name, words]) => said(name, words))),
+    html(
+      "ul",
+      {},
+      others.map(({ learner, words }) => said(LEARNERS[learner], words)),
+      other_targets.map(([name, words]) => said(name, words)),
+    ),
   ];
 }
 
@@ -126,9 +150,17 @@ function contributions({ label, base, contributions }, colourOf) {
   const total = contributions.reduce((sum, [, part]) => sum + part, base);
   const line = (name, value) => html("p", { class: "sum" }, name, html("b", {}, spell(value)));
   return [
-    clipped(label == null ? "What each feature adds" : `What each adds to the probability of “${label}”`, "", "h3"),
+    clipped(
+      label == null ? "What each feature adds" : `What each adds to the probability of “${label}”`,
+      "",
+      "h3",
+    ),
     line("Starting point", base),
-    bars(contributions, (part) => signed(part, spell), (_, part) => (part < 0 ? down : up)),
+    bars(
+      contributions,
+      (part) => signed(part, spell),
+      (_, part) => (part < 0 ? down : up),
+    ),
     line("This record", total),
   ];
 }

@@ -29,8 +29,17 @@ function listed(names, type = "conjunction") {
 export function whatIsPredicted({ target, targets, classes, quantile }, features) {
   if (target == null) return "This model has learned nothing yet.";
   let what = ["the number ", strong(target)];
-  if (classes.length) what = ["whether ", strong(target), ` is ${listed(classes.map((name) => `“${name}”`), "disjunction")},`];
-  if (quantile != null) what = ["a value that ", strong(target), ` stays below ${percent(quantile)} of the time,`];
+  if (classes.length)
+    what = [
+      "whether ",
+      strong(target),
+      ` is ${listed(
+        classes.map((name) => `“${name}”`),
+        "disjunction",
+      )},`,
+    ];
+  if (quantile != null)
+    what = ["a value that ", strong(target), ` stays below ${percent(quantile)} of the time,`];
   const others = targets.length > 1 && ` It has ${count(targets.length - 1, "other target")}.`;
   return ["Predicts ", what, ` from ${listed(features) || "no feature"}.`, others];
 }
@@ -38,10 +47,19 @@ export function whatIsPredicted({ target, targets, classes, quantile }, features
 export function howWell({ loss, learners }) {
   if (!loss) return "No prediction has been scored yet.";
   const { name, field, naive, spell } = MEASURES.find((measure) => measure.field === loss.measure);
-  const subject = { rmse: "typical error (RMSE)", mae: "average error (MAE)", log_loss: "error (log-loss)" }[field] ?? name;
-  const own = [`On recent records ${learners[0].learner === "boosted" ? "the boosted model’s" : "its"} ${subject} is `, strong(spell(loss.value))];
+  const subject =
+    { rmse: "typical error (RMSE)", mae: "average error (MAE)", log_loss: "error (log-loss)" }[field] ?? name;
+  const own = [
+    `On recent records ${learners[0].learner === "boosted" ? "the boosted model’s" : "its"} ${subject} is `,
+    strong(spell(loss.value)),
+  ];
   if (loss.ratio == null) return [own, "."];
   const verdict = comparison(loss.ratio);
   const link = verdict === "the same" ? "as" : "than";
-  return [own, ". That is ", strong(verdict), ` ${link} the baseline, which always answers ${naive} and scores ${spell(loss.baseline)}.`];
+  return [
+    own,
+    ". That is ",
+    strong(verdict),
+    ` ${link} the baseline, which always answers ${naive} and scores ${spell(loss.baseline)}.`,
+  ];
 }

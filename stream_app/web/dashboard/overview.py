@@ -28,10 +28,11 @@ def choose_target(trees: Trees, wanted: str | None) -> str | None:
 def classes_of(trees: Trees, target: str | None) -> list[str]:
     """One list for all learners, the commonest first."""
     shares: dict[str, float] = {}
-    for document in (tree.snapshot.document for tree in trees if tree.task == "classification"):
+    for document in (tree.snapshot.document for tree in trees):
         if outputs := document.outputs_by_target().get(target or ""):
             for output, share in zip(outputs, typical(document, 0, outputs), strict=True):
-                shares.setdefault(spell_class(document.outputs[output].label), share)
+                if (label := document.outputs[output].label) is not None:
+                    shares.setdefault(spell_class(label), share)
     return sorted(shares, key=lambda name: (-shares[name], name))
 
 
