@@ -14,7 +14,7 @@ from stream_app.snapshots.health import ModelEvent
 from stream_app.snapshots.outline import spell_class, spell_number
 from stream_app.snapshots.summary import Summary
 from stream_app.web.dashboard.comparisons import comparisons
-from stream_app.web.dashboard.standing import loss_in, of_target, recent_loss, standing
+from stream_app.web.dashboard.standing import judge, loss_in, of_target, recent_loss
 from stream_app.web.dashboard.versions import Trees, versions_of
 
 MOST_FEATURES = 200
@@ -46,7 +46,7 @@ def importances(document: Document) -> dict[str, float]:
 
 def overview(trees: Trees, target: str | None) -> dict[str, Any]:
     main = trees[0]
-    own, loss = standing(main, time.time()), recent_loss(main, target)
+    own, loss = judge(main).at_age(time.time() - main.received), recent_loss(main, target)
     overall = loss_in(main.snapshot.metrics, target, main.quantile)
     return {
         "model": main.model,

@@ -10,7 +10,7 @@ from stream_app.errors import InputError
 from stream_app.web.dashboard.form import form_fields
 from stream_app.web.dashboard.overview import choose_target, classes_of, overview
 from stream_app.web.dashboard.standing import status
-from stream_app.web.dashboard.table import Query, table_view
+from stream_app.web.dashboard.table import Query, Standings, table_view
 from stream_app.web.dashboard.trees import node_views, rule_text
 from stream_app.web.dashboard.trial import trial_view
 from stream_app.web.dashboard.versions import ShownVersions, Trees, newest, versions_of
@@ -25,19 +25,21 @@ from stream_app.web.requests import (
 from stream_app.web.shapes import RefusedError
 
 SHOWN = web.AppKey("shown", ShownVersions)
+STANDINGS = web.AppKey("standings", Standings)
 T = TypeVar("T")
 
 routes = web.RouteTableDef()
 
 
 def add_to(app: web.Application) -> None:
-    app[SHOWN] = ShownVersions()
+    app[SHOWN], app[STANDINGS] = ShownVersions(), Standings()
     app.add_routes(routes)
 
 
 @routes.post("/dashboard/models")
 async def models(request: web.Request) -> web.Response:
-    return respond(table_view(request.app[STORE], await _body(request, Query)))
+    query = await _body(request, Query)
+    return respond(table_view(request.app[STORE], request.app[STANDINGS], query))
 
 
 @routes.get("/dashboard/model")

@@ -2,7 +2,6 @@
 
 import time
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from stream_app.records.limits import shown
 from stream_app.snapshots.format import Score
@@ -39,8 +38,10 @@ class Standing(NamedTuple):
     notes: tuple[str, ...]
     """The warnings in words, beyond what the two ratios say."""
 
-
-_standings: WeakKeyDictionary[Summary, Standing] = WeakKeyDictionary()
+    def at_age(self, seconds: float) -> "Standing":
+        """Once its snapshot is so old."""
+        is_silent = seconds > SILENT_SECONDS and "paused" not in self.flags
+        return self._replace(flags=(*self.flags, "silent")) if is_silent else self
 
 
 def of_target(score: Score, target: str | None) -> Score:
@@ -65,14 +66,7 @@ def loss_in(score: Score, target: str | None, quantile: float | None) -> Loss | 
     return None
 
 
-def standing(summary: Summary, now: float) -> Standing:
-    """Judged once per snapshot, since a table of 10,000 is asked for every second."""
-    found = _standings.get(summary) or _standings.setdefault(summary, _judge(summary))
-    is_silent = now - summary.received > SILENT_SECONDS and not summary.paused
-    return found._replace(flags=(*found.flags, "silent")) if is_silent else found
-
-
-def _judge(summary: Summary) -> Standing:
+def judge(summary: Summary) -> Standing:
     health, loss = summary.health, recent_loss(summary)
     ratio, trend = loss.ratio if loss else None, health.against_usual if health else None
     vanished = [

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from stream_app.snapshots.summary import Summary
-from stream_app.web.dashboard.standing import STALE_SECONDS, Standing, standing, status
+from stream_app.web.dashboard.standing import STALE_SECONDS, Standing, judge, status
 from stream_app.web.snapshot_store import SnapshotStore, preferred
 
 PAGE_SIZE = 50
@@ -39,10 +39,26 @@ class Query(Struct):
     """The rows that the browser has, which it keeps in place whatever their rank is now."""
 
 
-def table_view(store: SnapshotStore, query: Query) -> dict[str, Any]:
+class Standings:
+    """Judges each snapshot once, since a table of 10,000 models is asked for every second."""
+
+    def __init__(self) -> None:
+        self._judged: dict[tuple[str, int, float], Standing] = {}
+
+    def of(self, models: dict[str, Summary], now: float) -> dict[str, Standing]:
+        earlier, self._judged, found = self._judged, {}, {}
+        for name, summary in models.items():
+            key = name, summary.version, summary.received
+            self._judged[key] = own = earlier.get(key) or judge(summary)
+            found[name] = own.at_age(now - summary.received)
+        return found
+
+
+def table_view(store: SnapshotStore, standings: Standings, query: Query) -> dict[str, Any]:
     now, search = time.time(), query.search.casefold()
     models = {name: preferred(trees) for name, trees in store.models.items()}
-    found = {name: standing(x, now) for name, x in models.items() if search in name.casefold()}
+    judged = standings.of(models, now)
+    found = {name: own for name, own in judged.items() if search in name.casefold()}
     key, sign = _SORTS[query.sort.lstrip("-")], query.sort.startswith("-")
     keys = {
         name: key(models[name], own)
@@ -62,12 +78,15 @@ def table_view(store: SnapshotStore, query: Query) -> dict[str, Any]:
         "page": page,
         "page_size": PAGE_SIZE,
         "order": order,
-        "rows": [_row(models[x], now) for x in dict.fromkeys(order + query.shown) if x in models],
+        "rows": [
+            _row(models[x], judged[x], now)
+            for x in dict.fromkeys(order + query.shown)
+            if x in models
+        ],
     }
 
 
-def _row(summary: Summary, now: float) -> dict[str, Any]:
-    own = standing(summary, now)
+def _row(summary: Summary, own: Standing, now: float) -> dict[str, Any]:
     return {
         "model": summary.model,
         "targets": summary.targets,
