@@ -5,13 +5,35 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-from benchmarks import boosting, files, formats, id3, job, learner, sending, serving, sparse
+from benchmarks import (
+    boosting,
+    files,
+    formats,
+    id3,
+    job,
+    learner,
+    one_record,
+    sending,
+    serving,
+    sparse,
+)
 from benchmarks.figures import Figure, main
 
 
 def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
     figures = []
-    for benchmark in (learner, sparse, serving, id3, files, sending, formats, job, boosting):
+    for benchmark in (
+        learner,
+        one_record,
+        sparse,
+        serving,
+        id3,
+        files,
+        sending,
+        formats,
+        job,
+        boosting,
+    ):
         for figure in benchmark.measure(data, quick):
             figures.append(figure)
             yield figure

@@ -58,8 +58,6 @@ def _on_friedman(rows: int) -> Iterator[Figure]:
     if short:
         ours, native = in_turns(_ours(x, y), by_dicts(samlb.FIMTDDRegressor))
         yield beside(what, "SAMLB's FIMT-DD", native, ours, rows, None)
-        ours, river = in_turns(by_dicts(TreeRegressor), peer, 3)
-        yield beside("`predict_one` + `learn_one` on dicts", "river", river, ours, rows, 3)
 
 
 def _on_real_sets(data: Path | None, rows: int | None) -> Iterator[Figure]:

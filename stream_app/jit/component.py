@@ -18,7 +18,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.core.imputils import impl_ret_borrowed
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
@@ -253,9 +253,25 @@ class _Members(AttributeTemplate):
         return kind.members.get(name)
 
 
+def _interned(unboxing: Any, text: str) -> Any:
+    """A Python string that is made once, not at each call."""
+    builder, kind = unboxing.builder, unboxing.pyapi.pyobj
+    held = cgutils.add_global_variable(builder.module, kind, builder.module.get_unique_name(text))
+    held.linkage, held.initializer = "internal", kind(None)
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(held))):
+        signature = ir.FunctionType(kind, [cgutils.voidptr_t])
+        intern = cgutils.get_or_insert_function(
+            builder.module, signature, "PyUnicode_InternFromString"
+        )
+        builder.store(
+            builder.call(intern, [unboxing.context.insert_const_string(builder.module, text)]), held
+        )
+    return builder.load(held)
+
+
 @unbox(_Type)
 def _from_python(kind: _Type, component: Any, unboxing: Any) -> Any:
-    address = unboxing.pyapi.object_getattr_string(component, "_address")
+    address = unboxing.pyapi.object_getattr(component, _interned(unboxing, "_address"))
     table = unboxing.pyapi.long_as_voidptr(address)
     unboxing.pyapi.decref(address)
     return NativeValue(table)

@@ -84,7 +84,8 @@ class OneRow:
         self._targets = _Writer(self._examples.targets)
         self._weights: Any = self._examples.weights.data
         self._values: list[Any] = []
-        self._is_flat = False
+        self._is_flat: bool | None = None
+        """Found out when a second record has the same names, which sparse ones seldom do."""
         self._weights[0] = self._weight = 1.0
         self._number_target: str | None = None
         """The name of the target that is written, if it is one number."""
@@ -144,7 +145,10 @@ class OneRow:
         if type(x) is not dict:
             x = as_dict(x)
         names, values, features = [*x], [*x.values()], self._features
-        if names == self._names and self._is_flat:
+        is_alike = names == self._names
+        if is_alike and self._is_flat is None:
+            self._is_flat = self._shape_is_flat(features.fields, *names)
+        if is_alike and self._is_flat:
             # A record like the last one needs no new layout, and its numbers need no typing.
             numbers = [*compress(values, features.are_numbers)] if features.texts else values
             try:
@@ -161,8 +165,7 @@ class OneRow:
         fields, typed = _with_flags(*type_record(x, model.reading), model.flags)
         features.write(fields, typed)
         if _are_scalars(map(type, values)):
-            self._names, self._values = names, values
-            self._is_flat = self._shape_is_flat(fields, *names)
+            self._names, self._values, self._is_flat = names, values, None
         return True
 
     def _warn_of_mismatches(self) -> None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import lru_cache
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -101,5 +102,5 @@ def _number_fields(
     if len(keys) > limits.FEATURES:
         raise too_many("features", limits.FEATURES)
     names = list(map(str, keys))
-    ruled = [(place, name) for place, name in enumerate(names) if any(spec.rule(name))]
-    return tuple(_field(name, "number") for name in names), ruled
+    ruled = list(compress(enumerate(names), map(any, map(spec.rule, names))))
+    return tuple(map(_field, names, repeat("number"))), ruled
