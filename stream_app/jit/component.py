@@ -9,11 +9,11 @@ A named tuple would be copied whole at every call, and could not hold a number t
 """
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Container, Hashable, Mapping
 from functools import cache, lru_cache
 from inspect import get_annotations
 from struct import Struct
-from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
@@ -115,7 +115,7 @@ class Component:
 
     def __init__(self, **sizes: int) -> None:
         """An axis whose size is not given is empty."""
-        words, empty, others = _plan(type(self), tuple(sizes.items()))
+        words, empty, others = _plan(cast(Hashable, type(self)), tuple(sizes.items()))
         table = words.copy()
         vars(self).update(
             empty,
@@ -137,7 +137,7 @@ class Component:
         return found
 
     def arrays_along(self, *axes: str) -> list[tuple["Component", str, Layout]]:
-        layouts, parts = _along(type(self), axes)
+        layouts, parts = _along(cast(Hashable, type(self)), axes)
         found = [(self, name, layout) for name, layout in layouts]
         for name in parts:
             if part := getattr(self, name):
@@ -146,9 +146,11 @@ class Component:
 
     def resize(self, **sizes: int) -> None:
         """Lengthen or cut these axes, in this component and its parts."""
+        length_of: Any = sizes.get
         for owner, name, layout in self.arrays_along(*sizes):
             old = getattr(owner, name)
-            if (shape := tuple(map(sizes.get, layout.axes, old.shape))) != old.shape:
+            shape = tuple(map(length_of, layout.axes, old.shape))
+            if shape != old.shape:
                 new = layout.allocate(shape)
                 if old.size:
                     shared = tuple(map(slice, map(min, shape, old.shape)))
@@ -184,7 +186,7 @@ class Component:
 
 @lru_cache(maxsize=256)
 def _plan(
-    kind: type[Component], sizes: tuple[tuple[str, int], ...]
+    kind: Any, sizes: tuple[tuple[str, int], ...]
 ) -> tuple[Array, dict[str, Array], list[tuple[str, Layout, tuple[int, ...]]]]:
     """A new component's table, its empty arrays, which all can share, and its other arrays."""
     table, empty, others = np.zeros(kind._words, np.int64), {}, []
@@ -200,9 +202,7 @@ def _plan(
 
 
 @cache
-def _along(
-    kind: type[Component], axes: tuple[str, ...]
-) -> tuple[list[tuple[str, Layout]], list[str]]:
+def _along(kind: Any, axes: tuple[str, ...]) -> tuple[list[tuple[str, Layout]], list[str]]:
     """The arrays that have one of these axes, and the parts that hold some."""
     layouts = [(name, of) for name, of in kind.layouts.items() if set(axes) & set(of.axes)]
     return layouts, [name for name, part in kind.parts.items() if any(_along(part, axes))]

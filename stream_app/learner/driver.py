@@ -139,13 +139,13 @@ def compile_kernels(on_compile: Callable[[], object] | None = None) -> None:
     budget.share_out(learner, LearnerSettings.memory_budget, 2)
     Driver(learner).update_leaves()
     if cold:
-        tree, window = learner.tree, learner.window
-        reshaping.add_inputs(learner, np.ones(1, np.uint64), np.ones(1, bool), 2)
+        tree, window, key = learner.tree, learner.window, np.ones(1, np.uint64)
+        reshaping.add_inputs(learner, key, np.ones(1, bool), 2)
         other = start_subtree(tree, window, 0, NONE)
         alternatives._replay(tree, *learner.training_data[:4], other, np.empty(0, np.int64))
         summarize(tree, tree.subtree(0))
         importance.squared_changes(learner, 0)
         healing.sum_errors(np.empty((3, 0)), window, 0)
-        learner.sparse.add(learner.vocabulary, *np.ones((2, 1), np.uint64), 0)
+        reshaping.add_sparse(learner, key, key)
         tree.observers.compact(0)
         shrink_to_limit(tree, window)

@@ -115,7 +115,10 @@ class StreamModel:
     @property
     def event_records(self) -> list[int]:
         """Its records at each of the events that its snapshot lists."""
-        return [each.records for each in (*self._header.drifts, *self._header.incidents)]
+        header = self._header
+        return [each.records for each in header.drifts] + [
+            each.records for each in header.incidents
+        ]
 
     @property
     def version(self) -> int:
