@@ -11,6 +11,7 @@ from numba.core.compiler import Compiler, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir import SetItem
 from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 
 from stream_app.garbage import uncollected
 from stream_app.jit.cache import KernelCache, LeanKernelCache
@@ -94,6 +95,9 @@ class _Compiler(Compiler):
     def define_pipelines(self) -> list[Any]:
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.add_pass_after(_UnsignedIndexes, NopythonRewrites)
+        if not self.state.flags.nrt:  # these serve closures and array expressions, which allocate
+            unused = InlineClosureLikes, NopythonRewrites
+            pipeline.passes = [each for each in pipeline.passes if each[0] not in unused]
         pipeline.finalize()
         return [pipeline]
 
