@@ -12,11 +12,11 @@ from tests.web.serving import chromium
 ROOT = Path(__file__).parents[1]
 WIDTH = 1440
 FLIGHT = {
-    "hour": "19",
-    "carrier": "DL",
-    "origin": "LGA",
-    "dest": "ATL",
-    "distance": "762",
+    "hour": "17",
+    "carrier": "UA",
+    "origin": "EWR",
+    "dest": "ORD",
+    "distance": "719",
     "duration": "155",
 }
 
@@ -34,6 +34,8 @@ def draw(url: str) -> None:
                 page.get_by_label(name, exact=True).fill(value)
         page.wait_for_timeout(1000)  # for the last answer to be drawn
         page.evaluate("document.activeElement.blur(); scrollTo(0, 0)")
+        for tree in page.get_by_role("tree").all():
+            tree.evaluate("rows => rows.scrollTo(0, 0)")
         above_rules = {
             "x": 0,
             "y": 0,

@@ -103,7 +103,7 @@ function figures({
       html("dd", {}, clipped(value == null ? "–" : spell(value), "", "b"), clipped(note, "", "small")),
     );
   const right = (wrong) => percent(1 - wrong);
-  const leaning = score.bias ? `its answers run ${score.bias < 0 ? "low" : "high"} by this` : "";
+  const leaning = score.bias ? `answers run ${score.bias < 0 ? "low" : "high"}` : "";
   const tendency = quantile == null ? leaning : "intended, for a quantile";
   return [
     figure(

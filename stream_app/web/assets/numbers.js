@@ -48,7 +48,7 @@ export const dateAndTime = (time) =>
 export const MEASURES = [
   { name: "RMSE", field: "rmse", baseline: "rmse_baseline", naive: "the average", spell: number },
   { name: "MAE", field: "mae", baseline: "baseline", naive: "a typical value", spell: number },
-  { name: "bias", field: "bias", spell: (value) => signed(value, number) },
+  { name: "bias", field: "bias", spell: (value) => signed(Number(value.toPrecision(2)), number) },
   {
     name: "log-loss",
     field: "log_loss",
