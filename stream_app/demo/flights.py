@@ -41,7 +41,7 @@ def read_flights(limit: int | None) -> list[Flight]:
 
 def timetable(flights: list[Flight]) -> list[Minute]:
     """A question at each scheduled departure, with what is known then, and a label at landing."""
-    minutes = defaultdict(list)
+    minutes: dict[int, list[dict[str, Any]]] = defaultdict(list)
     for number, flight in enumerate(flights):
         departs, delay = datetime.fromisoformat(flight["departs"]), int(flight[DELAY])
         names = {name: flight[name] for name in ("carrier", "origin", "dest")}
