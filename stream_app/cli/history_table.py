@@ -34,7 +34,7 @@ def _fields(entry: Entry) -> dict[str, Any]:
     if isinstance(entry, RestorePoint):
         kind, names = "restore_point", ("version", "records", "loss", "measure", "size", "occasion")
     else:
-        kind, names = entry.action, ("version", "by", "done", "text")
+        kind, names = entry.action, ("version", "by", "done", "kept", "account")
     return {"kind": kind, "time": time} | {name: getattr(entry, name) for name in names}
 
 
@@ -42,7 +42,7 @@ def _cells(row: dict[str, Any]) -> tuple[str, ...]:
     when = row["time"] or "", str(row["version"])
     if row["kind"] != "restore_point":
         refused = "" if row["done"] else ", refused"
-        return *when, "", "", printable(f"{row['kind']} by {row['by']}{refused}: {row['text']}")
+        return *when, "", "", printable(f"{row['kind']} by {row['by']}{refused}: {row['account']}")
     loss = "" if row["loss"] is None else f"{row['loss']:.4g}"
     what = ", ".join(filter(None, ["restore point", row["occasion"]]))
     return *when, f"{row['records']:,}", loss, what

@@ -2,24 +2,43 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from stream_app.cli.kafka_options import kafka_options, partitions_option
 from stream_app.cluster.connection import Connection
+from stream_app.errors import InputError
+
+if TYPE_CHECKING:
+    from stream_app.cli.moments import Moment
 
 MOMENT = "VERSION|TIME"
-MOMENT_HELP = "A version, a time such as 2027-01-31T09:30, or a while ago such as 3h."
+MOMENT_HELP = "A version, a time such as 09:30 or 2027-01-31T09:30, or a while ago such as 3h."
+
+
+def _moment(_: click.Context, __: click.Parameter, text: str | None) -> "Moment | None":
+    from stream_app.cli.moments import Moment
+
+    try:
+        return None if text is None else Moment.parse(text)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _check_choice(models: tuple[str, ...], every: bool) -> None:
+    if every == bool(models):
+        raise click.UsageError("Name at least one MODEL, or else give --all.")
+
 
 models_argument = click.argument("models", metavar="MODEL...", nargs=-1)
-all_option = click.option("--all", "every", is_flag=True, help="Every published model.")
+all_option = click.option("--all", "every", is_flag=True, help="Every model.")
 by_option = click.option("--by", help="Who the history is to name. By default, user@host.")
 timeout_option = click.option(
     "--timeout",
     type=click.FloatRange(0, 86_400),
     default=60.0,
-    help="Seconds to wait for the workers to act.",
+    help="Seconds to wait for a worker's next answer.",
 )
 
 
@@ -64,15 +83,16 @@ def history(model: str, as_json: bool, connection: Connection) -> None:
 
 @command.command("rollback")
 @models_argument
-@click.option("--to", "to", metavar=MOMENT, required=True, help=MOMENT_HELP)
+@click.option("--to", "to", metavar=MOMENT, required=True, callback=_moment, help=MOMENT_HELP)
 @all_option
 @by_option
 @timeout_option
 @kafka_options
-def rollback(models: tuple[str, ...], to: str, every: bool, **options: Any) -> None:
+def rollback(models: tuple[str, ...], to: "Moment", every: bool, **options: Any) -> None:
     """Take each MODEL back to its last restore point up to a version or a time."""
     from stream_app.cli.operating import operating
 
+    _check_choice(models, every)
     with operating(**options) as session:
         session.roll_back(session.chosen(models, every), to)
 
@@ -87,6 +107,7 @@ def pause(models: tuple[str, ...], every: bool, **options: Any) -> None:
     """Stop each MODEL learning. It goes on answering, and holds its records."""
     from stream_app.cli.operating import operating
 
+    _check_choice(models, every)
     with operating(**options) as session:
         session.give(session.chosen(models, every), "pause")
 
@@ -102,41 +123,48 @@ def resume(models: tuple[str, ...], leave_out: bool, every: bool, **options: Any
     """Let each MODEL learn again, starting with the records of its pause."""
     from stream_app.cli.operating import operating
 
+    _check_choice(models, every)
     with operating(**options) as session:
         session.give(session.chosen(models, every), "resume", leave_out)
 
 
 @command.command("save")
-@click.argument("model")
+@models_argument
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--at", metavar=MOMENT, help=f"Save a restore point. {MOMENT_HELP}")
+@click.option("--at", metavar=MOMENT, callback=_moment, help=f"Save a restore point. {MOMENT_HELP}")
+@all_option
 @by_option
 @timeout_option
 @kafka_options
-def save(model: str, file: Path, at: str | None, **options: Any) -> None:
-    """Write MODEL to a FILE from which it can go on learning."""
+def save(
+    models: tuple[str, ...], file: Path, at: "Moment | None", every: bool, **options: Any
+) -> None:
+    """Write each MODEL to a FILE from which it can go on learning."""
     from stream_app.cli.operating import operating
 
+    _check_choice(models, every)
     with operating(**options) as session:
-        session.save(model, file, at)
+        session.save(session.chosen(models, every), file, at)
 
 
 @command.command("load")
-@click.argument("model")
+@models_argument
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@all_option
 @partitions_option
 @by_option
 @timeout_option
 @kafka_options
-def load(model: str, file: Path, partitions: int, connection: Connection, **options: Any) -> None:
-    """Put the model in FILE in MODEL's place, even before the app's first worker starts."""
-    from stream_app.cli.operating import checked_file, operating
+def load(models: tuple[str, ...], file: Path, every: bool, partitions: int, **options: Any) -> None:
+    """Put the model in FILE in each MODEL's place, even before the app's first worker starts."""
+    from stream_app.cli.operating import models_to_load, operating
     from stream_app.cluster.topics import ensure_topics
 
-    data = checked_file(file, model)
-    ensure_topics(connection, ["blocks", "history"], partitions)
-    with operating(connection, **options) as session:
-        session.load(model, data, file.name)
+    _check_choice(models, every)
+    loaded = models_to_load(file, models)
+    ensure_topics(options["connection"], ["blocks", "history"], partitions)
+    with operating(**options) as session:
+        session.load(loaded)
 
 
 @command.command("delete")

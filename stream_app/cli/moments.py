@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import datetime
+from datetime import date, datetime
 from typing import NamedTuple
 
 from stream_app.cluster.history import ModelHistory, RestorePoint
@@ -23,6 +23,8 @@ class Moment(NamedTuple):
         text, now = text.strip().removesuffix(" ago"), time.time_ns() // 1_000_000
         if re.fullmatch(r"[0-9][0-9,_]{0,24}", text):
             return cls("version", int(re.sub("[,_]", "", text)))
+        if clock := re.fullmatch(r"(\d\d?):(\d\d.*)", text):
+            text = f"{date.today()}T{clock[1]:0>2}:{clock[2]}"
         try:
             moment = round(1000 * datetime.fromisoformat(text).timestamp())
         except (ValueError, OverflowError):
@@ -34,7 +36,7 @@ class Moment(NamedTuple):
                     "ago such as 90m, 3h or 2d."
                 ) from None
         if moment > now + CLOCK_SKEW_MS:
-            raise InputError(f"{local_time(moment)} is in the future. Add its zone, as in +01:00.")
+            raise InputError(f"{local_time(moment)} is in the future. Check its date and its zone.")
         return cls("time", moment)
 
     def __str__(self) -> str:
@@ -52,9 +54,8 @@ class Moment(NamedTuple):
             )
         point = earlier[-1]
         for outcome in history.outcomes:
-            replaced = outcome.done and outcome.action in ("rollback", "load", "delete")
             if (
-                replaced
+                outcome.replaces
                 and point.version < outcome.version
                 and getattr(outcome, self.unit) <= self.value
             ):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
@@ -18,6 +19,7 @@ from stream_app.cluster.history import ModelHistory, Outcome, RestorePoint
 from stream_app.errors import InputError, TreewireError
 from stream_app.models.model_file import (
     Models,
+    check_replaceable,
     choose_model,
     decode_models,
     encode_models,
@@ -31,20 +33,25 @@ from stream_app.snapshots.outline import printable
 LONGEST_SIGNATURE = 200
 
 
+class Loaded(NamedTuple):
+    data: bytes
+    """A model file of its own."""
+    origin: str
+
+
 class Session:
     def __init__(self, app: App, by: str, timeout: float) -> None:
         self._app, self._by, self._timeout = app, by[:LONGEST_SIGNATURE], timeout
+        self._histories: dict[str, ModelHistory] = {}
 
     def chosen(self, models: Sequence[str], every: bool) -> list[str]:
-        if every == bool(models):
-            raise click.UsageError("Name at least one MODEL, or else give --all.")
         if every and not self._published:
             raise TreewireError("No model is published yet.")
         return sorted(self._published) if every else list(dict.fromkeys(models))
 
     def histories(self, models: Collection[str]) -> dict[str, ModelHistory]:
         """Of models that exist, or did."""
-        histories = self._app.histories(set(models))
+        histories = self._histories = self._app.histories(set(models))
         for model in models:
             if not histories[model].entries:
                 require_model(model, self._published)
@@ -54,35 +61,34 @@ class Session:
         self.histories(models)
         self._report({model: self._send(model, action, leave_out=leave_out) for model in models})
 
-    def roll_back(self, models: Sequence[str], to: str) -> None:
-        moment, points, problems = Moment.parse(to), [], []
-        if moment.unit == "version" and len(models) > 1:
-            raise InputError("Each model has its own versions: give --to a time.")
-        for model, history in self.histories(models).items():
-            try:
-                points.append(self._point(model, history, moment))
-            except InputError as error:
-                problems.append(str(error))
+    def roll_back(self, models: Sequence[str], moment: Moment) -> None:
+        points, problems = self._points(self.histories(models), moment)
         offsets = {}
-        for point in sorted(points, key=lambda point: point.model):
+        for point in points:
             origin = f"version {point.version} of {local_time(point.time)}"
             upload = self._app.upload(point.model, self._checked(point)[0], origin)
             offsets[point.model] = self._send(point.model, "rollback", upload)
         self._report(offsets, problems)
 
-    def load(self, model: str, data: bytes, origin: str) -> None:
-        self._app.histories({model})
-        upload = self._app.upload(model, data, f"the model of {shown(origin)}")
-        self._report({model: self._send(model, "load", upload)})
+    def load(self, models: Mapping[str, Loaded]) -> None:
+        self._histories = self._app.histories(models.keys())
+        uploads = {name: self._app.upload(name, *loaded) for name, loaded in models.items()}
+        self._report({name: self._send(name, "load", upload) for name, upload in uploads.items()})
 
-    def save(self, model: str, file: Path, at: str | None) -> None:
-        history = self.histories([model])[model]
-        moment = Moment.parse(at) if at else self._keep(model)
-        point = self._point(model, history, moment)
-        write_models(file, self._checked(point)[1])
-        click.echo(
-            f"Saved version {point.version} of {shown(model)}, with {point.records:,} records."
-        )
+    def save(self, models: Sequence[str], file: Path, at: Moment | None) -> None:
+        """All of them, or else none."""
+        check_replaceable(file)
+        histories = self.histories(models)
+        saved: Models = {}
+        points, problems = self._points(histories, at) if at else (self._keep(models), [])
+        if problems:
+            raise TreewireError("\n".join([*problems, "Nothing was saved."]))
+        for point in points:
+            saved |= self._checked(point)[1]
+        write_models(file, saved)
+        for point in points:
+            name = shown(point.model)
+            click.echo(f"Saved version {point.version} of {name}, with {point.records:,} records.")
 
     def delete(self, models: Sequence[str], unpublished: bool) -> None:
         for model in () if unpublished else models:
@@ -96,6 +102,20 @@ class Session:
     def _published(self) -> dict[str, int]:
         return published_versions(self._app.connection)
 
+    def _points(
+        self, histories: Mapping[str, ModelHistory], moment: Moment
+    ) -> tuple[list[RestorePoint], list[str]]:
+        """Each model's restore point for a moment, and a sentence on each that has none."""
+        if moment.unit == "version" and len(histories) > 1:
+            raise InputError("Each model has its own versions, so name a time.")
+        points, problems = [], []
+        for model, history in histories.items():
+            try:
+                points.append(self._point(model, history, moment))
+            except InputError as error:
+                problems.append(str(error))
+        return points, problems
+
     def _point(self, model: str, history: ModelHistory, moment: Moment) -> RestorePoint:
         highest = max((entry.version for entry in history.entries.values()), default=0)
         if moment.unit == "version" and moment.value > highest:
@@ -108,18 +128,21 @@ class Session:
         data = self._app.read(point)
         return data, decode_models(data, f"The restore point of version {point.version}")
 
-    def _keep(self, model: str) -> Moment:
-        """Has a worker make a restore point of the model as it is now."""
-        others = "--at saves a restore point without a worker."
+    def _keep(self, models: Sequence[str]) -> list[RestorePoint]:
+        """Has the workers make restore points of the models as they are now."""
+        others, points = "--at saves a restore point without a worker.", []
         if self._app.has_workers() is False:
             raise TreewireError(f"{self._no_worker}, so nothing was saved. {others}")
-        for outcome in self._app.outcomes({model: self._send(model, "save")}, self._timeout):
-            if outcome.kept is None:
-                raise TreewireError(_told(outcome))
-            return Moment("version", outcome.kept)
-        raise TreewireError(
-            f"No worker has acted, so nothing was saved. Raise --timeout; or {others}"
-        )
+        offsets = {model: self._send(model, "save") for model in models}
+        for outcome in self._app.outcomes(offsets, self._timeout):
+            if not (point := self._histories[outcome.model].point_of(outcome.kept)):
+                raise TreewireError(self._told(outcome))
+            points.append(point)
+        if len(points) < len(models):
+            raise TreewireError(
+                f"No worker has acted, so nothing was saved. Raise --timeout; or {others}"
+            )
+        return points
 
     def _send(
         self, model: str, action: Action, upload: Upload | None = None, leave_out: bool = False
@@ -128,14 +151,15 @@ class Session:
         return self._app.send(model, Command(model, action, self._by, now, upload, leave_out))
 
     def _report(self, offsets: Mapping[str, int], problems: Sequence[str] = ()) -> None:
-        waiting, failures = dict(offsets), list(problems)
+        waiting, failures, done = dict(offsets), list(problems), 0
         if waiting and not self._note_absence():
             for outcome in self._app.outcomes(dict(offsets), self._timeout):
                 del waiting[outcome.model]
                 if outcome.done:
-                    click.echo(_told(outcome))
+                    done += 1
+                    click.echo(self._told(outcome))
                 else:
-                    failures.append(_told(outcome))
+                    failures.append(self._told(outcome))
             if waiting and not self._note_absence():
                 names = ", ".join(map(shown, list(waiting)[:5]))
                 failures.append(
@@ -143,8 +167,20 @@ class Session:
                     "stays in line behind the model's records, so do not give it again: "
                     "`treewire models history` will show what became of it."
                 )
+        if done and (total := len(offsets) + len(problems)) > 1:
+            click.echo(f"Done for {done:,} of {total:,} models.")
         if failures:
             raise TreewireError("\n".join(failures))
+
+    def _told(self, outcome: Outcome) -> str:
+        name, text = shown(outcome.model), printable(outcome.account)
+        if not outcome.done:
+            return f"The {outcome.action} of {name} was refused. {text}"
+        history = self._histories[outcome.model]
+        was, now = history.point_of(outcome.kept), history.point_of(outcome.version)
+        if outcome.replaces and was and now and None not in (was.loss, now.loss):
+            text += f" Its recent {now.measure} was {was.loss:.4g}, and is now {now.loss:.4g}."
+        return f"{name}, now at version {outcome.version}: {text}"
 
     def _note_absence(self) -> bool:
         if is_absent := self._app.has_workers() is False:
@@ -164,14 +200,18 @@ def operating(
         yield Session(app, by or _signature(), timeout)
 
 
-def checked_file(path: Path, model: str) -> bytes:
-    """The file's model of this name, or its only one, as a model file of its own."""
+def models_to_load(path: Path, names: Sequence[str]) -> dict[str, Loaded]:
+    """For each name, the file's model of that name or its only one. Without names, all of them."""
     from stream_app.models.stream import StreamModel
 
-    parts = choose_model(read_models(path), model, str(path))
-    if not StreamModel.load(parts).records:
-        raise InputError(f"The model in {path} has learned nothing.")
-    return encode_models({model: parts})
+    held, chosen = read_models(path), {}
+    for name in names or held:
+        parts = choose_model(held, name, str(path))
+        if not StreamModel.load(parts).records:
+            raise InputError(f"The model {shown(name)} in {path} has learned nothing.")
+        origin = f"{shown(name if name in held else min(held))} of {shown(path.name)}"
+        chosen[name] = Loaded(encode_models({name: parts}), origin)
+    return chosen
 
 
 def _signature() -> str:
@@ -179,12 +219,3 @@ def _signature() -> str:
         return f"{getpass.getuser()}@{socket.gethostname()}"
     except (KeyError, OSError):  # a container's user may have no name
         return socket.gethostname()
-
-
-def _told(outcome: Outcome) -> str:
-    name, text = shown(outcome.model), printable(outcome.text)
-    if not outcome.done:
-        return f"The {outcome.action} of {name} was refused. {text}"
-    is_undoable = outcome.kept is not None and outcome.action in ("rollback", "load")
-    undo = f" To undo this, roll back to {outcome.kept}." if is_undoable else ""
-    return f"{name}: {text} Its version is now {outcome.version}.{undo}"

@@ -86,7 +86,7 @@ class App:
         return bool(described["members"])
 
     def outcomes(self, offsets: dict[str, int], timeout: float) -> Iterator[Outcome]:
-        """Of each model's command at its offset, until the time is up or no worker is left."""
+        """Of each model's command at its offset, until they stop coming or no worker is left."""
         waiting, deadline, checked_at = dict(offsets), time.monotonic() + timeout, time.monotonic()
         while waiting and (now := time.monotonic()) < deadline:
             for messages in self._history.poll(POLL_MS).values():
@@ -97,6 +97,7 @@ class App:
                         entry = history.entries.get(message.key)
                         if isinstance(entry, Outcome) and entry.offset == waiting.get(model):
                             del waiting[model]
+                            deadline = time.monotonic() + timeout
                             yield entry
             if waiting and now > checked_at + CHECK_SECONDS:
                 if self.has_workers() is False:

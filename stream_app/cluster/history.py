@@ -32,7 +32,8 @@ class RestorePoint(msgspec.Struct, frozen=True, kw_only=True, tag="point"):
     measure: str | None
     """What kind of loss it is."""
     occasion: str | None = None
-    """If it was made for a command, as in "before load"."""
+    """If a command needed it, as in "before load"."""
+    needed_at: int = 0
     size: int
     pieces: int
     offsets: tuple[int, int] | None = None
@@ -68,6 +69,16 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, tag="outcome"):
     def key(self) -> bytes:
         return f"outcome/{self.model}/{self.offset}".encode()
 
+    @property
+    def replaces(self) -> bool:
+        """Whether the model after it is another than the one before."""
+        return self.done and self.action in ("rollback", "load", "delete")
+
+    @property
+    def account(self) -> str:
+        undoes = self.replaces and self.kept is not None
+        return self.text + (f" To undo this, roll back to {self.kept}." if undoes else "")
+
 
 class _Versioned(msgspec.Struct):
     format: int
@@ -102,6 +113,9 @@ class ModelHistory:
         """Those that are whole, oldest first."""
         points = (e for e in self.entries.values() if isinstance(e, RestorePoint) and e.offsets)
         return sorted(points, key=lambda point: point.version)
+
+    def point_of(self, version: int | None) -> RestorePoint | None:
+        return next((point for point in self.points if point.version == version), None)
 
     @property
     def outcomes(self) -> list[Outcome]:

@@ -78,8 +78,7 @@ def read_models(path: str | os.PathLike[str]) -> Models:
 def write_models(path: str | os.PathLike[str], models: Mapping[str, Mapping[str, bytes]]) -> None:
     """After a crash the path holds the old file or the new one, whole."""
     target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise InputError(f"{path} is not a regular file, so a model cannot be saved as it.")
+    check_replaceable(target)
     draft = target.with_name(f".treewire-{token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
@@ -93,6 +92,17 @@ def write_models(path: str | os.PathLike[str], models: Mapping[str, Mapping[str,
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_replaceable(path: Path) -> None:
+    """A slip in the order of arguments must not cost someone their data."""
+    if not path.exists():
+        return
+    if not path.is_file():
+        raise InputError(f"{path} is not a regular file, so a model cannot be saved as it.")
+    with path.open("rb") as file:
+        if not MAGIC.startswith(file.read(len(MAGIC))):
+            raise InputError(f"{path} exists and is not a model file, so it is not written over.")
 
 
 def choose_model(models: Mapping[str, T], name: str | None, source: str = "The file") -> T:

@@ -164,15 +164,22 @@ def test_a_model_that_cannot_be_used_is_refused_and_changes_nothing():
     assert rig.latest() == before
 
 
-@pytest.mark.parametrize(
-    ("action", "model", "why"), [("resume", "default", "not paused"), ("pause", "x", "no such")]
-)
-def test_a_command_that_makes_no_sense_is_refused(action, model, why):
+def test_a_command_for_a_model_that_does_not_exist_is_refused():
     rig = after_a_bad_hour()
-    rig.command(action, model)
+    rig.command("pause", "x")
     assert list(rig.settle().handles) == ["default"]
-    (outcome,) = rig.history(model).outcomes
-    assert not outcome.done and why in outcome.text
+    (outcome,) = rig.history("x").outcomes
+    assert not outcome.done and "no such model" in outcome.text
+
+
+def test_pausing_or_resuming_twice_does_no_harm():
+    rig = Rig()
+    for action in ("pause", "pause", "resume", "resume"):
+        rig.produce(GOOD[len(rig.input) :][:150])
+        rig.command(action)
+    rig.settle()
+    assert tree_of(rig.latest()) == expected_tree(GOOD)
+    assert [event["kind"] for event in rig.latest()["events"]] == ["pause", "resume"]
 
 
 @pytest.mark.parametrize("leave_out", [False, True])

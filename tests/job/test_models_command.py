@@ -21,13 +21,13 @@ def test_a_model_is_loaded_paused_rolled_back_and_saved(app, treewire, tmp_path)
     learned = treewire("learn", rows, "--save", file := tmp_path / "past.treewire")
     assert learned.returncode == 0, learned.stderr
 
-    loaded = models("load", "default", file, "--partitions", 2, "--by", "the pipeline")
+    loaded = models("load", "--all", file, "--partitions", 2, "--by", "the pipeline")
     assert loaded.returncode == 0 and "takes effect when one starts" in loaded.stderr
     app.create()
     worker = app.ready("--history-interval", 0.1)
     app.produce(good)
     version = app.snapshot(3200)["version"]
-    saved = models("save", "default", copy := tmp_path / "copy.treewire")
+    saved = models("save", "--all", copy := tmp_path / "copy.treewire")
     assert "3,200 records" in saved.stdout
     app.produce(bad)
     app.snapshot(3350)
@@ -37,7 +37,8 @@ def test_a_model_is_loaded_paused_rolled_back_and_saved(app, treewire, tmp_path)
     app.wait_for(lambda: app.committed() == 500)
     worker.child.kill()
     worker = app.ready(data="other")
-    assert "forgot 150 records" in models("rollback", "default", "--to", version).stdout
+    told = models("rollback", "default", "--to", version).stdout
+    assert all(each in told for each in ("forgot 150 records", "rmse was", "roll back to"))
     assert "left out the 150 records" in models("resume", "default", "--leave-out").stdout
     app.produce(later)
     app.wait_for(lambda: app.learned() == 3300)
@@ -45,8 +46,8 @@ def test_a_model_is_loaded_paused_rolled_back_and_saved(app, treewire, tmp_path)
     versions = [snapshot["version"] for snapshot in app.history("default")]
     assert versions == sorted(versions)
 
-    refused = models("resume", "default")
-    assert refused.returncode == 1 and "It is not paused" in refused.stderr
+    refused = models("save", "default", rows)
+    assert refused.returncode == 1 and "not written over" in refused.stderr
     assert "did you mean 'default'" in models("pause", "defualt").stderr
     entries = [*map(json.loads, models("history", "default", "--json").stdout.splitlines())]
     commands = [each["kind"] for each in entries if each.get("done")]

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from stream_app.cluster.history import Entry, ModelHistory, Outcome, RestorePoint, model_of
 from stream_app.errors import InputError
@@ -75,20 +76,20 @@ class Archive:
         now, points = self._clock(), []
         pieces: list[tuple[bytes, bytes]] = []
         for copy in copies:
-            if all(point.version != copy.version for point in self._histories[copy.model].points):
+            if not (point := self._histories[copy.model].point_of(copy.version)):
                 fields, split = copy._asdict(), pieces_of(copy.data)
                 fields |= {"size": len(fields.pop("data")), "pieces": len(split)}
-                point = RestorePoint(**fields, id=secrets.token_hex(8), time=now, occasion=occasion)
-                points.append(point)
+                point = RestorePoint(**fields, id=secrets.token_hex(8), time=now)
                 pieces += zip(point.piece_keys, split, strict=True)
+            points.append(replace(point, occasion=occasion, needed_at=now) if occasion else point)
         # 1. The points are listed first, so that a crash leaves no pieces that nobody knows of.
         await self._write(points)
         # 2. Their pieces.
         stored = await self._store([(key, piece, ()) for key, piece in pieces])
         # 3. They are listed as whole.
         offsets = stored.start, stored.stop
-        await self._write([msgspec.structs.replace(point, offsets=offsets) for point in points])
-        metrics.RESTORE_POINTS.inc(len(points))
+        await self._write([replace(point, offsets=point.offsets or offsets) for point in points])
+        metrics.RESTORE_POINTS.inc(sum(not point.offsets for point in points))
         await self.thin(copy.model for copy in copies)
 
     async def record(self, outcome: Outcome) -> None:
@@ -118,7 +119,7 @@ class Archive:
     async def _remove(self, entries: Sequence[Entry]) -> None:
         points = [entry for entry in entries if isinstance(entry, RestorePoint)]
         # As in `keep`, pieces exist only while their point is listed, and not as whole.
-        await self._write([msgspec.structs.replace(p, offsets=None) for p in points if p.offsets])
+        await self._write([replace(p, offsets=None) for p in points if p.offsets])
         await self._store([(key, None, ()) for point in points for key in point.piece_keys])
         await self._send([(entry.key, None) for entry in entries])
 

@@ -19,7 +19,6 @@ from stream_app.errors import InputError
 from stream_app.job.labels.buffer import PredictionRecords, stacked
 from stream_app.job.runtime.progress import note_alive
 from stream_app.job.shards.checkpoints import Count, Parts, content
-from stream_app.job.shards.handles import RefusedError
 from stream_app.records.block_encoding import PackedBlock, pack_block, unpack_block
 from stream_app.records.blocks import Block
 from stream_app.records.packing import unpack
@@ -78,7 +77,7 @@ class Pause:
 
     def begin(self) -> str:
         if self.is_on:
-            raise RefusedError(f"It is paused already, with {self.held:,} records held.")
+            return f"It was paused already, and holds {self.held:,} records."
         self._header.is_on = True
         return "It is paused: it goes on answering, and holds its records until it is resumed."
 
@@ -102,7 +101,7 @@ class Pause:
     def end(self, leave_out: bool, learn: Callable[[Held], object]) -> str:
         """Returns a sentence on what became of the records."""
         if not self.is_on:
-            raise RefusedError("It is not paused.")
+            return "It was not paused."
         stale, count = self._header.stale, self.held
         for held in () if leave_out else self._segments():
             held.given[:stale] = np.nan

@@ -9,16 +9,16 @@ from stream_app.cluster.topics import DAY_MS
 MOST_POINTS = 10
 REACH_MS = 7 * DAY_MS
 MOST_UNDO_POINTS = 4
-"""So many of the last day's points that were made for a command are spared, to undo it by."""
+"""So many of the last day's points that a command needed are spared, to undo it by."""
 
 
 def surplus(points: Sequence[RestorePoint], now: int) -> list[RestorePoint]:
     """Of a model's points, oldest first, those to delete. The newest always stays."""
     kept = list(points)
-    while len(kept) > 1 and now - kept[1].time >= REACH_MS:
-        del kept[0]
-    for_commands = [point for point in kept if point.occasion and now - point.time < DAY_MS]
+    for_commands = [point for point in kept if point.occasion and now - point.needed_at < DAY_MS]
     spared = for_commands[-MOST_UNDO_POINTS:]
+    while len(kept) > 1 and now - kept[1].time >= REACH_MS and kept[0] not in spared:
+        del kept[0]
 
     def harm(place: int) -> float:
         """The gap that deleting this point would leave, as a share of its age."""

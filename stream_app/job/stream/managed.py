@@ -130,6 +130,7 @@ class ManagedStreamModel:
             self._learn_rows(block, rows, None, outputs)
 
     def obey(self, command: Command, model: Mapping[str, bytes], outputs: Outputs) -> str:
+        was_paused = self._pause.is_on
         if command.action == "pause":
             text = self._pause.begin()
         elif command.action == "resume":
@@ -142,7 +143,8 @@ class ManagedStreamModel:
         else:
             text = self._replace_model(command, model)
         self.version = max(self.version + 1, self.model.records)
-        self._timeline.note_command(command.action, self.model.records, text, command.time)
+        if model or was_paused != self._pause.is_on:
+            self._timeline.note_command(command.action, self.model.records, text, command.time)
         return text
 
     def copy(self) -> Copy | None:
@@ -190,7 +192,7 @@ class ManagedStreamModel:
             timeline.branch(self.version, model.records)
         else:
             text = f"It is now {origin}, with {model.records:,} records"
-            text += f", in place of {had:,}." if had else "."
+            text += f", in place of {had:,}." if had else ". There was no model of this name."
             text += _fit_note(model, self._trees)
             timeline.branches = [(self.version, 0)]
         timeline.commands = self._timeline.commands
