@@ -82,11 +82,11 @@ class OneRow:
         self._examples = Examples(rows=1)
         self._features = _Writer(self._examples.features)
         self._targets = _Writer(self._examples.targets)
-        self._weights: Any = self._examples.weights.data
         self._values: list[Any] = []
         self._is_flat: bool | None = None
         """Found out when a second record has the same names, which sparse ones seldom do."""
-        self._weights[0] = self._weight = 1.0
+        self._weights: Any = self._examples.weights.data
+        self._write_weight(1.0)
         self._number_target: str | None = None
         """The name of the target that is written, if it is one number."""
         self.release()
