@@ -239,7 +239,9 @@ def test_a_frame_with_gaps_and_mixed_text_gives_the_tree_of_its_dicts(chance):
     frame = pl.DataFrame(columns)
     expected = build_tree(frame.to_dicts(), "y", categorical=["code"])
     assert build_tree(frame, "y", categorical=["code"]) == expected
-    assert build_tree(pd.DataFrame(columns).astype("category"), "y", categorical="code") == expected
+    assert build_tree(pd.DataFrame(columns), "y", categorical="code") == expected
+    all_categorical = build_tree(frame.to_dicts(), "y", categorical=["code", "doors"])
+    assert build_tree(pd.DataFrame(columns).astype("category"), "y") == all_categorical
     assert Snapshot.from_json(expected.to_json()).categorical == {"code"}
 
 
