@@ -68,7 +68,7 @@ def terminal(tmp_path_factory):
 def test_a_rare_event_gets_true_probabilities(terminal):
     _, counted = terminal.follow("Predict a rare event")
     payments = pd.read_csv(terminal.folder / "payments.csv")
-    risks = pd.read_csv(terminal.folder / "risks.csv").iloc[:, -1]
+    risks = pd.read_csv(terminal.folder / "risks.csv").fraud_true
     assert int(counted.split()[0]) == (risks > 0.05).sum()
     is_risky, later = (payments.device == "new") & (payments.amount > 60), payments.index > 20_000
     assert risks[is_risky & later].mean() == pytest.approx(0.3, abs=0.07)

@@ -25,6 +25,9 @@ from stream_app.errors import InputError
     help="SQL: a column to put before the predictions, such as an id. Repeat it for more.",
 )
 @click.option(
+    "--probabilities", is_flag=True, help="SQL: add a column TARGET_CLASS for each class."
+)
+@click.option(
     "--max-nodes",
     type=click.IntRange(min=1),
     help="DOT and SVG: draw only this many nodes, those that most records reach.",
@@ -36,6 +39,7 @@ def command(
     table: str,
     dialect: str,
     keep: tuple[str, ...],
+    probabilities: bool,
     max_nodes: int | None,
 ) -> None:
     """Write SNAPSHOT as SQL, rules, DOT or SVG on standard output.
@@ -47,5 +51,12 @@ def command(
     chosen, *others = read_snapshots(snapshot, model).values()
     if others:
         raise InputError(f"{snapshot} holds {1 + len(others):,} models; pick one with --model.")
-    text = chosen.export(to, table=table, dialect=dialect, keep=keep, max_nodes=max_nodes)
+    text = chosen.export(
+        to,
+        table=table,
+        dialect=dialect,
+        keep=keep,
+        probabilities=probabilities,
+        max_nodes=max_nodes,
+    )
     click.echo(text.encode(), nl=False)

@@ -182,8 +182,10 @@ def _given_options() -> set[str]:
 
 def _report(outcomes: Iterable["Outcome"], table: "FileInput", path: Path | None) -> bool:
     """Returns whether the models took any row."""
-    output, targets, taken = None, list(table.reader.spec.targets), 0
-    unwritten: set[str] = set()
+    from stream_app.snapshots.columns import Column, in_order
+
+    output, columns, taken = None, list(map(Column.of, table.reader.spec.targets)), 0
+    unwritten: set[Column] = set()
     with ExitStack() as stack:
         for outcome in outcomes:
             table.skip(outcome.rows.positions, outcome.refused)
@@ -191,17 +193,15 @@ def _report(outcomes: Iterable["Outcome"], table: "FileInput", path: Path | None
             if path and outcome.predictions:
                 if output is None:  # only now, so that a mistake costs no earlier file
                     output = stack.enter_context(path.open("wb"))
-                    coming = (field.name for field in outcome.rows.batch.targets.fields)
-                    targets = list(
-                        dict.fromkeys(
-                            [*targets, *outcome.predictions, *(() if targets else coming)]
-                        )
+                    coming = (Column.of(field.name) for field in outcome.rows.batch.targets.fields)
+                    columns = in_order(
+                        [*columns, *outcome.predictions, *(() if columns else coming)]
                     )
-                    write_header(output, targets)
-                unwritten |= outcome.predictions.keys() - targets
-                write_csv(output, [outcome.kept_predictions(target) for target in targets])
-    for target in sorted(unwritten):
-        table.reader.notes.append(f"{shown(target)} came too late to have a column in {path}.")
+                    write_header(output, [column.name for column in columns])
+                unwritten |= outcome.predictions.keys() - columns
+                write_csv(output, [outcome.kept_predictions(column) for column in columns])
+    for name in sorted(column.name for column in unwritten):
+        table.reader.notes.append(f"{shown(name)} came too late to have a column in {path}.")
     return taken > 0
 
 

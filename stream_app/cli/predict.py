@@ -1,7 +1,7 @@
 """`treewire predict`: a snapshot's answers for the rows of a file."""
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import chain, count, islice
 from typing import TYPE_CHECKING, Any
@@ -21,10 +21,8 @@ if TYPE_CHECKING:
     from stream_app.cli.file_input import FileInput
     from stream_app.records.files.reader import Chunk
     from stream_app.records.rows import Rows
+    from stream_app.snapshots.columns import Column
     from stream_app.snapshots.snapshot import Snapshot
-
-Column = tuple[str, str]
-"""Of the output: its target, and its name."""
 
 
 @click.command()
@@ -57,6 +55,7 @@ def command(
     """
     from stream_app.cli.file_input import FileInput
     from stream_app.cli.snapshot_file import read_snapshots
+    from stream_app.snapshots.columns import in_order
 
     if snapshot_file == "-" and "-" in files:
         raise InputError("Only one of SNAPSHOT and FILE can be standard input.")
@@ -80,8 +79,8 @@ def command(
         _check_features(spec, table.reader.names, table.reader.notes)
         if by_row and first:
             _check_models(first[0], model_field, snapshots, table.reader.names)
-        columns = _columns(snapshots.values(), details)
-        write_header(sys.stdout.buffer, [name for _, name in columns])
+        columns = in_order(c for each in snapshots.values() for c in _own_columns(each, details))
+        write_header(sys.stdout.buffer, [column.name for column in columns])
         for chunk in chain(first, chunks):
             rows = chunk.rows if by_row else chunk.rows.for_model(*snapshots)
             answers = _answers(snapshots, rows, columns, details, table)
@@ -142,33 +141,27 @@ def _check_models(
         )
 
 
-def _columns(snapshots: Iterable["Snapshot"], details: bool) -> list[Column]:
-    """Every model's targets, and then their details."""
-    columns = dict.fromkeys(chain.from_iterable(_own_columns(each, details) for each in snapshots))
-    return sorted(columns, key=lambda column: column[0] != column[1])
+def _own_columns(snapshot: "Snapshot", details: bool) -> list["Column"]:
+    from stream_app.snapshots.columns import Column, detail_columns
 
-
-def _own_columns(snapshot: "Snapshot", details: bool) -> list[Column]:
-    from stream_app.cli.details import detail_names
-
-    columns = [(target, target) for target in snapshot.targets]
+    columns = list(map(Column.of, snapshot.targets))
     for target, outputs in snapshot.document.outputs_by_target().items() if details else ():
         labels = [snapshot.outputs[output].label for output in outputs]
-        columns += [(target, name) for name in detail_names(target, labels)]
+        columns += detail_columns(target, labels)
     return columns
 
 
 def _answers(
     snapshots: dict[str, "Snapshot"],
     rows: "Rows",
-    columns: list[Column],
+    columns: list["Column"],
     details: bool,
     table: "FileInput",
 ) -> "np.ndarray":
     """(columns, rows) objects, with None where a row's model gives no answer."""
     import numpy as np
 
-    from stream_app.cli.details import detail_columns
+    from stream_app.cli.details import detail_values
     from stream_app.records.rows import Refusal
 
     answers, places = np.empty((len(columns), len(rows)), object), dict(zip(columns, count()))
@@ -184,7 +177,7 @@ def _answers(
         said = snapshot.predict_cells(cells, details, table.reader.notes).values()
         values = [each.predictions for each in said]
         for each in said if details else ():
-            values += detail_columns(each)
+            values += detail_values(each)
         for column, value in zip(_own_columns(snapshot, details), values, strict=False):
             answers[places[column], own] = np.array(value, object)
     return answers

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.cli.details import detail_columns, detail_names
+from stream_app.cli.details import detail_values
 from stream_app.job.labels.pairing import Pairing
 from stream_app.job.labels.policy import LabelPolicy
 from stream_app.learner.settings import LearnerSettings
@@ -16,6 +16,7 @@ from stream_app.models.stream import StreamModel, compile_kernels
 from stream_app.records.batch import Batch, pick
 from stream_app.records.blocks import NO_TIME, Block, Source
 from stream_app.records.rows import Refusal, Rows
+from stream_app.snapshots.columns import Column, detail_columns
 from stream_app.snapshots.format import Task
 
 NO_LIMIT = LabelPolicy(wait=2**62)
@@ -29,21 +30,21 @@ class Outcome:
 
     rows: Rows
     refused: list[Refusal] = field(default_factory=list)
-    predictions: dict[str, np.ndarray] = field(default_factory=dict)
+    predictions: dict[Column, np.ndarray] = field(default_factory=dict)
 
-    def note(self, places: Any, predictions: dict[str, Any]) -> None:
-        for target, values in predictions.items():
-            if target not in self.predictions:
-                self.predictions[target] = np.empty(len(self.rows), object)
-            self.predictions[target][places] = np.array(values, object)
+    def note(self, places: Any, predictions: dict[Column, Any]) -> None:
+        for column, values in predictions.items():
+            if column not in self.predictions:
+                self.predictions[column] = np.empty(len(self.rows), object)
+            self.predictions[column][places] = np.array(values, object)
 
-    def kept_predictions(self, target: str) -> list[Any]:
-        values = self.predictions.get(target, np.empty(len(self.rows), object))
+    def kept_predictions(self, column: Column) -> list[Any]:
+        values = self.predictions.get(column, np.empty(len(self.rows), object))
         return np.delete(values, [refusal.position for refusal in self.refused]).tolist()
 
     def part(self, start: int, stop: int) -> "Outcome":
         refused = [_at(r, r.position - start) for r in self.refused if start <= r.position < stop]
-        predictions = {target: each[start:stop] for target, each in self.predictions.items()}
+        predictions = {column: each[start:stop] for column, each in self.predictions.items()}
         return Outcome(self.rows.take(np.arange(start, stop)), refused, predictions)
 
 
@@ -139,10 +140,10 @@ class Replay:
     def named(self, rows: Rows) -> Rows:
         return rows.for_model(self.only_model) if self.only_model else rows
 
-    def _columns(self, answers: Answers) -> dict[str, list[Any]]:
-        columns = dict(answers.predictions)
+    def _columns(self, answers: Answers) -> dict[Column, list[Any]]:
+        columns = {Column.of(target): each for target, each in answers.predictions.items()}
         for target, each in answers.by_target.items() if self.details else ():
-            columns |= zip(detail_names(target, each.classes), detail_columns(each), strict=False)
+            columns |= zip(detail_columns(target, each.classes), detail_values(each), strict=False)
         return columns
 
     def _in_pieces(self, file: Iterable[Rows], size: int | None) -> Iterator[Rows]:

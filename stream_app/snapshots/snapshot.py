@@ -175,12 +175,13 @@ class Snapshot:
         table: str = "records",
         dialect: str = "sqlite",
         keep: Sequence[str] = (),
+        probabilities: bool = False,
         max_nodes: int | None = None,
     ) -> str:
-        """As "sql" (see `table`, `dialect`, `keep`), "dot" or "svg" (`max_nodes`), or "rules"."""
+        """As "sql", "dot", "svg" or "rules". `max_nodes` is for pictures, the others for SQL."""
         match to:
             case "sql":
-                return to_sql(self.document, table, dialect, keep)
+                return to_sql(self.document, table, dialect, keep, probabilities)
             case "dot":
                 return to_dot(self.document, max_nodes)
             case "svg":

@@ -32,7 +32,7 @@ class Database:
     def __init__(self, dialect, connection):
         self.dialect, self._connection = dialect, connection
 
-    def predict(self, snapshot, records, types, table="records"):
+    def predict(self, snapshot, records, types, table="records", **options):
         """The exported query's column names and rows, for a table of these records."""
         names = ", ".join(f"{_quote(name)} {kind}" for name, kind in types.items())
         self._connection.execute(f"DROP TABLE IF EXISTS {_quote(table)}")
@@ -40,7 +40,7 @@ class Database:
         rows = [[place, *map(record.get, types)] for place, record in enumerate(records)]
         marks = ", ".join(["%s" if self.dialect == "postgresql" else "?"] * len(rows[0]))
         self._connection.cursor().executemany(f"INSERT INTO {_quote(table)} VALUES ({marks})", rows)
-        query = snapshot.export("sql", table=table, dialect=self.dialect, keep=["place"])
+        query = snapshot.export("sql", table=table, dialect=self.dialect, keep=["place"], **options)
         cursor = self._connection.execute(query)
         found = [column[0] for column in cursor.description]
         return found[1:], [row[1:] for row in sorted(cursor.fetchall(), key=lambda row: row[0])]

@@ -33,8 +33,8 @@ def test_probabilities_add_a_column_per_class(predict):
     parts = {"task": "classification", "targets": ["late", "new"], "outputs": outputs}
     snapshot = Snapshot(document(**parts, nodes=nodes, inputs=calibrated_trips().inputs[:1]))
     header, first, *_ = table(predict(snapshot, "--probabilities").stdout)
-    assert header == ["late", "new", "late_true", "late_false"]
-    assert first == ["false", "", "0.25", "0.75"]
+    assert header == ["late", "new", "late_false", "late_true"]
+    assert first == ["false", "", "0.75", "0.25"]
     assert "--probabilities" in predict(snapshot, "--intervals").stderr
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from stream_app.errors import InputError
 from stream_app.snapshots.format import Input, Node, Output
+from stream_app.snapshots.outline import spell_class
 from stream_app.snapshots.snapshot import Snapshot
 from tests.snapshots.made_up import (
     INPUT_RANGES,
@@ -33,6 +34,23 @@ def assert_agrees(database, snapshot, records, types=TYPES, **options):
 
 def test_the_query_predicts_what_the_snapshot_does(database, case):
     assert_agrees(database, *case, table='Bob\'s "trips"')
+
+
+def test_the_query_gives_the_snapshots_probabilities(database, case):
+    snapshot, records = case
+    if snapshot.task == "regression":
+        with pytest.raises(InputError, match="no probabilities"):
+            snapshot.export("sql", probabilities=True)
+        return
+    names, rows = database.predict(snapshot, records[:40], TYPES, probabilities=True)
+    for record, row in zip(records, rows, strict=False):
+        said, shares = snapshot.predict_one(record), snapshot.probabilities_one(record)
+        if len(snapshot.targets) == 1:
+            said, shares = ({snapshot.targets[0]: each} for each in (said, shares))
+        for target, own in shares.items():
+            said |= {f"{target}_{spell_class(label)}": own[label] for label in sorted(own)}
+        assert names == list(said)
+        assert list(row) == pytest.approx(list(said.values()), abs=1e-9, rel=0)
 
 
 @pytest.mark.outside

@@ -4,22 +4,28 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from stream_app.errors import InputError
+from stream_app.snapshots.columns import Column, in_order
 from stream_app.snapshots.conditions import Condition, branches
 from stream_app.snapshots.exports.dialects import DIALECTS, Dialect
 from stream_app.snapshots.exports.sql_arithmetic import calibrated, clip, greatest, in_groups, total
 from stream_app.snapshots.exports.sql_boosting import BoostingWriter
 from stream_app.snapshots.exports.sql_inputs import Step, typing_steps
+from stream_app.snapshots.exports.sql_probabilities import probability_steps
 from stream_app.snapshots.format import Class, Document, limits
 from stream_app.snapshots.outline import Outline, spell_class
 
 
-def to_sql(document: Document, table: str, dialect: str, keep: Sequence[str]) -> str:
+def to_sql(
+    document: Document, table: str, dialect: str, keep: Sequence[str], probabilities: bool
+) -> str:
     if dialect not in DIALECTS:
         raise InputError(f"The dialects are {', '.join(DIALECTS)}, not {dialect!r}.")
+    if probabilities and document.task == "regression":
+        raise InputError("A regression has no probabilities.")
     sql = DIALECTS[dialect]
     writer = _Writer(document, sql)
     used, steps = writer.inputs_used(), {}
-    if document.answers_are_constant():
+    if document.answers_are_constant() and not probabilities:
         answers = writer.constant_answers()
     else:
         steps = {
@@ -34,6 +40,10 @@ def to_sql(document: Document, table: str, dialect: str, keep: Sequence[str]) ->
     steps = typing_steps(document, used, sql) | steps
     if not answers:
         raise InputError("This model has learned nothing yet, so there is no query to write.")
+    results = {Column.of(name): answers.get(name, "NULL") for name in document.targets}
+    if probabilities:
+        softmax, shares = probability_steps(document, answers, sql)
+        steps, results = steps | softmax, results | shares
 
     source = f"{'.'.join(map(sql.name, table.split('.')))} AS source"
     kept = [f"source.{sql.name(name)}" for name in keep]
@@ -49,8 +59,8 @@ def to_sql(document: Document, table: str, dialect: str, keep: Sequence[str]) ->
             query = _select((carried | columns).items(), f"{source} {sql.fence}".strip())
             clauses.append(f"treewire_{name} AS (\n{query}\n)")
             source, kept = f"treewire_{name}", list(carried)
-    results = [(name, answers.get(name, "NULL")) for name in document.targets]
-    named = [(sql.name(name), x) for name, x in [*zip(keep, kept, strict=True), *results]]
+    ordered = [(column.name, results[column]) for column in in_order(results)]
+    named = [(sql.name(name), x) for name, x in [*zip(keep, kept, strict=True), *ordered]]
     head = "WITH " + ",\n".join(clauses) + "\n" if clauses else ""
     return f"{head}{_select(named, source)}\n"
 

@@ -9,6 +9,8 @@ from stream_app.snapshots.format import Output, limits
 
 _GROUP = 40
 """Databases limit the arguments of a function and the depth of a sum, so long lists are nested."""
+_LEAST_EXPONENT = -100
+"""PostgreSQL raises where EXP would underflow."""
 
 
 def in_groups(items: list) -> list[list]:
@@ -28,6 +30,10 @@ def clip(value: str, low: float, high: float, sql: Dialect) -> str:
         if math.isfinite(bound):
             value = f"{function}({value}, {sql.number(bound)})"
     return value
+
+
+def exp(value: str, sql: Dialect) -> str:
+    return f"EXP({clip(value, _LEAST_EXPONENT, math.inf, sql)})"
 
 
 def calibrated(score: str, output: Output, sql: Dialect) -> str:

@@ -4,7 +4,7 @@ import math
 
 from stream_app.snapshots.boosted.trees import BoostedTrees
 from stream_app.snapshots.exports.dialects import Dialect
-from stream_app.snapshots.exports.sql_arithmetic import calibrated, clip, greatest, total
+from stream_app.snapshots.exports.sql_arithmetic import calibrated, clip, exp, greatest, total
 from stream_app.snapshots.exports.sql_inputs import Step
 from stream_app.snapshots.format import (
     LEAST_PROBABILITY,
@@ -14,9 +14,6 @@ from stream_app.snapshots.format import (
     Document,
     limits,
 )
-
-_LEAST_EXPONENT = -100
-"""PostgreSQL raises where EXP would underflow."""
 
 
 class BoostingWriter:
@@ -91,9 +88,7 @@ class BoostingWriter:
         steps: dict[str, Step] = {"highest": {}, "divisors": {}, "logs": {}}
         for target, outputs in enumerate(self._document.outputs_by_target().values()):
             scores, top = [f"s{output}" for output in outputs], f"m{target}"
-            powers = [
-                f"EXP({clip(f'{s} - {top}', _LEAST_EXPONENT, math.inf, sql)})" for s in scores
-            ]
+            powers = [exp(f"{s} - {top}", sql) for s in scores]
             steps["highest"] |= {s: s for s in scores} | {top: greatest(scores, sql)}
             steps["divisors"] |= {s: f"{s} - {top}" for s in scores} | {top: f"LN({total(powers)})"}
             steps["logs"] |= {s: clip(f"{s} - {top}", least, math.inf, sql) for s in scores}
