@@ -13,6 +13,7 @@ from stream_app.cli.file_input import FileInput
 from stream_app.cli.replay import Outcome, Replay, halves
 from stream_app.errors import InputError
 from stream_app.job.labels.event_clock import EventClock
+from stream_app.job.labels.policy import spell_wait
 from stream_app.records.blocks import NO_TIME
 from stream_app.records.files.reader import Chunk
 from stream_app.records.limits import RecordError, shown
@@ -61,7 +62,7 @@ class Backtest:
             if clock:
                 block = clock.stamp(replace(block, timestamps=stamps[some]))
             replay.pair(block, outcome, now=clock.watermark if clock else NO_TIME)
-        file.reader.notes += _account(replay)
+        file.reader.notes += _account(replay, times[1] - times[0])
         yield outcome
 
     def _timed(self, chunk: Chunk, file: FileInput) -> tuple[Rows, NDArray[np.float64]]:
@@ -118,8 +119,19 @@ def _parsed(text: str) -> int:
     return round(1000 * (at if at.tzinfo else at.replace(tzinfo=UTC)).timestamp())
 
 
-def _account(replay: Replay) -> list[str]:
+def _account(replay: Replay, delays: NDArray[np.float64]) -> list[str]:
+    """`delays` are from each question to its label, in milliseconds, and NaN without one."""
     pairings, notes = replay.pairings.values(), []
+    if lone := sum(each.lone_labels for each in pairings):
+        delays = delays[~np.isnan(delays)]
+        longest = delays[np.argsort(np.abs(delays))[-lone:]]
+        when = "too late" if (longest >= 0).all() else "too late or too early"
+        fate = "learned with the default label" if replay.labels.default else "not learned"
+        enough = spell_wait(np.quantile(np.abs(longest), 0.95, method="higher"))
+        notes.append(
+            f"{lone:,} of {len(delays):,} labels came {when} for a wait of {replay.labels}, so "
+            f"their rows were {fate}. --label-wait {enough} would have caught most of them."
+        )
     if expired := sum(each.expired for each in pairings):
         notes.append(f"{expired:,} rows got no label within {replay.labels}, and were not learned.")
     if waiting := sum(each.waiting_questions for each in pairings):

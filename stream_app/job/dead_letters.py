@@ -31,7 +31,8 @@ class Complaint:
     def letter(self, original: Outgoing) -> Outgoing:
         metrics.DEAD_LETTERS.labels(self.cause).inc()
         # Other reasons can quote a record's values, which a log must not hold.
-        why = self.reason if self.cause == "no_target" else "Its treewire.reason header says why."
+        is_safe = self.cause in ("no_target", "no_id", "no_model")
+        why = self.reason if is_safe else "Its treewire.reason header says why."
         where = f"Offset {self.offset} of {self.source.topic}-{self.source.partition}"
         warn_rarely(self.cause, f"{where} goes to the dead letters ({self.cause}). {why}")
         notes = {

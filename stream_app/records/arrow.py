@@ -26,6 +26,8 @@ def arrow_values(array: pa.Array) -> Values:
     if pa.types.is_duration(kind):
         ticks = to_numpy(array.cast(pa.int64()).cast(pa.float64(), safe=False), np.float64, np.nan)
         return Values(ticks / (np.timedelta64(1, "s") / np.timedelta64(1, kind.unit)))
+    if pa.types.is_map(kind):
+        return Values.from_list(array.to_pylist(maps_as_pydicts="lossy"))
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return Values.from_list(array.to_pylist())
     if pa.types.is_temporal(kind) or pa.types.is_decimal(kind) or pa.types.is_string_view(kind):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stream_app.errors import InputError
 from stream_app.records.batch import Batch, SparseTable
 from stream_app.records.limits import LARGEST_NUMBER, shown
+from stream_app.records.objects import holds_objects, nested_records
 from stream_app.records.raw_table import RawTable, Values
 from stream_app.records.spec import DEFAULT_READING, DEFAULT_TARGET, FeatureSpec, covers, nearest
 from stream_app.records.typing import Faults, type_features, type_targets
@@ -22,7 +23,8 @@ def feature_table(
 ) -> SparseTable:
     """Rows of features, or of `only` some. An array's columns are called x0, x1 and so on."""
     if only is not None and _library(X) == "pandas" and not _is_series(X):
-        X = X.loc[:, [str(name) in only for name in X.columns]]
+        outermost = {name.partition(".")[0] for name in only}  # since a column may hold objects
+        X = X.loc[:, [str(name).partition(".")[0] in outermost for name in X.columns]]
     raw = raw_table(X)
     if only is not None and any(name not in only for name in raw.names):
         raw = raw.select([name if name in only else None for name in raw.names])
@@ -195,7 +197,10 @@ def _from_columns(columns: list[tuple[Any, Values]], rows: int) -> RawTable:
             raise InputError(f"There are {times} columns called {shown(name)}.")
     if any(len(column.numbers) != rows for _, column in columns):
         raise InputError("The columns differ in length.")
-    return RawTable.from_columns({str(name): column for name, column in columns}, rows)
+    named = {str(name): column for name, column in columns}
+    if any(map(holds_objects, named.values())):
+        return RawTable.from_dicts(list(map(flatten, nested_records(named))))
+    return RawTable.from_columns(named, rows)
 
 
 def _frame_columns(frame: Any, library: str) -> list[tuple[Any, Values]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_app.records import limits
 from stream_app.records.batch import pick
-from stream_app.records.changes import Changes, Treatment
+from stream_app.records.changes import ChangedTargets, Changes, Treatment
 from stream_app.records.envelopes import flat_record
 from stream_app.records.formats.debezium import ChangeEvent
 from stream_app.records.formats.deserializer import Deserializer
@@ -34,15 +34,17 @@ class MessageReader:
         keep_questions: bool = False,
         registry: Registry | None = None,
         topic: str = "",
+        default_label: dict[str, Any] | None = None,
     ) -> None:
         self.spec, self.keep_questions, self._topic = spec, keep_questions, topic
         self._framed_keys = registry and Framed(registry, topic, "key")
         self._framed = registry and Framed(registry, topic, "value")
         self._names: set[Any] = set()
         self._schemaless = {labels: UniformJson() for labels in (False, True)}
-        self._events = 0
+        self._events, self._default_label = 0, default_label
+        self._changed = ChangedTargets(spec)
         self.doubts: dict[str, None] = {}
-        """Sentences on what the first change events held, in the order in which they arose."""
+        """Sentences on what the change events held, in the order in which they arose."""
 
     def read(
         self,
@@ -88,7 +90,7 @@ class MessageReader:
             f"No record so far has {shown(name)}, which {option} names; the nearest field is "
             f"{shown(nearest(name, names))}."
             for option, name in self.spec.unmatched(names)
-            if names and option in CHOOSING
+            if names and option in (*CHOOSING, "--id-field", "--weight-field")
         ]
 
     def _deserialize(
@@ -101,7 +103,7 @@ class MessageReader:
         batches = [(batch, usual) for batch in fast]
         if not left:
             return batches, []
-        changes = Changes(self.spec, usual, self._topic, keys)
+        changes = Changes(self.spec, usual, self._topic, keys, self._default_label)
 
         def records_at(position: int) -> Any:
             decoded = self._decode(values[position])
@@ -109,6 +111,8 @@ class MessageReader:
                 return decoded
             if self._events < EVENTS_TO_JUDGE:
                 self.doubts |= dict.fromkeys(event.doubts(self.spec))
+            if not self._default_label and not labels:
+                self.doubts |= dict.fromkeys(self._changed.doubts(event))
             self._events += 1
             changes.add(event, position)
             return []
@@ -119,9 +123,16 @@ class MessageReader:
             lambda record: flat_record(record, self.spec, labels),
         )
         batches += [(UncheckedBatch.from_parsed(parsed, self.spec), usual), *changes.batches()]
-        if self._events:  # Debezium sends a tombstone after each delete
-            return batches, [each for each in parsed.refusals if each.cause != "tombstone"]
-        return batches, parsed.refusals
+        return batches, [
+            each
+            for each in parsed.refusals
+            if each.cause != "tombstone" or not self._follows_delete(keys[each.position] or b"")
+        ]
+
+    def _follows_delete(self, key: bytes) -> bool:
+        """Whether a tombstone is Debezium's. Before any event, only its key can show a table's."""
+        is_record = key.startswith(b"{") or (self._framed_keys and self._framed_keys.accepts(key))
+        return bool(self._events or (self.spec.targets and is_record))
 
     def _deserializer(self, value: bytes, labels: bool = False) -> Deserializer:
         if self._framed and self._framed.accepts(value):

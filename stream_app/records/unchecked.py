@@ -86,7 +86,8 @@ class UncheckedBatch:
         if labels:
             batch = Batch(SparseTable.empty(size), targets, np.ones(size))
             unnamed = [row for row in range(size) if not ids or ids[row] is None]
-            _refuse(faults, unnamed, RecordError("The label has no id.", "no_id"))
+            name = f"{shown(spec.id_field)}, which --id-field names" if spec.id_field else "id"
+            _refuse(faults, unnamed, RecordError(f"The label has no {name}.", "no_id"))
         else:
             features = type_features(self.features, faults, spec.reading)
             batch = Batch(features, targets, _weights(self.metadata.get("weight"), size, faults))

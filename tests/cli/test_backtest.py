@@ -92,3 +92,15 @@ def test_a_reported_no_is_the_class_of_the_default_however_it_is_spelled(no, tmp
 def test_options_that_do_not_fit_are_named(options, said, tmp_path):
     result = learn(tmp_path / "in.csv", [{"at": 1, "clicked": 1, "clicked_at": 2}], *options)
     assert result.exit_code != 0 and said in result.stderr
+
+
+@pytest.mark.parametrize(("wait", "late"), [("1h", 20), (2, 30), ("5h", 0)])
+def test_labels_that_come_too_late_are_counted_with_a_wait_that_would_do(wait, late, tmp_path):
+    rows = [{"at": 60 * n, "ad": "a"} for n in range(600)]
+    for n in range(0, 300, 10):
+        rows[n] |= {"clicked": "true", "clicked_at": 60 * n + (16_000 if n % 30 else 600)}
+    options = [*TIMES, "--label-wait", wait, "--default-label", "false"]
+    said = learn(tmp_path / "in.csv", rows, *options).stderr
+    assert (
+        (f"{late} of 30 labels came too late" in said) == ("--label-wait 5h" in said) == bool(late)
+    )

@@ -40,6 +40,7 @@ def tree_of(snapshot):
     return snapshot | {
         "metrics": metrics,
         "health": health,
+        "warnings": [each for each in snapshot["warnings"] if "met no record" not in each],
         "version": None,
         "time": None,
         "times": None,

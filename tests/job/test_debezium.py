@@ -90,6 +90,45 @@ def test_within_the_wait_for_a_default_label_a_later_update_corrects_the_label(f
     assert Snapshot.from_json(json.dumps(rig.latest())).predict_one({}) == pytest.approx(999, 0.01)
 
 
+def tickets(full):
+    """Inserted as false. All are edited, and every tenth is then set to true."""
+    for n in range(150):
+        rows = [{"trip": n, "km": n % 10, "minutes": False}] * 2
+        rows += [rows[0] | {"minutes": True}] * (n % 10 == 0)
+        yield event("c", None, rows[0])
+        yield from (event("u", old if full else None, new) for old, new in pairwise(rows))
+
+
+@pytest.mark.parametrize("full", [False, True])
+@pytest.mark.parametrize("spec", [TARGET, WITH_ID])
+def test_an_insert_with_the_default_label_is_a_question(spec, full, caplog):
+    rig = rig_with(list(tickets(full)), spec, label_wait=5, default={"minutes": False})
+    rig.settle()
+    snapshot = Snapshot.from_json(json.dumps(rig.latest()))
+    shares = dict(zip(snapshot.classes, snapshot.nodes[0].mean, strict=True))
+    assert shares[True] == pytest.approx(0.1, abs=0.01) and snapshot.records >= 145
+    assert len(rig.predictions()) == 150 and not rig.dead_letters() and not caplog.messages
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_updates_to_a_learned_target_are_warned_of_once(full, caplog):
+    rig_with(list(tickets(full)), WITH_ID, per_fetch=50)
+    [warning] = caplog.messages
+    assert "Updates change 'minutes'" in warning and "--default-label" in warning
+
+
+def test_a_tombstone_before_any_event_is_passed_over():
+    key, _ = event("d", {"trip": 1})
+    assert len(rig_with([(key, None), (b"other", None)], TARGET).dead_letters()) == 1
+
+
+def test_the_log_names_a_mistyped_id_field(caplog, monkeypatch):
+    monkeypatch.setattr("stream_app.job.runtime.retries._last_warned", {})
+    rig_with(list(tickets(full=False)), RecordSpec(targets=("minutes",), id_field="trap"))
+    assert "(no_id). The update has neither 'trap', which --id-field names" in caplog.text
+    assert "the nearest field is 'trip'" in caplog.text
+
+
 def test_a_second_snapshot_labels_a_row_that_was_waiting():
     row = {"trip": 1, "km": 2, "minutes": None}
     labelled = row | {"minutes": 5}

@@ -137,6 +137,7 @@ def test_pairs_answers_and_versions_depend_on_the_order_of_records_alone(
         restarted.produce(stream[start : start + 23], per_fetch=7)
         restarted.settle(per_fetch=2)
 
+    assert whole.latest()["warnings"] == restarted.latest()["warnings"]
     expected = tree_of(json.loads(model.snapshot().to_json()))
     for rig in (whole, restarted):
         tree = tree_of(rig.latest())
@@ -232,3 +233,16 @@ def test_questions_that_never_get_labels_take_bounded_memory():
         rig.learn(shard)
         sizes.append(rig.cache.size)
     assert max(sizes[20:]) <= max(sizes[:20])
+
+
+@pytest.mark.parametrize(("wait", "warns"), [(10, True), (100, False)])
+def test_a_snapshot_warns_of_many_unmatched_labels_through_restarts(wait, warns):
+    records = []
+    for n in range(400):
+        records.append({"id": n, "features": {"x": n % 3}})
+        records += [{"id": n - 30, "target": True}] * (n >= 30 and n % 10 == 0)
+    rig = Rig(wait, {"target": False})
+    for start in range(0, len(records), 110):
+        rig.produce(records[start : start + 110])
+        rig.settle()
+    assert any("met no record" in each for each in rig.latest()["warnings"]) == warns

@@ -36,6 +36,7 @@ def test_the_query_predicts_what_the_snapshot_does(database, case):
     assert_agrees(database, *case, table='Bob\'s "trips"')
 
 
+@pytest.mark.filterwarnings("ignore::stream_app.errors.UnusedInputWarning")
 def test_the_query_gives_the_snapshots_probabilities(database, case):
     snapshot, records = case
     if snapshot.task == "regression":
@@ -47,10 +48,12 @@ def test_the_query_gives_the_snapshots_probabilities(database, case):
         said, shares = snapshot.predict_one(record), snapshot.probabilities_one(record)
         if len(snapshot.targets) == 1:
             said, shares = ({snapshot.targets[0]: each} for each in (said, shares))
-        for target, own in shares.items():
-            said |= {f"{target}_{spell_class(label)}": own[label] for label in sorted(own)}
-        assert names == list(said)
-        assert list(row) == pytest.approx(list(said.values()), abs=1e-9, rel=0)
+        said |= {
+            f"{target}_{spell_class(label)}": pytest.approx(own[label], abs=1e-9)
+            for target, own in shares.items()
+            for label in sorted(own)
+        }
+        assert list(zip(names, row, strict=True)) == list(said.items())
 
 
 @pytest.mark.outside

@@ -44,6 +44,7 @@ class Ingest:
         self.spec, self.registry, self.blocks = spec, registry, blocks
         self.clock = EventClock(labels.duration) if labels and labels.duration else None
         self._predict, self._dead_letters = labels is not None, dead_letters
+        self._default_label = labels.default if labels else None
         self._last_tick = NO_TIME
         self._ingested: Counter[str] = Counter()
         self._readers: dict[str, MessageReader] = {}
@@ -88,8 +89,9 @@ class Ingest:
     ) -> tuple[Rows, list[bytes | None] | None, list[Refusal]]:
         """Also gives the messages' keys, if answers will need them."""
         if source.topic not in self._readers:
-            reader = MessageReader(self.spec, self._predict, self.registry, source.topic)
-            self._readers[source.topic] = reader
+            self._readers[source.topic] = MessageReader(
+                self.spec, self._predict, self.registry, source.topic, self._default_label
+            )
         reader, is_labels = self._readers[source.topic], source.topic in self.spec.label_topics
         keeps_keys = self._predict and not is_labels
         # Flat records may be change events, whose keys tell a table's rows apart.

@@ -21,6 +21,9 @@ MOST_EVENTS = 65_536
 """In one step, so that millions of waits that end at once are not gathered at once."""
 SHARE_MEMORY = 2_000
 """The share of expired questions is a mean over this many, plus as many as are waiting."""
+LABEL_MEMORY = 200
+"""The share of unmatched labels is a mean over this many, since labels may be rare."""
+LABELS_TO_JUDGE = 20
 
 COUNTS = np.dtype(
     [
@@ -29,6 +32,11 @@ COUNTS = np.dtype(
         ("open", "i8"),
         ("ended", "i8"),  # questions that were paired or expired
         ("expired_share", "f8"),
+        ("labels", "i8"),  # that were paired or unmatched
+        ("unmatched", "i8"),
+        ("unmatched_share", "f8"),
+        # That share when a question last ended, since only that gives a snapshot a new version.
+        ("shown_unmatched_share", "f8"),
     ]
 )
 
@@ -169,6 +177,16 @@ def _note_end(counts: np.record, expired: float) -> None:
     counts.ended += 1
     memory = min(counts.ended, SHARE_MEMORY + counts.open)
     counts.expired_share += (expired - counts.expired_share) / memory
+    if counts.labels >= LABELS_TO_JUDGE:
+        counts.shown_unmatched_share = counts.unmatched_share
+
+
+@inlined
+def _note_label(counts: np.record, unmatched: int) -> None:
+    counts.labels += 1
+    counts.unmatched += unmatched
+    memory = min(counts.labels, LABEL_MEMORY)
+    counts.unmatched_share += (unmatched - counts.unmatched_share) / memory
 
 
 @inlined
@@ -183,6 +201,8 @@ def _end_wait(
     if not flags & IS_OPEN or (flags & IS_LABEL and partner != NONE):
         return count
     serial = _close(entries, counts, entry)
+    if flags & IS_LABEL or partner != NONE:
+        _note_label(counts, 1 if partner == NONE else 0)
     if flags & IS_LABEL:
         return _emit(events, count, Event.UNMATCHED, NONE, serial)
     _note_end(counts, 1.0 if partner == NONE and not holds_pairs else 0.0)
@@ -211,6 +231,7 @@ def _take_half(
     # A pair that is held stays so, even if the default label has been taken away since.
     if is_match and not holds_pairs and entries.partners[found] == NONE:
         other = _close(entries, counts, found)
+        _note_label(counts, 0)
         _note_end(counts, 0.0)
         question, label = (other, serial) if is_label else (serial, other)
         return _emit(events, count, Event.LEARNED, question, label)

@@ -68,14 +68,28 @@ class Pairing:
         return float(counts["expired_share"]) if counts["ended"] >= QUESTIONS_TO_JUDGE else None
 
     @property
+    def lone_labels(self) -> int:
+        """Those that have met no question: the unmatched, and those that still wait for one."""
+        _, _, flags, partners = self.index.entries
+        waiting = np.count_nonzero((flags & IS_LABEL > 0) & (partners == NONE))
+        return int(self.index.counts["unmatched"] + waiting)
+
+    @property
     def warnings(self) -> list[str]:
-        if (self.expired_share or 0) <= 0.5:
-            return []
-        return [
-            f"Most of this model's records get no label within {self.policy} and are never "
-            "learned, so its answers may be far off. If only positives are reported, give "
-            "--default-label. If labels take longer, raise --label-wait."
-        ]
+        counts, warnings = self.index.counts, []
+        if (self.expired_share or 0) > 0.5:
+            warnings.append(
+                f"Most of this model's records get no label within {self.policy} and are never "
+                "learned, so its answers may be far off. If only positives are reported, give "
+                "--default-label. If labels take longer, raise --label-wait."
+            )
+        if counts["shown_unmatched_share"] > 0.1:
+            fate = "learned with the default label" if self.default else "not learned"
+            warnings.append(
+                f"Over a tenth of this model's recent labels met no record within {self.policy}. "
+                f"If they came late, their records were {fate}, so raise --label-wait."
+            )
+        return warnings
 
     def steps(self, block: Block, rows: range, now: int) -> Iterator["Step"]:
         """Takes in these rows, and then goes on to the watermark `now`.

@@ -1,6 +1,7 @@
 """How long a record waits for its label, and what becomes of it if none comes."""
 
 import json
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -40,6 +41,13 @@ def parse_wait(text: str) -> int | str:
     if not 1 <= _milliseconds(text) <= _LONGEST:
         raise InputError("A duration must be from 1ms to 3650d.")
     return text
+
+
+def spell_wait(milliseconds: float) -> str:
+    """A round duration that is at least this long."""
+    fitting = [unit for unit, size in _MILLISECONDS.items() if 2 * size <= milliseconds]
+    unit = fitting[-1] if fitting else "ms"
+    return f"{max(math.ceil(milliseconds / _MILLISECONDS[unit]), 1)}{unit}"
 
 
 def _milliseconds(text: str) -> int:

@@ -33,6 +33,9 @@ FORMAT = 2
 SEGMENT_SERIALS = 8192
 HEADER, SEGMENT, FORMAT_1 = "pairing", "waiting/", "waiting"
 """The names of the parts."""
+_LABEL_COUNTS = ["labels", "unmatched", "unmatched_share", "shown_unmatched_share"]
+
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class _Versioned(msgspec.Struct):
@@ -43,12 +46,14 @@ class _Header(_Versioned):
     seen: Count
     expired: Count
     ended: Count
-    expired_share: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    expired_share: Share
     deadlines: bytes
     segments: dict[str, bytes]
     """By part, in order, packed bits: which of its serials wait, and which are hidden."""
     stale: Count = 0
     time: int = NO_TIME
+    labels: tuple[Count, Count, Share, Share] = (0, 0, 0.0, 0.0)
+    """The `_LABEL_COUNTS`."""
 
 
 class _Segment(msgspec.Struct):
@@ -104,6 +109,7 @@ def save_pairing(pairing: Pairing) -> Parts:
         segments,
         pairing.stale,
         pairing.time,
+        counts[_LABEL_COUNTS].item(),
     )
     return parts | {HEADER: msgspec.msgpack.encode(header)}
 
@@ -177,6 +183,8 @@ def _read(pairing: Pairing, parts: Parts) -> Iterator[_Waiting]:
     pairing.seen, pairing.expired = header.seen, header.expired
     pairing.stale, pairing.time = header.stale, header.time
     counts["ended"], counts["expired_share"] = header.ended, header.expired_share
+    for name, value in zip(_LABEL_COUNTS, header.labels, strict=True):
+        counts[name] = value
     if wait := pairing.policy.duration:
         pairing.deadlines = Deadlines(wait, header.deadlines)
     for name, packed in header.segments.items():

@@ -14,8 +14,10 @@ from stream_app.records import limits
 from stream_app.records.arrow import arrow_values, flat_columns, to_numpy
 from stream_app.records.files.layout import check_width
 from stream_app.records.files.source import FileSource
-from stream_app.records.parsed import Parsed
+from stream_app.records.objects import nested_records
+from stream_app.records.parsed import Parsed, parse_each
 from stream_app.records.raw_table import RawTable, Values
+from stream_app.records.values import flatten
 
 _PANDAS_INDEX = "__index_level_0__"
 _SAMPLE_ROWS = 16
@@ -35,6 +37,8 @@ class ParquetParser:
                 pa.Table.from_batches([], self.metadata.schema.to_arrow_schema())
             )
         self.names = [name for name, _ in columns if name != _PANDAS_INDEX]
+        self.maps = {name for name, array in columns if pa.types.is_map(array.type)}
+        """These columns are objects, whose fields are known only as the rows are read."""
 
     def chunks(self, wanted: Collection[str]) -> Iterator[Parsed]:
         with _explained():
@@ -49,7 +53,11 @@ class ParquetParser:
             for batch in parquet.iter_batches(size, use_threads=False):
                 columns = {n: _values(a) for n, a in flat_columns(batch) if n in wanted}
                 rows = np.arange(done + 1, done + len(batch) + 1)
-                yield Parsed(RawTable.from_columns(columns, len(batch)), rows, [])
+                if self.maps.isdisjoint(columns):
+                    yield Parsed(RawTable.from_columns(columns, len(batch)), rows, [])
+                else:
+                    records = zip(rows.tolist(), nested_records(columns), strict=True)
+                    yield parse_each(records, lambda record: record, flatten)
                 done += len(batch)
 
     def _dictionary_columns(self) -> list[str]:

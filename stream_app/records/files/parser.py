@@ -16,7 +16,7 @@ from stream_app.records.files.layout import FileLayout
 from stream_app.records.files.source import HEAD_BYTES, FileSource
 from stream_app.records.parsed import Parsed
 from stream_app.records.raw_table import RawTable, Values
-from stream_app.records.spec import RecordSpec
+from stream_app.records.spec import RecordSpec, covers
 
 _SUFFIXES = {".csv": "csv", ".tsv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 
@@ -28,7 +28,7 @@ class Table(NamedTuple):
     unit: str = "line"
     """What a position counts."""
     declared: bool = True
-    """False for JSON, whose names are added as its chunks are read."""
+    """False for JSON and Parquet's maps, whose names are added as its chunks are read."""
     delimiter: str | None = None
 
 
@@ -49,7 +49,10 @@ class FileParser:
             from stream_app.records.files.parquet import ParquetParser
 
             parquet = ParquetParser(source)
-            table = Table(parquet.chunks(self._wanted(parquet.names)), set(parquet.names), "row")
+            named = [name for option, name in self.spec.named_fields() if option != "--ignore"]
+            opened = {each for each in parquet.maps if any(covers([each], n) for n in named)}
+            chunks = parquet.chunks(self._wanted(parquet.names) | opened)
+            table = Table(chunks, set(parquet.names), "row", declared=not parquet.maps)
         else:
             beginning, text = source.text(self.layout.encoding, self.note)
             if not beginning.strip() and len(source.head) < HEAD_BYTES:

@@ -11,15 +11,19 @@ from stream_app.records.limits import RecordError, shown
 from stream_app.records.spec import RecordSpec
 from stream_app.records.values import flatten, type_target
 
-_NEW_ROW, _UPDATE = ("c", "r"), "u"
-"""An insert, a read of the connector's snapshot, and an update."""
+_INSERT, _UPDATE = "c", "u"
+_NEW_ROW = _INSERT, "r"
+"""The second is a read of the connector's snapshot."""
 _OPERATIONS = (*_NEW_ROW, _UPDATE, "d", "t")
 _PADDED_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,5}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
 
 
 class ChangeEvent:
     def __init__(self, event: dict[str, Any], spec: RecordSpec) -> None:
-        self.is_update = event["op"] == _UPDATE
+        self.is_insert, self.is_update = event["op"] == _INSERT, event["op"] == _UPDATE
+        self._id_field = spec.id_field
+        self.before: dict[Any, Any] = {}
+        """What an update with a target shows of the row as it was."""
         self.row: dict[Any, Any] | None = None
         """The row's columns, or None if the event is neither a question nor has a target."""
         self.had_target: bool | None = False
@@ -28,7 +32,7 @@ class ChangeEvent:
             self.row = _columns(event.get("after"))
         elif self.is_update and has_target(after := _columns(event.get("after")), spec):
             before = _columns(event.get("before") or {})
-            self.row = after
+            self.row, self.before = after, before
             self.had_target = has_target(before, spec) if before.keys() & spec.targets else None
 
     @classmethod
@@ -58,8 +62,11 @@ class ChangeEvent:
     def row_to_learn(self) -> dict[Any, Any] | None:
         """For a reader that cannot tell this row's events from other rows'."""
         if self.had_target is None:
+            name = (
+                f"{shown(self._id_field)}, which --id-field names," if self._id_field else "a key"
+            )
             raise RecordError(
-                "The update has neither a key nor the row as it was before, so it may repeat a "
+                f"The update has neither {name} nor the row as it was before, so it may repeat a "
                 "row that was learned.",
                 "no_id",
             )
@@ -72,6 +79,15 @@ def may_be_event(record: dict[Any, Any]) -> bool:
 
 def names_event_fields(spec: RecordSpec) -> bool:
     return any(name.startswith(("after.", "before.")) for name in spec.targets)
+
+
+def targets_of(row: dict[Any, Any], spec: RecordSpec) -> dict[str, Any]:
+    """Those that have a value, typed. None of them if one is unusable, as the checks will say."""
+    try:
+        typed = {name: type_target(row.get(name)) for name in spec.targets}
+    except RecordError:
+        return {}
+    return {name: value for name, value in typed.items() if value is not None}
 
 
 def has_target(row: dict[Any, Any], spec: RecordSpec) -> bool:
