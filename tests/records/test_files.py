@@ -223,8 +223,8 @@ def test_text_that_parquet_stores_once_is_not_copied_for_each_row(opened):
 def test_a_new_file_is_read_as_the_training_data_was(opened, read):
     training = opened("d;a;b;y\n13/02/2024;1.500,0;7;1\n")
     list(training)
-    assert training.conventions == {"d": "day-first", "a": "comma", "b": "comma"}
-    [row], _ = read("d,a,y\n01/02/2024,1.500,1\n", conventions=training.conventions)
+    assert training.reading.conventions == {"d": "day-first", "a": "comma", "b": "comma"}
+    [row], _ = read("d,a,y\n01/02/2024,1.500,1\n", conventions=training.reading.conventions)
     assert (row["features"]["d", "month"], row["features"]["a", "number"]) == (2, 1500)
 
 

@@ -73,6 +73,8 @@ class FileReader:
         self.names: set[str] = set()
         """The columns or fields seen so far, wanted or not."""
         self._conventions = Conventions(spec, layout, self.notes.append, self.place)
+        self.reading = self._reading()
+        """How the features have been read so far. Unlike a method, it is safe in another thread."""
         self._parser = FileParser(spec, layout, self._note)
         self._waiting: deque[Scanned] = deque()
         self._held = 0
@@ -89,17 +91,6 @@ class FileReader:
         index, line = divmod(position, _PART_LINES)
         where = f"{self._units[index]} {line}"
         return f"{where} of {self.parts[index].name}" if len(self.parts) > 1 else where
-
-    @property
-    def conventions(self) -> dict[str, str]:
-        """Once all is read: the decimal mark or date order of each feature in a local spelling."""
-        return self._conventions.of_features()
-
-    @property
-    def reading(self) -> FeatureSpec:
-        """How the features have been read so far, for a model to remember."""
-        found: dict[str, Any] = {**self.layout.conventions, **self.conventions}
-        return structs.replace(self.spec.reading, missing=self.layout.missing, conventions=found)
 
     def __iter__(self) -> Iterator[Chunk]:
         for parsed in self._parse():
@@ -126,7 +117,12 @@ class FileReader:
             rows, refused = UncheckedBatch.from_parsed(parsed, self.spec).check(
                 self.spec, self.keep_questions, faults=faults, suggest=False
             )
+            self.reading = self._reading()
             yield Chunk(rows, in_order(parsed.refusals + refused), raw, faults)
+
+    def _reading(self) -> FeatureSpec:
+        found: dict[str, Any] = {**self.layout.conventions, **self._conventions.of_features()}
+        return structs.replace(self.spec.reading, missing=self.layout.missing, conventions=found)
 
     def _without_features(self, raw: RawTable) -> RawTable:
         roles = {key: role_of(key, self.spec)[0] for key in raw.names}
