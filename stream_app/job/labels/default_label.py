@@ -6,23 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_app.records.batch import Batch, Field, Kind, SparseTable, starts_of
+from stream_app.records.batch import Batch, Field, SparseTable, starts_of
 from stream_app.records.frames import target_table
-
-_OTHER_SPELLING: dict[Kind, Kind] = {"number": "boolean", "boolean": "number"}
+from stream_app.records.values import BOOLEANS
 
 
 class DefaultLabel:
     def __init__(self, by_target: dict[str, Any]) -> None:
-        self.targets, self._by_target = by_target.keys(), by_target
+        self.targets = by_target.keys()
         self.row = Batch(SparseTable.empty(1), target_table([by_target]), np.ones(1))
 
     def fit(self, targets: SparseTable, labelled: NDArray[np.bool_]) -> SparseTable:
         """`targets` must list the default's fields, as a table that was joined with `row` does."""
         for field in self.row.targets.fields:
             targets = _respelled(targets, field)
-            if field.kind == "boolean":
-                targets = _joined(targets, field, self._by_target[field.name])
         return self._filled(targets, labelled) if len(self.targets) > 1 else targets
 
     def _filled(self, targets: SparseTable, labelled: NDArray[np.bool_]) -> SparseTable:
@@ -41,21 +38,15 @@ class DefaultLabel:
 
 
 def _respelled(targets: SparseTable, default: Field) -> SparseTable:
-    """With a default of 0 the label true is 1, and with false the label 1 is true."""
-    other = default._replace(kind=_OTHER_SPELLING.get(default.kind, default.kind))
-    if other == default or other not in targets.fields:
+    """A yes or no takes the default's type, be it written as true, as 1, or as pandas' "True"."""
+    if default.kind == "category":
         return targets
-    cells = (targets.columns == targets.fields.index(other)) & np.isin(targets.values, (0, 1))
-    columns = np.where(cells, np.int32(targets.fields.index(default)), targets.columns)
-    return replace(targets, columns=columns)
-
-
-def _joined(targets: SparseTable, default: Field, value: bool) -> SparseTable:
-    """The text "False", as pandas writes it, is no other class than the default false."""
-    text, word = default._replace(kind="category"), str(value).lower()
-    if text not in targets.fields:
-        return targets
-    codes = [code for code, each in enumerate(targets.categories) if each.lower() == word]
-    cells = (targets.columns == targets.fields.index(text)) & np.isin(targets.values, codes)
-    columns = np.where(cells, np.int32(targets.fields.index(default)), targets.columns)
-    return replace(targets, columns=columns, values=np.where(cells, value, targets.values))
+    texts = np.array([BOOLEANS.get(text.lower(), np.nan) for text in targets.categories])
+    columns, values = targets.columns.copy(), targets.values.copy()
+    for column, field in enumerate(targets.fields):
+        if field.name == default.name and field != default:
+            cells = np.flatnonzero(targets.columns == column)
+            given = texts[values[cells].astype(int)] if field.kind == "category" else values[cells]
+            cells = cells[is_flag := np.isin(given, (0, 1))]
+            columns[cells], values[cells] = targets.fields.index(default), given[is_flag]
+    return replace(targets, columns=columns, values=values)
