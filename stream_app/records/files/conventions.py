@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_app.errors import InputError
+from stream_app.records.conventions import sentinels
 from stream_app.records.envelopes import role_of
 from stream_app.records.files.layout import MOST_COLUMNS, FileLayout
 from stream_app.records.files.spellings import Cell, CellKind, interpret, loosely, tidy
@@ -225,11 +226,10 @@ class Conventions:
 
     def _without_sentinels(self, values: Values) -> Values:
         """`--missing -200` matches the number however it is spelled."""
-        sentinels = [number for number in map(_number, self.layout.missing) if number is not None]
-        if not sentinels:
+        if not (gaps := sentinels(self.layout.missing)):
             return values
-        others = [None if _number(other) in sentinels else other for other in values.others]
-        numbers = np.where(np.isin(values.numbers, sentinels), np.nan, values.numbers)
+        others = [None if _number(other) in gaps else other for other in values.others]
+        numbers = np.where(np.isin(values.numbers, gaps), np.nan, values.numbers)
         return values._replace(numbers=numbers, others=others)
 
     def _check_text_among_numbers(
