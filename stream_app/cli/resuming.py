@@ -10,6 +10,7 @@ The model's own parts have learned those last labels too, so other readers miss 
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -43,6 +44,13 @@ T = TypeVar("T")
 class Options:
     spec: RecordSpec
     label_delay: Count
+
+
+def model_field_of(parts: Mapping[str, bytes]) -> str | None:
+    """The column that named each row's model, if `learn` saved this one."""
+    with suppress(KeyError, msgspec.DecodeError):  # whoever needs the column then asks for it
+        return msgspec.msgpack.decode(parts[OPTIONS], type=Options).spec.model_field
+    return None
 
 
 class Saving:

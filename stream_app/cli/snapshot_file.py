@@ -4,6 +4,8 @@ import re
 import sys
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from stream_app.errors import InputError
 from stream_app.models.model_file import MAGIC, decode_models
 from stream_app.records.limits import shown
@@ -38,10 +40,15 @@ def _of_lines(content: bytes, path: str) -> list[Snapshot]:
 
 
 def _of_models(content: bytes, path: str) -> list[Snapshot]:
-    from stream_app.models.stream import StreamModel  # only now, since it brings the learner
+    # Only now, since they bring the learner.
+    from stream_app.cli.resuming import model_field_of
+    from stream_app.models.stream import StreamModel
 
-    saved = decode_models(content, path).items()
-    models = (StreamModel.load(parts, name) for name, parts in saved)
-    if not (snapshots := [model.snapshot() for model in models if model.records]):
+    snapshots = []
+    for name, parts in decode_models(content, path).items():
+        if (model := StreamModel.load(parts, name)).records:
+            document = replace(model.snapshot().document, model_field=model_field_of(parts))
+            snapshots.append(Snapshot(document))
+    if not snapshots:
         raise InputError(f"No model in {path} has learned anything.")
     return snapshots

@@ -114,9 +114,7 @@ def test_a_model_file_predicts_as_its_snapshots_do(tmp_path):
     )
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     from_file, from_snapshots = (
-        CliRunner()
-        .invoke(treewire, ["predict", name, "rows.jsonl", "--model-field", "city"])
-        .stdout
+        CliRunner().invoke(treewire, ["predict", name, "rows.jsonl"]).stdout
         for name in ("m", "s.json")
     )
     assert from_file == from_snapshots and len(from_file.splitlines()) == 301
