@@ -10,6 +10,7 @@ from stream_app.errors import InputError
 from stream_app.records.batch import Field
 from stream_app.records.feature_names import split_list_feature
 from stream_app.records.flags import Flag, find_flags
+from stream_app.records.limits import shown
 from stream_app.records.raw_table import EXACT
 from stream_app.records.spec import AS_WRITTEN, UTC, FeatureSpec, covers
 from stream_app.records.times import LIKELY_EPOCHS, TIME_KINDS, epoch_clock_seconds
@@ -62,12 +63,19 @@ def common_reading(documents: Sequence[Document]) -> FeatureSpec:
         name: tuple(sorted({each for reading in readings for each in getattr(reading, name) or ()}))
         for name in ("categorical", "timestamps", "epochs", "lists", "missing")
     }
-    return FeatureSpec(
+    common = FeatureSpec(
         exact_ids=any(reading.exact_ids for reading in readings),
         time_zone=min(zones, default=AS_WRITTEN),
         conventions=dict(conventions),
         **united,
     )
+    for document in documents if len(documents) > 1 else ():
+        if why := misreading(document, common):
+            raise InputError(
+                f"The model {shown(document.model)} reads its features in another way than the "
+                f"others, since {why}: pick one with --model."
+            )
+    return common
 
 
 def misreading(document: Document, spec: FeatureSpec) -> str | None:
@@ -78,7 +86,7 @@ def misreading(document: Document, spec: FeatureSpec) -> str | None:
             return f"it learned with --categorical {name}"
     for source in document.inputs:
         was, now = own.rule(source.name), spec.rule(source.name)
-        if now.is_categorical and source.kind != "category":
+        if now.is_categorical and not was.is_categorical and source.kind != "category":
             return f"it learned without --categorical {source.name}"
         if source.kind in TIME_KINDS and own.time_zone != spec.time_zone:
             return f"it learned with --time-zone {own.time_zone}"

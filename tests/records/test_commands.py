@@ -122,6 +122,15 @@ def test_a_file_of_several_models_predicts_each_row_by_its_own(file, tmp_path):
     assert run("export", trees, "--to", "rules", "--model", "b").stdout == b.export("rules")
 
 
+def test_models_that_read_one_feature_in_two_ways_do_not_predict_together(tmp_path):
+    rows = "m,zone,y\n" + "".join(f"a,{n % 4},{n % 2}\n" for n in range(200))
+    learn = ["learn", "-", "--target", "y", "--ignore", "m", "--json", "--model"]
+    trees = run(*learn, "a", stdin=rows), run(*learn, "b", "--categorical", "zone", stdin=rows)
+    (tmp_path / "trees").write_text("".join(each.stdout for each in trees))
+    result = run("predict", tmp_path / "trees", "-", "--model-field", "m", stdin=rows)
+    assert not result.stdout and "without --categorical zone" in result.stderr
+
+
 def test_models_with_other_classes_share_the_columns_of_probabilities(tmp_path):
     rows = "m,x,y\na,1,p\na,2,q\nb,1,r\nb,2,q\n"
     trees = run("id3", "-", "--target", "y", "--model-field", "m", "--json", stdin=rows).stdout
