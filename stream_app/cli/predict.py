@@ -62,12 +62,9 @@ def command(
     if model and model_field:
         raise InputError("Give either --model or --model-field, not both.")
     found = read_snapshots(snapshot_file, model)
-    if (
-        len(found) > 1
-        and len(fields := {each.document.model_field for each in found.values()}) == 1
-    ):
-        model_field = model_field or fields.pop()
     by_row = len(found) > 1 or bool(model_field)
+    if not model and len(fields := {each.document.model_field for each in found.values()}) == 1:
+        model_field = model_field or fields.pop()
     snapshots = {name: each for name, each in found.items() if each.targets}
     _check_tasks({each.task for each in snapshots.values()}, probabilities, intervals)
     details = probabilities or intervals
@@ -77,6 +74,7 @@ def command(
         chunks = table.chunks()
         first = list(islice(chunks, 1))
         _check_features(spec, table.reader.names, table.reader.notes)
+        by_row |= model_field in table.reader.names  # one model must not answer for the others
         if by_row and first:
             _check_models(first[0], model_field, snapshots, table.reader.names)
         columns = in_order(c for each in snapshots.values() for c in _own_columns(each, details))

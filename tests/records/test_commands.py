@@ -122,6 +122,18 @@ def test_a_file_of_several_models_predicts_each_row_by_its_own(file, tmp_path):
     assert run("export", trees, "--to", "rules", "--model", "b").stdout == b.export("rules")
 
 
+def test_one_model_of_many_predicts_only_its_own_rows_if_they_name_theirs(file, tmp_path):
+    trees = run("learn", file, "--target", "minutes", "--model-field", "city", "--json").stdout
+    (tree := tmp_path / "a.json").write_text(trees.splitlines()[0])
+
+    def answered(rows, *options):
+        return [bool(*row) for row in table(run("predict", tree, "-", *options, stdin=rows).stdout)]
+
+    assert answered("km,city\n2,a\n2,b\n")[1:] == [True, False]
+    assert answered("km,city\n2,a\n2,b\n", "--model", "a")[1:] == [True, True]
+    assert answered("km\n2\n3\n")[1:] == [True, True]
+
+
 def test_models_that_read_one_feature_in_two_ways_do_not_predict_together(tmp_path):
     rows = "m,zone,y\n" + "".join(f"a,{n % 4},{n % 2}\n" for n in range(200))
     learn = ["learn", "-", "--target", "y", "--ignore", "m", "--json", "--model"]

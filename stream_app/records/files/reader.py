@@ -114,8 +114,11 @@ class FileReader:
             parsed = self._waiting.popleft().parsed._replace(raw=raw)
             if not self.typed and _is_far_within_limits(raw):
                 parsed = parsed._replace(raw=self._without_features(raw))
-            rows, refused = UncheckedBatch.from_parsed(parsed, self.spec).check(
-                self.spec, self.keep_questions, faults=faults, suggest=False
+            spec = self.spec
+            if not self.strict and spec.model_field not in self.names:
+                spec = replace(spec, model_field=None)
+            rows, refused = UncheckedBatch.from_parsed(parsed, spec).check(
+                spec, self.keep_questions, faults=faults, suggest=False
             )
             self.reading = self._reading()
             yield Chunk(rows, in_order(parsed.refusals + refused), raw, faults)
