@@ -10,6 +10,8 @@ WORSE = 1.05
 """In losses of the baseline. A model with nothing to learn stays within this."""
 RECORDS_TO_JUDGE = 1000
 """A younger model may well be worse than its baseline."""
+SILENT_SECONDS = 3600
+"""A model that has learned nothing for so long is silent."""
 VANISHED = 0.5
 """A feature has vanished when its share of missing values has risen by this much."""
 SHIFTED = 3.0

@@ -1,5 +1,6 @@
 """A snapshot whose trees are read only if somebody asks for them."""
 
+from datetime import datetime
 from functools import cached_property
 
 import msgspec
@@ -65,6 +66,14 @@ class Summary(_Figures, kw_only=True, dict=True):
             expired=head.metrics.expired,
             score=head.metrics.recent or Score(*overall),
         )
+
+    @property
+    def last_record(self) -> float:
+        """In seconds since the epoch. A snapshot that does not say counts from its publication."""
+        try:
+            return datetime.fromisoformat(self.time or "").timestamp()
+        except ValueError:
+            return self.received
 
     @cached_property
     def snapshot(self) -> Snapshot:

@@ -3,20 +3,24 @@
 import heapq
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from datetime import datetime
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from stream_app.snapshots.health import RECORDS_TO_JUDGE, SHIFTED, VANISHED, WORSE, Health
+from stream_app.snapshots.health import (
+    RECORDS_TO_JUDGE,
+    SHIFTED,
+    SILENT_SECONDS,
+    VANISHED,
+    WORSE,
+    Health,
+)
 from stream_app.snapshots.summary import Summary
 from stream_app.web.snapshot_store import SnapshotStore, preferred
 
 WORST = 20
 """Models for each problem. As many more stay for as long as they have it."""
 MOST_FEATURES = 5
-SILENT_SECONDS = 3600
 MOST_EXPIRED = 0.5
 
 Measure = Callable[[Summary, Health], float | None]
@@ -35,12 +39,6 @@ def _health(tree: Summary) -> Health:
     return Health("rmse", target, *losses, bias=score.bias, coverage=score.coverage)
 
 
-def _last_record(tree: Summary) -> float:
-    with suppress(ValueError):
-        return datetime.fromisoformat(tree.time or "").timestamp()
-    return tree.received
-
-
 OF_EACH_LEARNER: dict[str, tuple[str, Measure]] = {
     "loss": ("Recent RMSE, pinball loss or log-loss.", lambda _, health: health.loss),
     "baseline_loss": ("The same for a model that reads no feature.", lambda _, h: h.baseline),
@@ -51,7 +49,7 @@ OF_THE_SERVED: dict[str, tuple[str, Measure]] = {
     "usual_loss": ("Median loss over its history.", lambda _, health: health.usual_loss),
     "loss_limit": ("A loss above this is suddenly worse.", lambda _, health: health.loss_limit),
     "records": ("Records learned.", lambda tree, _: tree.records),
-    "last_record_timestamp_seconds": ("Of the last one learned.", lambda t, _: _last_record(t)),
+    "last_record_timestamp_seconds": ("Of the last one learned.", lambda t, _: t.last_record),
     "paused": ("1 while it answers but does not learn.", lambda tree, _: tree.paused),
     "labels_expired_ratio": ("Share of records that got no label.", lambda _, h: h.expired_share),
     "labels_stuck": ("1 if a target that used to vary no longer does.", lambda _, h: h.stuck),
@@ -66,9 +64,7 @@ PROBLEMS: dict[str, Measure] = {
         (tree.records >= RECORDS_TO_JUDGE) * (health.against_baseline or 0) / WORSE
     ),
     "suddenly_worse": lambda _, health: health.against_limit,
-    "silent": lambda tree, _: (
-        (not tree.paused) * (time.time() - _last_record(tree)) / SILENT_SECONDS
-    ),
+    "silent": lambda tree, _: (not tree.paused) * (time.time() - tree.last_record) / SILENT_SECONDS,
     "feature_vanished": lambda _, health: max(
         [(each.missing - each.usual_missing) / VANISHED for each in health.features[:1]], default=0
     ),

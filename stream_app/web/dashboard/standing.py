@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 from stream_app.records.limits import shown
 from stream_app.snapshots.format import Score
-from stream_app.snapshots.health import RECORDS_TO_JUDGE, WORSE
+from stream_app.snapshots.health import RECORDS_TO_JUDGE, SILENT_SECONDS, WORSE
 from stream_app.snapshots.summary import Summary
 from stream_app.web.snapshot_store import SnapshotStore
 
 STALE_SECONDS = 30
 """Six times the workers' default snapshot interval."""
-SILENT_SECONDS = 3600
 
 _BASELINES = {
     "rmse": "rmse_baseline",

@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from datetime import datetime
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -20,7 +19,7 @@ _SORTS: dict[str, Callable[[Summary, Standing], Any]] = {
     "loss": lambda _, own: own.against_baseline,
     "trend": lambda _, own: own.against_usual,
     "records": lambda summary, _: summary.records,
-    "age": lambda summary, _: -_last_record(summary),
+    "age": lambda summary, _: -summary.last_record,
     "warnings": lambda _, own: (
         sum(map(_GRAVITY.__getitem__, own.flags)),
         own.against_baseline or 0,
@@ -94,16 +93,8 @@ def _row(summary: Summary, own: Standing, now: float) -> dict[str, Any]:
         "trend": own.against_usual,
         "records": summary.records,
         "time": summary.time,
-        "age": now - _last_record(summary),
+        "age": now - summary.last_record,
         "stale": now - summary.received > STALE_SECONDS,
         "flags": own.flags,
         "notes": own.notes,
     }
-
-
-def _last_record(summary: Summary) -> float:
-    """In seconds since the epoch. A snapshot that does not say counts from its publication."""
-    try:
-        return datetime.fromisoformat(summary.time or "").timestamp()
-    except ValueError:
-        return summary.received
