@@ -162,9 +162,9 @@ class Rig:
         return Shard(table or self.table, *parts)
 
     def learn(self, shard, per_fetch=1000):
-        while shard.position < len(self.blocks):
-            stop = min(shard.position + per_fetch, len(self.blocks))
-            asyncio.run(shard.learn(fetch_of(self.blocks, shard.position, stop)))
+        while shard.cursor.position < len(self.blocks):
+            stop = min(shard.cursor.position + per_fetch, len(self.blocks))
+            asyncio.run(shard.learn(fetch_of(self.blocks, shard.cursor.position, stop)))
 
     def settle(self, shard=None, per_fetch=1000):
         """Learns all the blocks, publishes and checkpoints."""

@@ -87,7 +87,7 @@ def test_a_paused_old_owner_overwrites_nothing():
     for entry in own_copy.log:
         rig.table.apply(*entry)
 
-    assert rig.open().position == len(rig.blocks)
+    assert rig.open().cursor.position == len(rig.blocks)
     rig.produce(records[800:])
     rig.settle()
     assert tree_of(rig.latest()) == expected_tree(records)

@@ -39,7 +39,7 @@ def test_a_table_opens_with_its_cursor_and_models(table):
         name: (handle.state, handle.version, handle.published)
         for name, handle in shard.handles.items()
     }
-    assert shard.position == 1 and found == {
+    assert shard.cursor.position == 1 and found == {
         "taxi/oslo": ("stored", 40, False),
         "gone": ("deleted", 9, True),
         "faulty": ("set_aside", 5, True),

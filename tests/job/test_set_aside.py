@@ -58,7 +58,7 @@ def assert_accounted_for(rig, dead):
 def test_rows_learned_since_the_checkpoint_become_dead_letters_once(method, memory, monkeypatch):
     rig = rig_with_unsaved_blocks(Rules(model_memory=memory))
     break_model(monkeypatch, method, records=80)
-    assert settle_twice(rig).position == len(rig.blocks)
+    assert settle_twice(rig).cursor.position == len(rig.blocks)
     assert_accounted_for(rig, dead_offsets(rig))
 
 

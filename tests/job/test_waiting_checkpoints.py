@@ -79,7 +79,7 @@ def test_a_paused_old_owner_deletes_no_waiting_record_that_is_needed(paused_at, 
     rig.produce(stream[100:170], per_fetch=10)
     asyncio.run(paused.learn(fetch_of(rig.blocks, 1, paused_at // 10 - 9)))
     for stop in (3, 5):
-        asyncio.run(successor.learn(fetch_of(rig.blocks, successor.position, stop)))
+        asyncio.run(successor.learn(fetch_of(rig.blocks, successor.cursor.position, stop)))
         asyncio.run(successor.checkpoint())
     asyncio.run(paused.checkpoint())
     for entry in own_copy.log:

@@ -11,7 +11,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import attrgetter
 
 import numpy as np
@@ -30,11 +30,11 @@ from stream_app.job.shards.checkpoints import (
     Parts,
     content,
 )
+from stream_app.job.shards.cursor import Cursor
 from stream_app.job.shards.handles import ModelFactory, ModelHandle
-from stream_app.job.shards.marks import Marks
 from stream_app.job.shards.model_cache import ModelCache
 from stream_app.records.block_encoding import decode_block
-from stream_app.records.blocks import NO_TIME, Block, Tick
+from stream_app.records.blocks import Block, Tick
 from stream_app.records.commands import Command
 
 THREAD_ROWS = 10_000
@@ -83,7 +83,7 @@ class Shard:
                 f"The checkpoints of {lost:,} models are gone, as when a changelog's "
                 "cleanup.policy is not compact alone. --skip-lost goes on without them."
             )
-        self._saved_position = self._claimed = cursor.offset if cursor else 0
+        self._claimed = cursor.offset if cursor else 0
         self._rewound_from = 0
         """Blocks below this are read again only for the models that were set aside."""
         self._behind: set[ModelHandle] = set()
@@ -95,10 +95,7 @@ class Shard:
         if "admission" not in saved:
             living = {n: (h.version, h.offset) for n, h in self.handles.items() if not h.deleted}
             saved["admission"] = Admission.first_state(living if cursor else {})
-        self._saved_parts = saved
-        self._now = NO_TIME
-        """The highest watermark in the blocks so far."""
-        self._restore_cursor()
+        self.cursor = Cursor(self._claimed, saved, rules.max_models)
         for handle in self.handles.values():
             if handle.set_aside and rules.retry_set_aside:
                 handle.retry()
@@ -117,7 +114,7 @@ class Shard:
                 self._pass_over(f"Offset {message.offset} of {fetch.partition}", error)
                 continue
             if isinstance(decoded, Tick):
-                self._now = max(self._now, decoded.watermark)
+                self.cursor.now = max(self.cursor.now, decoded.watermark)
             elif isinstance(decoded, Command):
                 await self._learn_run(run, message.offset)
                 if not await self._obey(decoded, message.offset):
@@ -130,10 +127,10 @@ class Shard:
                 for name, why in leaving.items():
                     deleted += self._delete(name, message.offset, why)
                 if block:
-                    run.append((message.offset, self._keep_time(block)))
+                    run.append((message.offset, self.cursor.keep_time(block)))
         await self._learn_run(run, stop)
         await self._outputs.flush()
-        self.position = stop
+        self.cursor.position = stop
         self._rewind_if_behind()
         if deleted:  # a late tombstone could remove the ID3 tree of a new model of that name
             await self.publish(deleted)
@@ -143,7 +140,7 @@ class Shard:
         if handles is None:
             await self._update_quiet_models()
         waiting = [handle for handle in handles or self._touched.values() if not handle.published]
-        reached = max(self.position, self._rewound_from)
+        reached = max(self.cursor.position, self._rewound_from)
         if waiting or self._claimed != reached:
             if not await self._claim(reached):
                 return False
@@ -174,24 +171,19 @@ class Shard:
 
     async def checkpoint(self) -> None:
         changed = [handle for handle in self._touched.values() if handle.changed]
-        if changed or self.position != self._saved_position:
+        if changed or self.cursor.position != self.cursor.saved_position:
             # 1. Answers and dead letters go out, since a replay skips the blocks that they hold.
             await self._outputs.flush()
             # 2. Each changed model's parts, 3. its manifest, and 4. its older generations go.
             await self._write(changed)
             # 5. The cursor comes last, once every block below it is held by a generation.
             self._rewind_if_behind()
-            cursor = Generation(CURSOR, self.position)
-            parts = {
-                "marks": self._marks.save(),
-                "admission": self._admission.save(),
-                "models": b"%d" % len(self.handles),
-                "watermark": b"%d" % self._now,
-            }
-            await self._checkpoints.write([(cursor, {**parts})])
-            self._saved_position, self._saved_parts = cursor.offset, parts
+            saved = Generation(CURSOR, self.cursor.position)
+            parts = self.cursor.save() | {"models": b"%d" % len(self.handles)}
+            await self._checkpoints.write([(saved, {**parts})])
+            self.cursor.note_saved(saved.offset, parts)
             # 6. Older cursors go.
-            await self._checkpoints.prune([cursor])
+            await self._checkpoints.prune([saved])
             metrics.CHECKPOINTS.inc()
         self.unsaved_since = None
         self._touched = {name: each for name, each in self._touched.items() if each.is_pending}
@@ -219,19 +211,19 @@ class Shard:
         name, is_first_reading = command.model, offset >= self._rewound_from
         handle = self.handles.get(name) or ModelHandle(name, self._factory, self._checkpoints)
         if is_new := is_first_reading and handle.offset <= offset:
-            self.position = offset
-            if handle.offset and handle.is_due(self._now):
+            self.cursor.position = offset
+            if handle.offset and handle.is_due(self.cursor.now):
                 await self._update([handle])
             kept = await self._operator.keep_before(command, handle)
             if handle.behind or self._behind:
                 await self._note_use(handle)
                 return False
         if command.action == "delete":
-            self._admission.remove(name)
+            self.cursor.admission.remove(name)
         elif command.upload:
-            self._admission.establish(name)
+            self.cursor.admission.establish(name)
         if is_new:
-            self.position = offset + 1
+            self.cursor.position = offset + 1
             outcome = await self._operator.obey(command, offset, handle, kept, self._outputs)
             if handle.offset:
                 self.handles[name] = handle
@@ -246,8 +238,8 @@ class Shard:
 
     def _admit(self, block: Block, offset: int) -> tuple[Block, dict[str, str]]:
         """The rows to learn, and the models to delete first, each with a note for the log."""
-        block = self._marks.admit(block)
-        refused, replaced = self._admission.admit(block.rows, offset)
+        block = self.cursor.marks.admit(block)
+        refused, replaced = self.cursor.admission.admit(block.rows, offset)
         if refused:
             is_refused = np.isin(block.rows.model_codes, refused)
             if offset >= self._rewound_from:
@@ -258,27 +250,17 @@ class Shard:
         why = f"which went quiet with under {FEW_RECORDS} records, to make room for"
         return block, {quiet: f"{why} {live!r}" for quiet, live in replaced.items()}
 
-    def _keep_time(self, block: Block) -> Block:
-        """Event time never goes back, even if ingest merged its input anew after a crash."""
-        if block.watermarks is None and self._now == NO_TIME:
-            return block
-        given = np.full(len(block), NO_TIME) if block.watermarks is None else block.watermarks
-        watermarks = np.maximum(given, self._now)
-        self._now = int(watermarks.max())
-        return replace(block, watermarks=watermarks)
-
     async def _update_quiet_models(self) -> None:
         """They would do just the same before their next row, so this only does it sooner."""
-        if self.position < self._rewound_from:
+        position, now = self.cursor.position, self.cursor.now
+        if position < self._rewound_from:
             return
-        due = [
-            h for h in self.handles.values() if h.is_due(self._now) and h.offset <= self.position
-        ]
+        due = [h for h in self.handles.values() if h.is_due(now) and h.offset <= position]
         await self._update(heapq.nsmallest(QUIET_AT_ONCE, due, key=attrgetter("offset")))
 
     async def _update(self, handles: Iterable[ModelHandle]) -> None:
         """Ends the waits that are over, and has the models take up the options."""
-        nothing, here = Block.empty(), range(self.position, self.position)
+        nothing, here = Block.empty(), range(self.cursor.position, self.cursor.position)
         for handle in handles:
             await self._drain(nothing, deque([(handle, range(0), here)]))
         await self._outputs.flush()
@@ -318,7 +300,7 @@ class Shard:
             while queue and (room >= 0 or not done):
                 handle, rows, blocks = queue.popleft()
                 before = handle.memory
-                handle.learn(block, rows, blocks, self._now, self._outputs)
+                handle.learn(block, rows, blocks, self.cursor.now, self._outputs)
                 done.append(handle)
                 room -= handle.memory - before
             return done
@@ -362,15 +344,10 @@ class Shard:
         A model that is set aside learns nothing, so it cannot fall behind a second time.
         """
         if self._behind:
-            self._rewound_from = max(self._rewound_from, self.position)
-            self._restore_cursor()
+            self._rewound_from = max(self._rewound_from, self.cursor.position)
+            self.cursor.rewind()
         while self._behind:
             self._behind.pop().behind = False
-
-    def _restore_cursor(self) -> None:
-        self.position, self._marks = self._saved_position, Marks(self._saved_parts.get("marks"))
-        self._admission = Admission(self._rules.max_models, self._saved_parts["admission"])
-        self._now = int(self._saved_parts.get("watermark", NO_TIME))
 
     def _pass_over(self, where: str, error: InputError) -> None:
         if not self._rules.skip_lost:

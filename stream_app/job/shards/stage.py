@@ -78,7 +78,7 @@ class BlockStage(Stage):
     @property
     def ready(self) -> bool:
         held = list(self._owned.values())
-        replayed = all(each.shard.position >= each.published for each in held)
+        replayed = all(each.shard.cursor.position >= each.published for each in held)
         return super().ready and len(held) == len(self.owned) and replayed
 
     async def start(self) -> None:
@@ -101,7 +101,9 @@ class BlockStage(Stage):
         metrics.CHECKPOINT_AGE.remove(partition.partition)
 
     async def fetch(self) -> list[Fetch | OutOfRange]:
-        positions = {partition: each.shard.position for partition, each in self._owned.items()}
+        positions = {
+            partition: each.shard.cursor.position for partition, each in self._owned.items()
+        }
         eager = self._pace.prompt or not self.ready
         return await self.reader.fetch(positions, self._pace.wait, 1 if eager else GATHER_BYTES)
 
@@ -176,7 +178,7 @@ class BlockStage(Stage):
     async def _learn(self, answer: Fetch | OutOfRange) -> None:
         shard = self._owned[answer.partition].shard
         if isinstance(answer, OutOfRange):
-            shard.position = position_after_loss(answer, "blocks", self._rules.skip_lost)
+            shard.cursor.position = position_after_loss(answer, "blocks", self._rules.skip_lost)
             return
         if answer.stop > answer.start:
             await shard.learn(answer)
