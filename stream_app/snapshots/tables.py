@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_app.errors import InputError
 from stream_app.records.batch import Field
+from stream_app.records.frames import feature_table
 from stream_app.records.known_features import KnownFeatures, warn_unused
 from stream_app.records.limits import shown
 from stream_app.records.values import flatten
@@ -24,7 +25,7 @@ def check_table(X: Any, typed: Iterable[Field], known: KnownFeatures, learner: L
     elif not isinstance(X, list | tuple | np.ndarray) or not len(X):
         return
     elif not isinstance(X[0], Mapping):
-        _check_width(len(X[0]), known, lists_every_feature=learner != "id3")
+        _check_width(X, known, lists_every_feature=learner != "id3")
     elif not names and (sentence := known.none_among(flatten(X[0]))):
         warn_unused(sentence)  # unlike a table, a record may well hold only new features
 
@@ -37,7 +38,7 @@ def _column_names(X: Any) -> Iterable[Any] | None:
     return X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", None)
 
 
-def _check_width(width: int, known: KnownFeatures, lists_every_feature: bool) -> None:
+def _check_width(X: Any, known: KnownFeatures, lists_every_feature: bool) -> None:
     places = [int(match[1]) for match in map(_PLACE.fullmatch, known.forms) if match]
     if len(places) < len(known.forms):
         name = next(name for name in known.forms if not _PLACE.fullmatch(name))
@@ -45,8 +46,11 @@ def _check_width(width: int, known: KnownFeatures, lists_every_feature: bool) ->
             f"An array's columns have no names, and the model reads features such as "
             f"{shown(name)}. Give it a frame or a list of dicts."
         )
+    width = len(X[0])
     needed = max(places, default=width - 1) + 1
-    if width < needed or (width > needed and lists_every_feature):
+    # A column that never had a value is no feature, so an empty one at the end is no mistake.
+    surplus = {f"x{place}" for place in range(needed, width) if lists_every_feature}
+    if width < needed or (surplus and feature_table(X, only=surplus).counts().any()):
         raise InputError(
             f"The array has {width:,} columns, and the model reads {needed:,}: x0 to x{needed - 1}."
         )

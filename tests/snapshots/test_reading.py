@@ -253,6 +253,7 @@ def test_unread_names_each_field_that_is_not_used():
 def test_the_wrong_table_is_refused():
     by_place = echo([Input("x0", "number"), Input("x1", "number")], FeatureSpec())
     assert by_place.predict(np.ones((1, 2))).tolist() == [2]
+    assert by_place.predict(np.array([[1, 1, np.nan]])).tolist() == [2]
     for snapshot, table, cause in [
         (trips(), np.ones((3, 2)), "have no names.*'km'"),
         (trips(), [[3, "Oslo"]], "have no names"),
