@@ -45,7 +45,7 @@ def _respelled(targets: SparseTable, default: Field) -> SparseTable:
     columns, values = targets.columns.copy(), targets.values.copy()
     for column, field in enumerate(targets.fields):
         if field.name == default.name and field != default:
-            cells = np.flatnonzero(targets.columns == column)
+            cells = np.flatnonzero((targets.columns == column) & ~np.isnan(targets.values))
             given = texts[values[cells].astype(int)] if field.kind == "category" else values[cells]
             cells = cells[is_flag := np.isin(given, (0, 1))]
             columns[cells], values[cells] = targets.fields.index(default), given[is_flag]
