@@ -1,7 +1,6 @@
 """The snapshots that are being served, and how current they are."""
 
 import logging
-import time
 
 from stream_app.cluster.subscription import (
     CaughtUp,
@@ -25,8 +24,6 @@ class SnapshotStore:
         self.ready = False
         """Whether the whole topic has been read once. It stays true while Kafka is down."""
         self.connected: bool | None = None
-        self.disconnected_at: float | None = None
-        """Since when Kafka has been out of reach, in seconds since the epoch."""
 
     def apply(self, event: Event) -> None:
         match event:
@@ -43,11 +40,9 @@ class SnapshotStore:
                 if not self.connected:
                     log.info("Following the snapshots topic. Models: %d.", len(self.models))
                 self.ready = self.connected = True
-                self.disconnected_at = None
             case Disconnected(error):
                 if self.connected is not False:
                     log.warning("%s Serving the trees at hand until it is back.", error)
-                    self.disconnected_at = time.time()
                 self.connected = False
 
     def find(self, model: str, learner: str | None = None) -> Summary | None:
