@@ -31,6 +31,8 @@ LEAST_AUTOCORRELATED_GAIN = 0.3
 """Where the targets drift, the latest rows flatter a model that knows nothing else."""
 LEAST_EARLY_GAIN = 0.5
 """For a challenger that has had less than a window, and so would forget the most."""
+LEAST_EARLY_ROWS = 128
+"""On fewer, a sound young model can lose by chance."""
 SIGNIFICANT = 3.0
 LEAST_VARIED = 20
 """Between rare events, a model that knows of none would always win."""
@@ -80,6 +82,8 @@ def rows_for_challenger(
         disturbances.challenged_at = end
         disturbances.challenges_left -= is_calm
         return MOST_WINDOW_ROWS
+    if rows < min(LEAST_EARLY_ROWS, window.limit):
+        return 0
     is_outweighed = columns.mean_weight > WEIGHT_CHANGE * disturbances.weight
     return rows if is_outweighed or (not loss.quantile and _is_useless(sums, loss)) else 0
 

@@ -8,7 +8,7 @@ from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
 from stream_app.snapshots.format import SIZE_LIMIT
-from tests.models.streams import late_error, leaves, step
+from tests.models.streams import late_error, learned, leaves, step
 
 pytestmark = pytest.mark.usefixtures("both_models")
 
@@ -116,6 +116,13 @@ def test_a_pure_interaction_is_found():
     x[:, 0] = random.choice([-1, 1], len(x))
     y = np.where(x[:, 0] > 0, 3 + 3 * x[:, 1] + 2 * x[:, 2], -3 + 3 * x[:, 3] + 2 * x[:, 4])
     assert error_on(x, y + random.normal(0, 0.1, len(x))) < 1.2 * NOISE_FLOOR
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.03])
+def test_a_few_rows_of_a_rare_class_are_no_reason_to_split(rate):
+    random = np.random.default_rng(0)
+    x = np.where(random.random((12_000, 26)) < 0.1, random.integers(1, 4, (12_000, 26)), np.nan)
+    assert leaves(learned(x, random.random(len(x)) < rate)) <= 3
 
 
 def test_a_feature_first_seen_late_is_found():

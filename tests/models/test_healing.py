@@ -114,6 +114,10 @@ def test_the_snapshot_says_what_happened_and_its_metrics_recover(name, said):
     assert snapshot.metrics.mae < 1.5 and snapshot.metrics.baseline < 6
 
 
+def test_sound_young_models_do_not_start_again():
+    assert not any(learned(*friedman(200, seed)).snapshot().warnings for seed in range(150))
+
+
 def test_a_first_weight_of_a_million_does_not_stop_splits():
     x, y = step(3000)
     assert leaves(TreeRegressor().partial_fit(x, y, np.r_[1e6, np.ones(2999)])) > 1

@@ -9,7 +9,6 @@ import pytest
 from stream_app import Snapshot
 from stream_app.errors import InputError, NewerFormatError
 from stream_app.learner.checkpoints.format_1 import migrate_predictions
-from stream_app.learner.settings import LearnerSettings
 from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
 from tests.models.streams import learned, messy, sparse, step
@@ -43,7 +42,7 @@ def test_a_model_stored_by_an_earlier_release_opens_whole_and_learns_on(path):
     assert (model.records, len(model.snapshot().nodes)) == (then.records, len(then.nodes))
     refused, answers = model.learn(to_batch(x, y), report=True)
     assert not refused and model.records == then.records + 500
-    if model.settings.memory_budget == LearnerSettings.memory_budget and "answers" in stored:
+    if "answers" in stored and then.task == "regression":  # classes now split more warily
         assert answers.predictions["target"] == pytest.approx(stored["answers"])  # as it went on
 
 

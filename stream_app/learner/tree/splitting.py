@@ -46,7 +46,6 @@ range, and of the whole tree's squared error."""
 NORMAL_CUBES = 1.6
 """The mean absolute cube of a standard normal distribution."""
 TAIL_PENALTY = 0.25
-CLASS_TAIL_PENALTY = 0.03
 COARSE_NODES = 8
 FINE_NODES = 24
 """Pruning keeps about this many of an observer's nodes where splits are bad, and where good."""
@@ -75,7 +74,8 @@ def _row_weight(tree: Tree, leaf: int) -> float:
 @inlined
 def _set_scales(criterion: Changed[Criterion], tree: Tree, data: TrainingData, leaf: int) -> None:
     """Put merits in units of the noise, so that no target outweighs another by its scale."""
-    observers, classifies, skewness = tree.observers, data.loss.classifies, 0.0
+    observers, classifies = tree.observers, data.loss.classifies
+    skewness = pooled_squares = largest = 0.0
     for index in range(len(criterion.scales)):
         model, weight = tree.leaf_outputs[leaf, index], observers.totals[leaf, WEIGHT]
         least = LEAST_CLASS_NOISE if classifies else LEAST_NOISE * square(model.high - model.low)
@@ -88,13 +88,15 @@ def _set_scales(criterion: Changed[Criterion], tree: Tree, data: TrainingData, l
         )
         if squares > 0:
             cubes = observers.cubes[leaf, index] / squares
-            skewness = max(skewness, cubes * np.sqrt(observers.rows[leaf] / squares) - NORMAL_CUBES)
+            skewness = max(skewness, cubes * np.sqrt(observers.rows[leaf] / squares))
+            pooled_squares, largest = pooled_squares + squares, max(largest, cubes)
+    if classifies and pooled_squares > 0:
+        # Classes pool their noise, and a row's residual is in two of them. So tails are heavy
+        # where one class has nearly all rows, and not where there are many small ones.
+        skewness = largest * np.sqrt(2 * observers.rows[leaf] / pooled_squares)
     search.invert_noise(criterion.scales, classifies)
-    criterion.tail = (
-        (CLASS_TAIL_PENALTY if classifies else TAIL_PENALTY)
-        * skewness
-        * np.sqrt(_row_weight(tree, leaf))
-    )
+    excess = max(skewness - NORMAL_CUBES, 0.0)
+    criterion.tail = TAIL_PENALTY * excess * np.sqrt(_row_weight(tree, leaf))
 
 
 @inlined
