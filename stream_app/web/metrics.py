@@ -74,7 +74,7 @@ PROBLEMS: dict[str, Measure] = {
     "labels_expired": lambda _, health: (health.expired_share or 0) / MOST_EXPIRED,
     "labels_stuck": lambda _, health: health.stuck,
 }
-"""A model has a problem from 1 up. The thresholds are those of deploy/prometheus/alerts.yml."""
+"""A model has a problem from 1 up, by the thresholds of deploy/prometheus/model_alerts.yml."""
 MOST_MODELS = 2 * WORST * len(PROBLEMS)
 
 

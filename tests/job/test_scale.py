@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
+from stream_app.job.shards.checkpoints import SEND_BYTES
 from stream_app.records.blocks import partition_for
 from tests.job.harness import FAULTY
 from tests.job.oracle import expected_tree, tree_of, trips
@@ -71,8 +72,9 @@ def test_a_model_of_50_mb_moves_to_another_worker(app):
     app.produce(in_arrays(records[:9000], 100))
     worker = app.start(*options)
     app.snapshot(9000)
+    assert worker.metric("model_memory_bytes") > 50 * MB
     worker.child.stop()
-    assert sum(map(len, worker.table_entries().values())) > 50 * MB
+    assert sum(map(len, worker.table_entries().values())) > SEND_BYTES  # though it is compressed
 
     app.remove_before("blocks", app.size("blocks"), partition=partition_for("default", 2))
     app.start(*options, data="elsewhere")
