@@ -88,6 +88,7 @@ function figures({
   task,
   quantile,
   loss,
+  rise,
   score,
   learners: [main],
   version,
@@ -106,12 +107,14 @@ function figures({
   const leaning = score.bias ? `answers run ${score.bias < 0 ? "low" : "high"}` : "";
   const tendency = quantile == null ? leaning : "intended, for a quantile";
   return [
-    figure(
-      "Against baseline",
-      loss?.ratio,
-      comparison,
-      overall == null ? "lately" : `lately; ${comparison(overall)} overall`,
-    ),
+    rise
+      ? figure("Against its usual", rise, comparison, "lately")
+      : figure(
+          "Against baseline",
+          loss?.ratio,
+          comparison,
+          overall == null ? "lately" : `lately; ${comparison(overall)} overall`,
+        ),
     task === "regression"
       ? [
           figure("Inside 90% interval", score.coverage, percent, "should be near 90%"),

@@ -44,7 +44,7 @@ export function whatIsPredicted({ target, targets, classes, quantile }, features
   return ["Predicts ", what, ` from ${listed(features) || "no feature"}.`, others];
 }
 
-export function howWell({ loss, learners }) {
+export function howWell({ loss, rise, learners }) {
   if (!loss) return "No prediction has been scored yet.";
   const { name, field, naive, spell } = MEASURES.find((measure) => measure.field === loss.measure);
   const subject =
@@ -53,6 +53,11 @@ export function howWell({ loss, learners }) {
     `On recent records ${learners[0].learner === "boosted" ? "the boosted model’s" : "its"} ${subject} is `,
     strong(spell(loss.value)),
   ];
+  // Bad labels harm the baseline as well, so beating it would be no comfort.
+  if (rise) {
+    const usual = ` than its usual ${spell(loss.value / rise)}.`;
+    return [own, ". That is ", strong(comparison(rise)), usual, " If its records were faulty, roll it back."];
+  }
   if (loss.ratio == null) return [own, "."];
   const verdict = comparison(loss.ratio);
   const link = verdict === "the same" ? "as" : "than";

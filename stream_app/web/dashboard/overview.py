@@ -48,6 +48,7 @@ def overview(trees: Trees, target: str | None) -> dict[str, Any]:
     main = trees[0]
     own, loss = judge(main).at_age(time.time() - main.received), recent_loss(main, target)
     overall = loss_in(main.snapshot.metrics, target, main.quantile)
+    is_sudden = "sudden" in own.flags and main.health and main.health.target == target
     return {
         "model": main.model,
         "versions": versions_of(trees),
@@ -63,6 +64,7 @@ def overview(trees: Trees, target: str | None) -> dict[str, Any]:
         "flags": own.flags,
         "notes": list(dict.fromkeys([*own.notes, *(x for tree in trees for x in tree.warnings)])),
         "loss": loss and loss._asdict() | {"ratio": loss.ratio},
+        "rise": own.against_usual if is_sudden else None,
         "overall_ratio": overall and overall.ratio,
         "score": of_target(main.score, target),
         "learners": [_history(tree) for tree in trees],

@@ -46,6 +46,13 @@ def test_the_page_follows_a_model_from_birth_to_deletion(page, site, update):
     expect(page.locator("#notice")).to_have_text("There is no model “trips”.")
 
 
+def test_a_model_that_is_suddenly_worse_is_not_praised_for_beating_its_baseline(page, site):
+    site.publish(scored(6))
+    page.goto(site.url)
+    expect(page.locator("#about")).to_contain_text("is 6. That is 3× worse than its usual 2.")
+    expect(page.locator("#figures")).not_to_contain_text("better")
+
+
 def test_a_quantile_is_named_and_judged_by_its_own_loss(page, site):
     site.publish(trips(quantile=0.9, health=Health("pinball", "minutes", 3, 2), version=2))
     page.goto(site.url)
