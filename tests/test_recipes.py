@@ -16,6 +16,8 @@ from stream_app.cluster.processes import Child
 from stream_app.cluster.subscription import current_snapshots
 from stream_app.cluster.topics import describe_topics
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 SECTIONS = (ROOT / "docs/recipes.md").read_text(encoding="utf-8").split("\n## ")[1:]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -11,6 +11,8 @@ from stream_app.models.model_file import read_models, write_models
 from stream_app.models.stream import StreamModel
 from tests.models.streams import learned, step
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):

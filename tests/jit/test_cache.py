@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 FILES = {
     "program.py": """
 from stream_app.jit.cache import is_cached

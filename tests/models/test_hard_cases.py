@@ -10,7 +10,7 @@ from stream_app.records.frames import to_batch
 from stream_app.snapshots.format import SIZE_LIMIT
 from tests.models.streams import late_error, learned, leaves, step
 
-pytestmark = pytest.mark.usefixtures("both_models")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("both_models")]
 
 NOISE_FLOOR = 0.08
 

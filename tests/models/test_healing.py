@@ -11,7 +11,7 @@ from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
 from tests.models.streams import friedman, learned, leaves, step
 
-pytestmark = pytest.mark.usefixtures("both_models")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("both_models")]
 
 HEALING_ROWS = 20_000
 

@@ -12,7 +12,7 @@ from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
 from tests.models.streams import friedman, learned, step
 
-pytestmark = pytest.mark.usefixtures("both_models")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("both_models")]
 
 ROWS = 40_000
 SKEWED = {

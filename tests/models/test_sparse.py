@@ -14,6 +14,8 @@ from stream_app.records.frames import to_batch
 from stream_app.snapshots.format import SIZE_LIMIT
 from tests.models.streams import friedman, learned, messy, sparse, without_live_level
 
+pytestmark = pytest.mark.slow
+
 
 def relative_error(model, x, y):
     """The snapshot's RMSE as a share of the target's spread."""

@@ -11,6 +11,8 @@ from stream_app.models.stream import StreamModel
 from stream_app.records.frames import to_batch
 from tests.models.streams import learned, leaves, messy, read_observers, step, without_live_level
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"memory_budget": 300_000}
 KINDS = [({}, False), ({}, True), (SMALL, False), ({"textbook": True} | SMALL, False)]
 BOOSTED = [({"boost": True}, True), ({"boost": True} | SMALL, False)]
