@@ -102,7 +102,14 @@ def histories(soaked: Connection, replayed: Connection) -> Iterator[str]:
 
 
 def no_dead_letters(connection: Connection) -> Iterator[str]:
-    if letters := _messages(connection, "dead-letters"):
+    """But for the labels of the questions that were deleted with their model."""
+    letters = [
+        letter.value
+        for letter in _records(connection, "dead-letters")
+        if ("treewire.cause", b"unmatched_label") not in letter.headers
+        or json.loads(letter.value)["model"] != STEERED
+    ]
+    if letters:
         yield f"{len(letters):,} messages became dead letters, such as {letters[0]!r}"
 
 

@@ -1,7 +1,7 @@
 """What the job's plain objects need from Kafka and RocksDB. `runtime/` supplies the real ones."""
 
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -48,6 +48,9 @@ Outgoing = tuple[bytes | None, bytes | None, Headers]
 
 Send = Callable[[Mapping[Partition, Sequence[Outgoing]]], Awaitable[object]]
 """Returns once Kafka holds every message, each partition's in order."""
+
+ReadBack = Callable[[int], AsyncGenerator[Message, None]]
+"""A partition's messages, from an offset to its end."""
 
 Entry = tuple[bytes, bytes | None]
 """A table's key with its value, or with None to delete it."""

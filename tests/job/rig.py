@@ -140,8 +140,8 @@ class Rig:
         async def find_originals(_, offsets):
             return {each.offset: each for each in self.input if each.offset in offsets}
 
-        async def read_back(offset):
-            for each in self.blocks[offset:]:
+        async def read_back(name, offset):
+            for each in (self.logs.get(name, self.blocks))[offset:]:
                 yield each
 
         async def append(log, messages):
@@ -152,13 +152,18 @@ class Rig:
             return range(start, len(log))
 
         index, store = (partial(append, log) for log in self.logs.values())
-        archive = Archive(index, store, 3600, lambda: self.now)
-        for each in self.logs["history"]:
-            archive.read(each)
+        archive = Archive(index, store, partial(read_back, "history"), 3600, lambda: self.now)
         topics = Destinations(topic("snapshots"), topic("predictions"), topic("dead-letters"))
         outputs = Outputs(self._send, topics, find_originals)
         self.cache = ModelCache(self.rules.model_memory)
-        parts = self.factory, outputs, self.cache, claim, self.rules, Operator(archive, read_back)
+        parts = (
+            self.factory,
+            outputs,
+            self.cache,
+            claim,
+            self.rules,
+            Operator(archive, partial(read_back, "blocks")),
+        )
         return Shard(table or self.table, *parts)
 
     def learn(self, shard, per_fetch=1000):

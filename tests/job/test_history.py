@@ -361,6 +361,19 @@ def test_only_a_model_that_has_changed_gets_a_restore_point_and_at_most_one_an_h
     assert len(rig.history("quiet").points) == 1
 
 
+def test_restore_points_that_an_old_owner_wrote_late_are_thinned_too():
+    rig = Rig()
+    rig.produce(GOOD[:10])
+    owner, old_owner = an_hour_later(rig), rig.open(MemoryTable())
+    for _ in range(12):
+        for shard in (old_owner, owner):
+            rig.produce(GOOD[:10])
+            an_hour_later(rig, shard)
+    points = rig.history().points
+    assert len(points) == MOST_POINTS
+    assert rig.pieces().keys() == {key for point in points for key in point.piece_keys}
+
+
 @pytest.mark.parametrize("step", [HOUR // 6, HOUR, 7 * HOUR])
 def test_thinning_reaches_back_a_week_with_ten_points_and_keeps_recent_ones_close(step):
     points = []

@@ -17,7 +17,7 @@ from stream_app.cluster.history import Entry, ModelHistory, Outcome, RestorePoin
 from stream_app.errors import InputError
 from stream_app.job import metrics
 from stream_app.job.history.thinning import REACH_MS, surplus
-from stream_app.job.ports import Message, Outgoing
+from stream_app.job.ports import Outgoing, ReadBack
 from stream_app.records.commands import pieces_of
 
 MOST_OUTCOMES = 100
@@ -46,20 +46,31 @@ def _now() -> int:
 
 class Archive:
     def __init__(
-        self, index: Append, store: Append, interval: float, clock: Callable[[], int] = _now
+        self,
+        index: Append,
+        store: Append,
+        read_back: ReadBack,
+        interval: float,
+        clock: Callable[[], int] = _now,
     ) -> None:
-        """`index` writes to the history topic, and `store` to that of the restore points."""
+        """`index` and `read_back` are of the history topic, and `store` of the restore points."""
         self._index, self._store, self._clock = index, store, clock
+        self._read_back, self._position = read_back, 0
         self._interval_ms = 1000 * interval
         self._histories: dict[str, ModelHistory] = defaultdict(ModelHistory)
         self._newest: dict[str, RestorePoint] = {}
 
-    def read(self, message: Message) -> None:
-        """Takes in what an earlier owner of the partition wrote to the history topic."""
-        try:
-            self._apply(message.key or b"", message.value)
-        except InputError as error:
-            log.warning("Offset %d of the history topic is passed over. %s", message.offset, error)
+    async def catch_up(self) -> None:
+        """Reads on in the history topic, to which an earlier owner may still have been writing."""
+        models = set()
+        async for message in self._read_back(self._position):
+            self._position = message.offset + 1
+            try:
+                self._apply(message.key or b"", message.value)
+                models.add(model_of(message.key))
+            except InputError as error:
+                log.warning("Offset %d of the history is passed over. %s", message.offset, error)
+        await self.thin(models & self._histories.keys())
 
     def due(self, versions: Mapping[str, int]) -> list[str]:
         """Which models with these versions need a restore point, the most overdue first."""

@@ -3,29 +3,26 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import aclosing, suppress
 
 from stream_app.cluster.history import Outcome
 from stream_app.errors import InputError
 from stream_app.job.history.archive import Archive, Copy
 from stream_app.job.outputs import Outputs
-from stream_app.job.ports import Message
+from stream_app.job.ports import ReadBack
 from stream_app.job.shards.checkpoints import SEND_BYTES
 from stream_app.job.shards.handles import ModelHandle, RefusedError
 from stream_app.models.model_file import choose_model, decode_models
 from stream_app.records.block_encoding import decode_block
 from stream_app.records.commands import Command, Piece, Upload
 
-ReadBack = Callable[[int], AsyncGenerator[Message, None]]
-"""The messages of the blocks topic from an offset on."""
-
 log = logging.getLogger(__name__)
 
 
 class Operator:
     def __init__(self, archive: Archive | None, read_back: ReadBack) -> None:
-        """Without an `archive`, as in the rebuild worker, it keeps no history."""
+        """`read_back` is of the blocks topic. The rebuild worker has no `archive`."""
         self._archive, self._read_back = archive, read_back
 
     async def keep_due(
@@ -34,6 +31,7 @@ class Operator:
         """Returns the models that it used. The others that are due come next time."""
         if not self._archive:
             return []
+        await self._archive.catch_up()
         await self._archive.expire(lambda name: name in handles and not handles[name].deleted)
         changed = {
             name: each.version
@@ -85,6 +83,7 @@ class Operator:
 
     async def _keep(self, handle: ModelHandle, occasion: str) -> int | None:
         if self._archive and (copy := handle.copy()):
+            await self._archive.catch_up()
             await self._archive.keep([copy], occasion)
             return copy.version
         return None

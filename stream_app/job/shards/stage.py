@@ -131,9 +131,7 @@ class BlockStage(Stage):
         await table.restore(self._side_reader)
         claim = partial(self._claim, partition)
         outputs = Outputs(self.group.writer.send, self._destinations, self._find_originals)
-        operator = Operator(
-            await self._open_archive(partition), partial(self._read_back, partition)
-        )
+        operator = Operator(self._archive(partition), partial(self._read_back, partition))
         shard = Shard(table, self._factory, outputs, self._cache, claim, self._rules, operator)
         committed = await self.read_commit(partition)
         published = committed[0] if committed and committed[1] == "published" else 0
@@ -143,17 +141,13 @@ class BlockStage(Stage):
             lambda: time.monotonic() - since if (since := shard.unsaved_since) else 0
         )
 
-    async def _open_archive(self, partition: Partition) -> Archive | None:
+    def _archive(self, partition: Partition) -> Archive | None:
         if not self._history:
             return None
         index, store = (Partition(topic.name, partition.partition) for topic in self._history)
-        append = self.group.writer.append
-        archive = Archive(
-            partial(append, index), partial(append, store), self._pace.history_interval
-        )
-        async for message in self._read_back(index, 0):
-            archive.read(message)
-        return archive
+        append, read_back = self.group.writer.append, partial(self._read_back, index)
+        interval = self._pace.history_interval
+        return Archive(partial(append, index), partial(append, store), read_back, interval)
 
     async def _read_back(self, partition: Partition, offset: int) -> AsyncGenerator[Message, None]:
         async for fetch in self._side_reader.scan(partition, offset):
